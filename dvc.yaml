@@ -1,0 +1,179 @@
+# Stages read params.yaml themselves. Outputs that show photos are marked `push: false`.
+stages:
+  code:
+    desc: Fingerprint each stage's code, so that a change to it reruns that stage.
+    cmd: shiftset code
+    always_changed: true
+    outs:
+      - data/code
+
+  fetch:
+    desc: Download iNaturalist 2021 unless the source is there.
+    cmd: shiftset fetch
+    always_changed: true
+    params: [source.path, source.download]
+    outs:
+      - data/receipts/fetch.json
+
+  scan:
+    desc: List the photos with their taxonomy and content hashes.
+    cmd: shiftset scan
+    always_changed: true
+    deps:
+      - data/receipts/fetch.json
+    params: [seed, source]
+    outs:
+      - data/scan
+      - data/receipts/scan.json
+
+  embed:
+    desc: Decode each photo once, for its embedding, scene cues and training image.
+    cmd: shiftset embed
+    deps:
+      - data/code/embed
+      - data/scan
+    params: [embed.model, embed.pretrained, embed.precision, embed.decoder, embed.scenes, embed.max_unreadable]
+    outs:
+      - data/embed:
+          push: false
+      - data/receipts/embed.json
+
+  clean:
+    desc: Remove unreadable files, duplicates, wrong labels and unclear photos.
+    cmd: shiftset clean
+    deps:
+      - data/code/clean
+      - data/scan/photos.parquet
+      - data/embed/photos
+      - data/embed/prompts.safetensors
+      - review.csv
+    params: [clean]
+    outs:
+      - data/clean
+      - data/manifests/removed.csv
+      - data/receipts/clean.json
+
+  cluster:
+    desc: Find environments by minimum-size constrained k-means.
+    cmd: shiftset cluster
+    deps:
+      - data/code/cluster
+      - data/scan/photos.parquet
+      - data/embed/photos
+      - data/embed/scenes.parquet
+      - data/clean/kept.parquet
+    params: [seed, cluster]
+    outs:
+      - data/cluster
+      - data/manifests/environments.csv
+      - data/receipts/cluster.json
+
+  split:
+    desc: Write the manifests.
+    cmd: shiftset split
+    deps:
+      - data/code/split
+      - data/scan/photos.parquet
+      - data/scan/source.json
+      - data/embed/model.json
+      - data/clean/kept.parquet
+      - data/manifests/removed.csv
+      - data/cluster
+    params: [seed, split]
+    outs:
+      - data/manifests/train.csv
+      - data/manifests/val.csv
+      - data/manifests/id_test.csv
+      - data/manifests/da.csv
+      - data/manifests/ood.csv
+      - data/manifests/ood_da.csv
+      - data/manifests/near_ood.csv
+      - data/manifests/far_ood.csv
+      - data/manifests/benchmark.json
+      - data/manifests/DATASHEET.md
+      - data/receipts/split.json
+
+  audit:
+    desc: Prove that the manifests do not leak, and measure each shift.
+    cmd: shiftset audit
+    deps:
+      - data/code/audit
+      - data/scan/photos.parquet
+      - data/scan/source.json
+      - data/embed/photos
+      - data/embed/scenes.parquet
+      - data/clean/thresholds.json
+      - data/cluster
+      - data/manifests
+    params: [seed]
+    outs:
+      - data/results/audit.json
+      - data/receipts/audit.json
+
+  train:
+    foreach: [resnet, resnet_smooth, vae, clip]
+    do:
+      desc: Train one model, and record its outputs for every photo.
+      cmd: shiftset train ${item}
+      deps:
+        - data/code/train
+        - data/scan
+        - data/embed/photos
+        - data/embed/extra
+        - data/embed/model.json
+        - data/manifests
+        - data/results/audit.json
+      params: [seed, embed.precision, train.recipe, train.seeds, train.head, "train.${item}"]
+      outs:
+        - data/models/${item}
+        - data/outputs/${item}:
+            push: false
+        - data/receipts/train@${item}.json
+
+  evaluate:
+    desc: Score classification and OOD detection on every manifest.
+    cmd: shiftset evaluate
+    deps:
+      - data/code/evaluate
+      - data/manifests
+      - data/models
+      - data/outputs
+    params: [evaluate]
+    outs:
+      - data/results/scores.parquet
+      - data/results/evaluation.json
+      - data/receipts/evaluate.json
+    metrics:
+      - data/results/metrics.json
+    plots:
+      - data/results/classification.csv:
+          template: bar_horizontal
+          x: balanced_accuracy
+          y: name
+      - data/results/detection.csv:
+          template: bar_horizontal
+          x: auroc
+          y: name
+
+  report:
+    desc: One self-contained HTML page, and a copy without photos.
+    cmd: shiftset report
+    deps:
+      - data/code/report
+      - data/scan
+      - data/embed
+      - data/clean
+      - data/cluster
+      - data/manifests
+      - data/outputs
+      - data/receipts
+      - data/results/audit.json
+      - data/results/scores.parquet
+      - data/results/evaluation.json
+      - data/results/classification.csv
+      - data/results/detection.csv
+      - review.csv
+    outs:
+      - data/results/report.html:
+          push: false
+      - data/results/report_no_photos.html

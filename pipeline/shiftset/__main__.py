@@ -1,0 +1,3 @@
+from shiftset.cli import main
+
+main()

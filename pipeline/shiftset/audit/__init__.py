@@ -1,0 +1,1 @@
+"""Check the manifests as written, and measure their shifts."""

@@ -1,0 +1,1 @@
+"""Remove photos that would make the benchmark wrong."""

@@ -1,0 +1,199 @@
+"""The command line. It parses and prints, and imports the rest only when a command needs it."""
+
+import errno
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from shiftset.core.console import console, say, warn
+from shiftset.core.errors import ShiftsetError, choose
+from shiftset.core.workspace import Workspace
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+Set = Annotated[list[str] | None, typer.Option("--set", "-S", metavar="KEY=VALUE", help="Change a parameter.")]
+From = Annotated[Path, typer.Option("--benchmark", "--manifests", help="A workspace, or a folder of manifests.")]
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"shiftset {version('shiftset')}")
+        raise typer.Exit
+
+
+@app.callback()
+def shiftset(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+) -> None:
+    """Build OOD and domain-shift benchmarks from taxonomy-labelled photos, and score detectors on them."""
+
+
+@app.command()
+def init(
+    folder: Path,
+    source: Annotated[Path, typer.Option(help="A folder of photos, or a CSV or Parquet table.")],
+    set_: Set = None,
+) -> None:
+    """Make a workspace for your photos."""
+    from shiftset.project import settings
+    from shiftset.project.create import create
+
+    say("\n".join([*create(folder, source, settings.parse(set_ or [])), "Next: `shiftset run` in that folder."]))
+
+
+@app.command()
+def run(stage: Annotated[str | None, typer.Argument(help="Stop after this stage.")] = None, set_: Set = None) -> None:
+    """Run all that is due, through DVC. --set is saved to params.yaml."""
+    from shiftset.project import settings
+    from shiftset.project.repro import repro
+
+    raise typer.Exit(repro(Workspace.find(), stage, settings.parse(set_ or [])))
+
+
+@app.command()
+def demo(folder: Annotated[Path, typer.Argument()] = Path("demo"), set_: Set = None) -> None:
+    """Draw a synthetic source and run every stage on it."""
+    from shiftset.demo.workspace import make_demo
+    from shiftset.project import settings
+    from shiftset.project.repro import repro
+
+    work = make_demo(folder)
+    if status := repro(work, None, settings.parse(set_ or [])):
+        raise typer.Exit(status)
+    say(f"These photos are synthetic, so the scores say nothing about real ones. Open {work.report}")
+
+
+def _run_stages(names: list[str], assignments: list[str] | None) -> None:
+    from shiftset.project import settings
+    from shiftset.project.runner import run_stage
+
+    work = Workspace.find()
+    params = settings.load(work.params, settings.parse(assignments or []))
+    os.chdir(work.root)
+    for name in names:
+        say(run_stage(work, name, params))
+
+
+def _add_stage(name: str, summary: str) -> None:
+    @app.command(name, help=f"Stage: {summary}")
+    def stage(set_: Set = None) -> None:
+        _run_stages([name], set_)
+
+
+_add_stage("fetch", "download iNaturalist 2021 unless the source is there.")
+_add_stage("scan", "list the photos with their taxonomy.")
+_add_stage("embed", "embed the photos that the cache lacks.")
+_add_stage("clean", "remove unreadable, duplicate, mislabelled and unclear photos.")
+_add_stage("cluster", "find the environments.")
+_add_stage("split", "write the manifests.")
+_add_stage("audit", "check the manifests for leaks, and measure their shifts.")
+
+
+@app.command()
+def train(models: Annotated[list[str] | None, typer.Argument(help="Default: all.")] = None, set_: Set = None) -> None:
+    """Stage: train the models."""
+    from shiftset.core.params import MODELS
+
+    _run_stages([f"train@{choose(name, MODELS, 'model')}" for name in models or MODELS], set_)
+
+
+_add_stage("evaluate", "score classification and OOD detection.")
+_add_stage("report", "write the HTML report.")
+
+
+@app.command(hidden=True)
+def code() -> None:
+    """Fingerprint each stage's code for DVC."""
+    from shiftset.project.fingerprint import write_fingerprints
+
+    write_fingerprints(Workspace.find())
+
+
+@app.command()
+def score(
+    predictions: Annotated[Path, typer.Argument(help="CSV of path with probability, ood_score or both.")],
+    benchmark: From = Path(),
+    out: Annotated[Path | None, typer.Option(help="A folder for classification.csv and detection.csv.")] = None,
+    draws: Annotated[int, typer.Option(min=100, max=20_000, help="Bootstrap draws.")] = 1000,
+    keep: Annotated[float, typer.Option(min=0.01, max=1, help="Share of val.csv that the threshold accepts.")] = 0.95,
+) -> None:
+    """Score an outside model's predictions. Needs the manifests only."""
+    from shiftset.api import Benchmark
+
+    scores = Benchmark(benchmark).score(predictions, draws=draws, keep=keep)
+    _show(scores.classification, ["f1", "balanced_accuracy", "recall_1", "recall_0", "calibration_error"])
+    _show(scores.detection, ["auroc", "aupr_out", "aupr_in", "fpr95_ood_positive", "fpr95_id_positive"])
+    for note in scores.warnings:
+        warn(note)
+    if out:
+        scores.save(out)
+        say(f"Wrote the whole tables to {out}.")
+
+
+def _show(rows: "pd.DataFrame", columns: list[str]) -> None:
+    """Print each figure, with the first one's interval."""
+    if not rows.empty:
+        shown = rows[["manifest", "n", columns[0], f"{columns[0]}_low", f"{columns[0]}_high", *columns[1:]]]
+        print(shown.to_string(index=False, float_format="{:.3f}".format, na_rep="-"), end="\n\n")
+
+
+@app.command("filter")
+def filter_(
+    folder: Annotated[Path, typer.Argument(help="A folder of new photos. Nothing in it is changed.")],
+    out: Annotated[Path | None, typer.Option(help="A new CSV file. Default: standard output.")] = None,
+    model: Annotated[str, typer.Option(help="A model of this workspace, or a copy of its folder.")] = "clip",
+    detector: Annotated[str | None, typer.Option(help="Default: mahalanobis_pp, or the VAE's own.")] = None,
+    keep: Annotated[float, typer.Option(min=0.01, max=1, help="Share of val.csv that the threshold accepts.")] = 0.95,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
+) -> None:
+    """Accept or reject each new photo with a trained detector."""
+    from shiftset.core.tables import as_text, write_table
+    from shiftset.evaluate.filter import filter_folder
+    from shiftset.project.receipts import finished_model
+
+    if out and out.exists():
+        raise ShiftsetError(f"{out} exists, and filter replaces nothing. Choose another name.")
+    rows, summary = filter_folder(folder, finished_model(model), detector, keep, device)
+    if out:
+        write_table(out, rows)
+    else:
+        as_text(rows).to_csv(sys.stdout, index=False, lineterminator="\n")
+    say(summary)
+
+
+@app.command()
+def export(
+    format_: Annotated[str, typer.Argument(metavar="FORMAT", help="openood, domainbed, imagefolder or croissant.")],
+    folder: Annotated[Path, typer.Argument(help="A new or empty folder.")],
+    benchmark: From = Path(),
+    photos: Annotated[Path | None, typer.Option(help="The folder that paths are relative to.")] = None,
+    copy: Annotated[bool, typer.Option("--copy", help="Copy the photos in place of linking to them.")] = False,
+) -> None:
+    """Write the benchmark in another tool's format."""
+    from shiftset.api import Benchmark
+    from shiftset.export.formats import export_benchmark
+
+    say(export_benchmark(Benchmark(benchmark, photos), format_, folder, copy))
+
+
+def main() -> None:
+    try:
+        app(prog_name="shiftset")
+    except ShiftsetError as error:
+        _fail(str(error))
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        cure = "The disk is full: free some space" if full else "Mend that"
+        _fail(f"{error}. {cure} and run the command again; finished work is kept.")
+
+
+def _fail(message: str) -> None:
+    console.print(f"Error: {message}", style="red")
+    sys.exit(1)

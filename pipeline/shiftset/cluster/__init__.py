@@ -1,0 +1,1 @@
+"""Group photos into environments."""

@@ -1,0 +1,1 @@
+"""What every stage shares: parameters, file names, tables, images and the manifest format."""

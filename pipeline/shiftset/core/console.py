@@ -1,0 +1,40 @@
+"""Messages and progress bars. Both go to standard error and show text as it is."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+LOG_EVERY = 15.0  # seconds between progress lines where there is no terminal
+
+
+def say(text: str) -> None:
+    console.print(text)
+
+
+def warn(text: str) -> None:
+    console.print(f"Warning: {text}", style="yellow")
+
+
+@contextmanager
+def progress(what: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Yield a function that counts finished work, and show the time left."""
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(what, total=total, completed=done)
+        logged = time.monotonic()
+
+        def advance(amount: int) -> None:
+            nonlocal logged
+            bar.advance(task, amount)
+            if not console.is_terminal and time.monotonic() - logged > LOG_EVERY:
+                logged, state = time.monotonic(), bar.tasks[0]
+                left = timedelta(seconds=state.time_remaining) if state.time_remaining is not None else "some time"
+                say(f"{what}: {state.completed:,.0f} of {total:,}, {left} left")
+
+        yield advance

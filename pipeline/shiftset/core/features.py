@@ -1,0 +1,64 @@
+"""The feature store that embed writes: one `.npy` for each field, with a row for each scanned photo.
+
+| field | shape | what |
+|---|---|---|
+| embedding | (D,) float32 | the unit-length CLIP embedding |
+| surround | (D,) float16 | the outer patches, in the space that text is embedded in |
+| texture | (W,) float16 | the outer patches after two thirds of the blocks |
+| area | () float32 | the share of patches that look more like an animal than like scenery |
+| pixels | (64, 64, 3) uint8 | the centre square, for training and for comparing duplicates |
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+Arrays = dict[str, np.ndarray]
+PROBLEMS = "problems.parquet"
+
+
+class Features:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def __getitem__(self, field: str) -> np.ndarray:
+        """One field, mapped from disk."""
+        return np.asarray(np.load(self.folder / f"{field}.npy", mmap_mode="r"))
+
+    def problems(self) -> pd.Series:
+        """Why each photo could not be read; "" for the rest."""
+        return pd.read_parquet(self.folder / PROBLEMS)["problem"]
+
+
+class FeatureWriter:
+    """Fills a store in any order. It writes through files, not maps, so memory stays flat and a full disk raises."""
+
+    def __init__(self, folder: Path, hashes: pd.Series) -> None:
+        folder.mkdir(parents=True)
+        self.folder, self.hashes = folder, hashes.reset_index(drop=True)
+        self.rows: dict[str, np.ndarray] = self.hashes.groupby(self.hashes).indices
+        self.starts: dict[str, int] = {}
+
+    def add(self, hashes: list[str], arrays: Arrays) -> None:
+        for field, values in arrays.items():
+            path, row_bytes = self.folder / f"{field}.npy", values[0].nbytes
+            if field not in self.starts:
+                shape = (len(self.hashes), *values.shape[1:])
+                with path.open("wb") as file:
+                    header = {"descr": values.dtype.str, "fortran_order": False, "shape": shape}
+                    np.lib.format.write_array_header_1_0(file, header)
+                    self.starts[field] = file.tell()
+                    file.truncate(file.tell() + len(self.hashes) * row_bytes)
+            with path.open("r+b") as file:
+                for digest, value in zip(hashes, values):
+                    for row in self.rows.get(digest, ()):
+                        file.seek(self.starts[field] + int(row) * row_bytes)
+                        file.write(value.tobytes())
+
+    def finish(self, problems: Mapping[str, str]) -> pd.Series:
+        """Record why the remaining photos have no features, given the reason for each hash."""
+        reasons = self.hashes.map(lambda digest: problems.get(digest, "")).astype("str")
+        reasons.to_frame("problem").to_parquet(self.folder / PROBLEMS)
+        return reasons

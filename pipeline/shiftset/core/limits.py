@@ -1,0 +1,18 @@
+"""The size limit on environments. It is checked before embedding, and again once cleaning has had its share."""
+
+from shiftset.core.errors import ShiftsetError
+from shiftset.core.params import Cluster
+
+
+def minimum_size(cluster: Cluster, photos: int) -> int:
+    """The least number of photos in an environment. Refuses a limit that `photos` cannot meet."""
+    size = max(1, int(cluster.size_min if cluster.size_min >= 1 else cluster.size_min * photos + 1e-9))
+    if photos < cluster.n_clusters:
+        raise ShiftsetError(f"{photos} photos cannot fill {cluster.n_clusters} environments. Lower cluster.n_clusters.")
+    if size * cluster.n_clusters > photos:
+        raise ShiftsetError(
+            f"{cluster.n_clusters} environments of {size:,} need {size * cluster.n_clusters:,} photos, and cleaning "
+            f"leaves at most {photos:,}. The largest cluster.size_min that fits is {photos // cluster.n_clusters}; "
+            f"a share, such as {0.8 / cluster.n_clusters:.3g}, fits however many photos are removed."
+        )
+    return size

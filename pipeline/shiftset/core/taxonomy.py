@@ -1,0 +1,32 @@
+"""Ranks, and finding taxa by name in a frame that has a column for each rank."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from shiftset.core.errors import ShiftsetError, suggest
+
+RANKS = ("kingdom", "phylum", "class", "order", "family", "genus", "species")
+UNKNOWN = ("", "Indet")  # how sources spell a rank that they do not give
+
+
+def given_ranks(photos: pd.DataFrame) -> list[str]:
+    """The ranks that the source fills in, from the highest down."""
+    return [rank for rank in RANKS if (photos[rank] != "").any()]
+
+
+def find_taxon(photos: pd.DataFrame, typed: str, what: str, ranks: Sequence[str] = RANKS) -> tuple[str, str]:
+    """The highest of `ranks` that has a taxon of this name in any letter case, and the name as the source spells it."""
+    known: list[str] = []
+    for rank in ranks:
+        names = list(photos[rank].unique())
+        for name in names:
+            if name and name.casefold() == typed.strip().casefold():
+                return rank, name
+        known += names
+    raise ShiftsetError(f"{what}: no photo belongs to {typed!r}. {suggest(typed, known)}")
+
+
+def finest_taxon(photos: pd.DataFrame) -> pd.Series:
+    """Each photo's whole lineage as one string: its species, or the nearest thing that the source gives."""
+    return photos[RANKS[0]].str.cat([photos[rank] for rank in RANKS[1:]], sep="/")

@@ -1,0 +1,72 @@
+"""The name of every file in a workspace. `dvc.yaml` says which stage writes and reads each."""
+
+from pathlib import Path
+
+from shiftset.core.errors import ShiftsetError
+
+
+class Workspace:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.pipeline = root / "dvc.yaml"
+        self.params = root / "params.yaml"
+        self.review = root / "review.csv"
+        self.scratch = root / ".shiftset"  # unknown to DVC and safe to delete: hash memos, checkpoints, staging
+
+        self.data = data = root / "data"
+        self.code = data / "code"
+        self.receipts = data / "receipts"
+
+        self.photos = data / "scan/photos.parquet"
+        self.extra_photos = data / "scan/extra.parquet"
+        self.source = data / "scan/source.json"
+
+        self.features = data / "embed/photos"
+        self.extra_features = data / "embed/extra"
+        self.scenes = data / "embed/scenes.parquet"
+        self.prompts = data / "embed/prompts.safetensors"
+        self.encoder = data / "embed/model.json"
+
+        self.kept = data / "clean/kept.parquet"
+        self.verdicts = data / "clean/verdicts.parquet"
+        self.thresholds = data / "clean/thresholds.json"
+
+        self.members = data / "cluster/members.parquet"
+        self.clustering = data / "cluster/clustering.json"
+
+        self.manifests = data / "manifests"
+        self.removed = self.manifests / "removed.csv"
+        self.environments = self.manifests / "environments.csv"
+        self.datasheet = self.manifests / "DATASHEET.md"
+
+        self.models = data / "models"
+        self.outputs = data / "outputs"
+
+        self.audit = data / "results/audit.json"
+        self.metrics = data / "results/metrics.json"
+        self.classification = data / "results/classification.csv"
+        self.detection = data / "results/detection.csv"
+        self.scores = data / "results/scores.parquet"
+        self.evaluation = data / "results/evaluation.json"
+        self.report = data / "results/report.html"
+        self.report_no_photos = data / "results/report_no_photos.html"
+
+    @classmethod
+    def find(cls, start: Path = Path()) -> "Workspace":
+        """The workspace that holds `start`."""
+        start = start.resolve()
+        for folder in (start, *start.parents):
+            work = cls(folder)
+            if work.pipeline.is_file() and work.params.is_file():
+                return work
+        raise ShiftsetError(
+            f"{start} is not in a workspace (a folder with dvc.yaml and params.yaml). "
+            "Change to one, or make one with `shiftset init DIR --source PATH`."
+        )
+
+    def locate(self, path: str) -> Path:
+        """A path from params.yaml, which is relative to the workspace."""
+        return self.root / Path(path).expanduser()
+
+    def receipt(self, stage: str) -> Path:
+        return self.receipts / f"{stage}.json"

@@ -1,0 +1,1 @@
+"""A synthetic source whose truth is known."""

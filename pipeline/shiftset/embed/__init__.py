@@ -1,0 +1,1 @@
+"""Turn each photo into everything that later stages need from its pixels."""

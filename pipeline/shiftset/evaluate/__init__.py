@@ -1,0 +1,1 @@
+"""Run OOD detectors on the models' outputs."""

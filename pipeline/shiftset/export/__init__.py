@@ -1,0 +1,1 @@
+"""Write a benchmark in other tools' formats."""

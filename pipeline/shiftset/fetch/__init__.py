@@ -1,0 +1,1 @@
+"""Download iNaturalist 2021."""

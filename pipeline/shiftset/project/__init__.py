@@ -1,0 +1,1 @@
+"""Making a workspace and running its stages, alone or through DVC."""

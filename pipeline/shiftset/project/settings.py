@@ -1,0 +1,93 @@
+"""Reading params.yaml, applying `--set`, and saving it with its comments."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from ruamel.yaml import YAML, YAMLError
+
+from shiftset.core.errors import ShiftsetError, suggest
+from shiftset.core.files import write_text
+from shiftset.core.params import Params
+
+
+def _yaml() -> YAML:
+    yaml = YAML()
+    yaml.width = 4096
+    yaml.representer.add_representer(type(None), lambda r, _: r.represent_scalar("tag:yaml.org,2002:null", "null"))
+    return yaml
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        document = _yaml().load(path)
+    except YAMLError as error:
+        raise ShiftsetError(f"{path} is not valid YAML in UTF-8. Mend it here:\n{error}") from error
+    if not isinstance(document, Mapping):
+        raise ShiftsetError(f"{path} must hold `key: value` lines. `shiftset init` in a new folder writes an example.")
+    return document
+
+
+def parse(assignments: Sequence[str]) -> dict[str, Any]:
+    """Turn `key=value` arguments into a mapping. Values are YAML; paths are taken as they are typed."""
+    changes = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise ShiftsetError(f"--set takes key=value, such as cluster.n_clusters=8, not {assignment!r}.")
+        is_path = key in ("source.path", "embed.cache") or key.startswith("source.extra_ood.")
+        try:
+            changes[key] = text if is_path and text != "null" else _yaml().load(text)
+        except YAMLError as error:
+            raise ShiftsetError(f"--set {key}: {text!r} is not a YAML value. Put text in quotes.") from error
+    return changes
+
+
+def load(path: Path, changes: Mapping[str, Any] | None = None) -> Params:
+    return _validate(_change(read_yaml(path), changes or {}))
+
+
+def save(path: Path, changes: Mapping[str, Any], template: Path | None = None) -> None:
+    """Write the changes into the file, unless the result would be invalid."""
+    document = _change(read_yaml(template or path), changes)
+    _validate(document)
+    text = StringIO()
+    _yaml().dump(document, text)
+    write_text(path, text.getvalue())
+
+
+def _change(document: Any, changes: Mapping[str, Any]) -> Any:
+    for key, value in changes.items():
+        *sections, last = key.split(".")
+        node = document
+        for section in sections:
+            if not isinstance(node.get(section), Mapping):
+                node[section] = {}
+            node = node[section]
+        node[last] = value
+    return document
+
+
+def _validate(document: Any) -> Params:
+    try:
+        return Params.model_validate(document)
+    except ValidationError as error:
+        problems = "\n".join(f"  {_explain(problem)}" for problem in error.errors())
+        raise ShiftsetError(f"Invalid parameters; mend params.yaml or --set:\n{problems}") from error
+
+
+def _explain(problem: Any) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        return f"{key} is not a parameter. {suggest(key, _keys(Params().model_dump()))}"
+    got = "" if isinstance(problem["input"], Mapping) else f" (got {problem['input']!r})"
+    return f"{key}: {problem['msg'].removeprefix('Value error, ')}{got}"
+
+
+def _keys(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in values.items():
+        yield prefix + key
+        if isinstance(value, Mapping):
+            yield from _keys(value, f"{prefix}{key}.")

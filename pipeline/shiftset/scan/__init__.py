@@ -1,0 +1,1 @@
+"""List a source's photos with their taxonomy."""

@@ -1,0 +1,81 @@
+"""Finding the photos under a folder."""
+
+import os
+from collections import deque
+from pathlib import Path
+
+import pandas as pd
+
+from shiftset.core.errors import ShiftsetError
+from shiftset.core.images import SUFFIXES
+
+MAX_DEPTH = 16
+CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
+
+
+def walk(root: Path) -> dict[str, list[str]]:
+    """The photos' names in each folder that has any, by the folder's path from `root` ("" or ending in "/").
+
+    Links are followed, but a folder is listed once, under its real name if it has one below `root`.
+    """
+    found: dict[str, list[str]] = {}
+    seen: set[tuple[int, int]] = set()
+    folders, links, base = deque([""]), deque[str](), f"{root}/"
+    while folders or links:
+        folder = (folders or links).popleft()
+        if folder.count("/") > MAX_DEPTH:
+            raise ShiftsetError(f"{base}{folder} is over {MAX_DEPTH} folders deep. Point to the photos themselves.")
+        try:
+            stat = os.stat(base + folder)
+            if (stat.st_dev, stat.st_ino) in seen:
+                continue
+            seen.add((stat.st_dev, stat.st_ino))
+            with os.scandir(base + folder) as listing:
+                entries = list(listing)
+        except OSError as error:
+            raise ShiftsetError(f"Cannot list {base}{folder}: {error.strerror}. Mend it, or move it away.") from error
+        names, below = [], []
+        for entry in entries:
+            name = entry.name
+            if name[0] == "." or name in CLUTTER:
+                continue
+            if entry.is_symlink():
+                is_folder = os.path.isdir(entry.path) and not root.resolve().is_relative_to(os.path.realpath(entry))
+            else:
+                is_folder = entry.is_dir()
+            if is_folder:
+                below.append((name, entry.is_symlink()))
+            elif name.lower().endswith(SUFFIXES) and (entry.is_symlink() or entry.is_file()):
+                names.append(name)
+        for name, is_link in sorted(below):
+            (links if is_link else folders).append(f"{folder}{name}/")
+        if names:
+            _check_names(base, folder, names)
+            found[folder] = names
+    return found
+
+
+def list_photos(root: Path) -> list[str]:
+    """Every photo under a folder, as sorted relative paths."""
+    if not root.is_dir():
+        raise ShiftsetError(f"There is no folder {root}. Check the name.")
+    paths = sorted(folder + name for folder, names in walk(root).items() for name in names)
+    if not paths:
+        raise ShiftsetError(f"{root} holds no photos ({', '.join(SUFFIXES)}). Check the name.")
+    return paths
+
+
+def tails(paths: pd.Series) -> pd.Series:
+    """Each photo's folder and name, which stay the same when the tree above them is renamed."""
+    return paths.str.replace(r"^.*/([^/]+/[^/]+)$", r"\1", regex=True)
+
+
+def _check_names(base: str, folder: str, names: list[str]) -> None:
+    """Refuse the few names that a UTF-8 CSV cannot carry to another system."""
+    if not _portable(folder + "".join(names)):
+        name = next(name for name in names if not _portable(folder + name))
+        raise ShiftsetError(f"{base + folder + name!a} has a backslash, a line break or non-UTF-8 bytes. Rename it.")
+
+
+def _portable(text: str) -> bool:
+    return "\\" not in text and (text.isprintable() or not any(c < " " or "\ud800" <= c <= "\udfff" for c in text))

@@ -1,0 +1,1 @@
+"""Metrics and their intervals. Needs manifests only: no photos, no torch."""

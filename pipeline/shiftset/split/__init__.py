@@ -1,0 +1,1 @@
+"""Deal photos into manifests."""

@@ -1,0 +1,1 @@
+"""Train the models and record their outputs."""

@@ -11,6 +11,7 @@ SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".bmp", 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF")
 MAX_PIXELS = 120_000_000
 MAX_BYTES = 512 * 2**20
+MAX_ASPECT = 15
 THUMBNAIL = 64
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -56,7 +57,7 @@ def is_plain_jpeg(data: bytes) -> bool:
         upright = image.getexif().get(0x0112, 1) == 1
     except Exception:
         return False
-    ordinary = image.width * image.height <= 2**24 and max(image.size) <= 8 * min(image.size)
+    ordinary = image.width * image.height <= 2**24 and max(image.size) <= MAX_ASPECT * min(image.size)
     return image.mode == "RGB" and upright and ordinary and data.endswith(b"\xff\xd9")
 
 
@@ -71,11 +72,13 @@ def crop_box(width: int, height: int, size: int) -> tuple[int, int, int, int]:
 
 
 def square(image: Image.Image, size: int, resample: Image.Resampling = Image.Resampling.BICUBIC) -> Image.Image:
-    """The centre square at `size` pixels. Only that part is resampled, so a very long image costs no more."""
+    """The centre square at `size` pixels, the same to the bit as open_clip's transform gives."""
+    longest = MAX_ASPECT * min(image.size)
+    if max(image.size) > longest:  # resizing all of a very long image would take gigabytes
+        left, top = (max(0, side - longest) // 2 for side in image.size)
+        image = image.crop((left, top, image.width - left, image.height - top))
     wide, high, left, top = crop_box(*image.size, size)
-    x, y = image.width / wide, image.height / high
-    box = left * x, top * y, min((left + size) * x, image.width), min((top + size) * y, image.height)
-    return image.resize((size, size), resample, box)
+    return image.resize((wide, high), resample).crop((left, top, left + size, top + size))
 
 
 def thumbnail(view: Image.Image, size: int = THUMBNAIL) -> np.ndarray:

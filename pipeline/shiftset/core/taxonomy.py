@@ -30,3 +30,11 @@ def find_taxon(photos: pd.DataFrame, typed: str, what: str, ranks: Sequence[str]
 def finest_taxon(photos: pd.DataFrame) -> pd.Series:
     """Each photo's whole lineage as one string: its species, or the nearest thing that the source gives."""
     return photos[RANKS[0]].str.cat([photos[rank] for rank in RANKS[1:]], sep="/")
+
+
+def outings(photos: pd.DataFrame) -> pd.Series:
+    """A key shared by one rights holder's photos of one species on one day; "" where holder or day is unknown."""
+    if "rights_holder" not in photos or "date" not in photos:
+        return pd.Series("", photos.index, dtype="str")
+    holder, day = photos["rights_holder"], photos["date"].str.replace(r"[T ]\d\d?:\d\d.*$", "", regex=True)
+    return (finest_taxon(photos) + "/" + holder + "/" + day).where((holder != "") & (day != ""), "")

@@ -1,0 +1,101 @@
+"""K-means with a minimum size: a fast search for the centres, and k-means-constrained for the assignment.
+
+The search carries the size limit as a price on each cluster. A point joins the cluster of least cost minus price, and
+a cluster that is too small raises its price just enough to fill up. This is coordinate ascent on the dual of the
+min-cost flow that the library solves in every iteration.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from k_means_constrained import KMeansConstrained
+from threadpoolctl import threadpool_limits
+
+from shiftset.core.arrays import group_means, principal_axes
+from shiftset.core.machine import cores
+
+RESTARTS = 24
+FINALISTS = 4
+SAMPLE = 3000  # points that the restarts see
+AXES = 48  # dimensions that they see
+
+
+def constrained_kmeans(points: np.ndarray, count: int, size_min: int, seed: int) -> np.ndarray:
+    """A cluster for each point; every cluster has at least `size_min`. The largest cluster is number 0."""
+    centres, _ = search(points, count, size_min, seed)
+    # The library rounds costs to 0.001, and a point's distance to each centre is all that it reads. So it is given
+    # the points within the span of the centres, where squared distances differ just as they do in the whole space.
+    origin = centres.mean(axis=0)
+    span = np.linalg.qr((centres - origin).T)[0]
+    inside, centres = points @ span - origin @ span, (centres - origin) @ span
+    scale = 3 / max(float(np.sqrt((inside**2).sum(axis=1).mean())), 1e-9)
+    # One more coordinate puts every point equally far away, which makes its unsquared distances rank as squares do.
+    far = np.sqrt(np.maximum(900 - (inside**2).sum(axis=1, keepdims=True) * scale**2, 0))
+    model = KMeansConstrained(count, size_min=size_min)
+    model.cluster_centers_ = np.pad(centres * scale, ((0, 0), (0, 1))).astype(np.float64)
+    labels = model.predict(np.hstack([inside * scale, far]).astype(np.float64))
+    sizes, firsts = np.bincount(labels, minlength=count), np.unique(labels, return_index=True)[1]
+    return np.argsort(np.lexsort((firsts, -sizes)))[labels]
+
+
+def search(points: np.ndarray, count: int, size_min: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Centres, and labels that meet the limit nearly. Many rough restarts are narrowed to one exact descent."""
+    points = np.ascontiguousarray(points, dtype=np.float32)
+    share = size_min / len(points)
+    sample = np.random.default_rng(seed).permutation(len(points))[: max(SAMPLE, 30 * count)]
+    reduced = points @ principal_axes(points[sample], AXES)
+    few = reduced[sample]
+
+    def restart(number: int) -> tuple[float, np.ndarray, np.ndarray]:
+        return _descend(few, _spread(few, count, np.random.default_rng([seed, number])), share, 20)
+
+    with threadpool_limits(1), ThreadPoolExecutor(min(cores(), 4)) as pool:
+        rough = sorted(pool.map(restart, range(RESTARTS)), key=lambda result: result[0])[:FINALISTS]
+        best = min(pool.map(lambda result: _descend(reduced, result[1], share, 25), rough), key=lambda result: result[0])
+    return _descend(points, group_means(points, best[2], count), share, 30)[1:]
+
+
+def _descend(points: np.ndarray, centres: np.ndarray, share: float, steps: int) -> tuple[float, np.ndarray, np.ndarray]:
+    """Lloyd's algorithm with prices. Returns the cost less a constant, the centres and the labels."""
+    count, size = len(centres), max(1, round(share * len(points)))
+    prices, labels = np.zeros(count, dtype=np.float32), np.full(len(points), -1)
+    for step in range(steps):
+        costs = (centres**2).sum(axis=1)[:, None] - 2 * (centres @ points.T)
+        for _ in range(1 if step else 4):
+            _set_prices(costs, prices, size)
+        net = costs - prices[:, None]
+        previous, labels = labels, net.argmin(axis=0)
+        moved = np.flatnonzero(labels != previous)
+        if not step:
+            sums = np.zeros(centres.shape)
+        change = (np.arange(count)[:, None] == labels[moved]).astype(np.float32)
+        sums += (change - (np.arange(count)[:, None] == previous[moved])) @ points[moved]
+        sizes = np.bincount(labels, minlength=count)[:, None]
+        centres = np.where(sizes > 0, sums / np.maximum(sizes, 1), centres).astype(np.float32)
+        if len(moved) <= len(points) // 1000:
+            break
+    return float(net.min(axis=0).sum(dtype=np.float64) + size * prices.sum(dtype=np.float64)), centres, labels
+
+
+def _set_prices(costs: np.ndarray, prices: np.ndarray, size: int) -> None:
+    """Give each cluster in turn the lowest price, from zero up, at which `size` points prefer it."""
+    net = costs - prices[:, None]
+    later = np.full_like(net, np.inf)
+    for cluster in range(len(net) - 2, -1, -1):
+        np.minimum(later[cluster + 1], net[cluster + 1], out=later[cluster])
+    earlier = np.full(net.shape[1], np.inf, dtype=net.dtype)
+    for cluster, cost in enumerate(costs):
+        gaps = cost - np.minimum(earlier, later[cluster])
+        enough = np.count_nonzero(gaps < 0) >= size
+        prices[cluster] = 0 if enough else np.partition(gaps, size - 1)[size - 1] + 1e-6
+        np.minimum(earlier, cost - prices[cluster], out=earlier)
+    prices -= prices.min()
+
+
+def _spread(points: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """k-means++."""
+    chosen, nearest = [random.integers(len(points))], np.full(len(points), np.inf)
+    for _ in range(count - 1):
+        nearest = np.minimum(nearest, ((points - points[chosen[-1]]) ** 2).sum(axis=1) + 1e-12)
+        chosen.append(random.choice(len(points), p=nearest / nearest.sum()))
+    return points[chosen]

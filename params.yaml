@@ -22,7 +22,7 @@ embed:
   scheduler: null  # address of a Dask scheduler
 
 clean:
-  duplicate_threshold: 0.8
+  duplicate_threshold: 0.75
   label_threshold: 0.9
   unclear_fraction: 0.02
 

@@ -1,7 +1,6 @@
 """The command line. It parses and prints, and imports the rest only when a command needs it."""
 
 import errno
-import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -76,7 +75,6 @@ def _run_stages(names: list[str], assignments: list[str] | None) -> None:
 
     work = Workspace.find()
     params = settings.load(work.params, settings.parse(assignments or []))
-    os.chdir(work.root)
     for name in names:
         say(run_stage(work, name, params))
 
@@ -151,16 +149,17 @@ def filter_(
     model: Annotated[str, typer.Option(help="A model of this workspace, or a copy of its folder.")] = "clip",
     detector: Annotated[str | None, typer.Option(help="Default: mahalanobis_pp, or the VAE's own.")] = None,
     keep: Annotated[float, typer.Option(min=0.01, max=1, help="Share of val.csv that the threshold accepts.")] = 0.95,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
+    device: Annotated[str | None, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = None,
 ) -> None:
     """Accept or reject each new photo with a trained detector."""
     from shiftset.core.tables import as_text, write_table
     from shiftset.evaluate.filter import filter_folder
+    from shiftset.project import settings
     from shiftset.project.receipts import finished_model
 
     if out and out.exists():
         raise ShiftsetError(f"{out} exists, and filter replaces nothing. Choose another name.")
-    rows, summary = filter_folder(folder, finished_model(model), detector, keep, device)
+    rows, summary = filter_folder(folder, finished_model(model), detector, keep, settings.embed_here(device))
     if out:
         write_table(out, rows)
     else:
@@ -178,7 +177,7 @@ def export(
 ) -> None:
     """Write the benchmark in another tool's format."""
     from shiftset.api import Benchmark
-    from shiftset.export.formats import export_benchmark
+    from shiftset.export.write import export_benchmark
 
     say(export_benchmark(Benchmark(benchmark, photos), format_, folder, copy))
 

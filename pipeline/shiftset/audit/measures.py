@@ -47,7 +47,10 @@ def shifts(rows: pd.DataFrame, scene: np.ndarray, design: Design) -> dict[str, d
             own = scene[part]
             gap = ((own.mean(axis=0) - centre) ** 2).sum() - own.var(axis=0).sum() / len(own) - spread / train.sum()
             taxon = kinds[part].value_counts(normalize=True).sub(seen, fill_value=0).abs().sum() / 2
-            result[name] = {"scene": round((max(float(gap), 0) / max(spread, 1e-12)) ** 0.5, 3), "taxon": round(taxon, 3)}
+            result[name] = {
+                "scene": round((max(float(gap), 0) / max(spread, 1e-12)) ** 0.5, 3),
+                "taxon": round(taxon, 3),
+            }
     return result
 
 
@@ -69,7 +72,9 @@ def follows_taxa(rows: pd.DataFrame, design: Design) -> dict[str, float]:
     """Adjusted mutual information of the environments with each of the two ranks."""
     rows = rows[rows["environment"] >= 0]
     ranks = design.class_rank, design.kind_rank
-    return {rank: round(adjusted_mutual_info_score(pd.factorize(rows[rank])[0], rows["environment"]), 3) for rank in ranks}
+    return {
+        rank: round(adjusted_mutual_info_score(pd.factorize(rows[rank])[0], rows["environment"]), 3) for rank in ranks
+    }
 
 
 def stability(points: np.ndarray, labels: np.ndarray, share: float, seed: int) -> float:

@@ -28,7 +28,9 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     if not audit["passed"]:
         remove(work.receipt("audit"))
         write_json(work.audit, audit)
-        lines = [f"{len(found):,} × {kind}:\n    " + "\n    ".join(found[:SHOWN]) for kind, found in faults.items() if found]
+        lines = [
+            f"{len(found):,} × {kind}:\n    " + "\n    ".join(found[:SHOWN]) for kind, found in faults.items() if found
+        ]
         raise ShiftsetError(
             "\n  ".join(["The audit failed.", *lines])
             + f"\nAll are in {work.audit}. Mend those rows, or remake the manifests with `shiftset run`."

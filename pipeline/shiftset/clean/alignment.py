@@ -1,4 +1,4 @@
-"""Whether two thumbnails show the same picture, allowing for a mirror, a crop and a change of brightness.
+"""Whether two thumbnails show the same picture, allowing for a mirror, a crop, a stretch and a change of brightness.
 
 A coarse search over zooms and shifts picks a start, a few Gauss-Newton steps align the pair, and the score is the
 correlation of their fine detail. Detail is evened out over the frame first, so one strong outline cannot decide it,
@@ -22,7 +22,7 @@ SHIFTS = (-0.06, 0.0, 0.06)
 COARSE, FINE = 8, 32  # samples along a side
 MIN_COARSE = 0.85
 NOISE = 1.0  # grey levels that count as no detail
-PRIOR = 20.0  # samples of unshared detail that every pair is charged with
+PRIOR = 40.0  # samples of unshared detail that every pair is charged with
 BLOCK = 256
 LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
 
@@ -32,7 +32,7 @@ def match_scores(pixels: np.ndarray, rows: np.ndarray, candidates: np.ndarray) -
     blocks = [np.arange(start, min(start + BLOCK, len(rows))) for start in range(0, len(rows), BLOCK)]
     centre = _sampler(np.ones(1), np.zeros(1), COARSE)[0]
     zooms = [_sampler(np.full(len(SHIFTS), zoom), np.array(SHIFTS), COARSE).reshape(-1, THUMBNAIL) for zoom in ZOOMS]
-    poses = np.array(list(product(ZOOMS, SHIFTS, SHIFTS)), dtype=np.float32)
+    poses = np.array([(zoom, zoom, *shift) for zoom, *shift in product(ZOOMS, SHIFTS, SHIFTS)], dtype=np.float32)
 
     def sketch(block: np.ndarray) -> np.ndarray:
         plain = centre @ _grey(pixels[rows[block]]) @ centre.T
@@ -61,19 +61,19 @@ def match_scores(pixels: np.ndarray, rows: np.ndarray, candidates: np.ndarray) -
 
 
 def _aligned_score(moving: np.ndarray, fixed: np.ndarray, pose: np.ndarray) -> np.ndarray:
-    """`pose` holds the (zoom, down, across) at which `moving` roughly shows what `fixed` does."""
+    """`pose` holds the zooms and then the shifts, down and across, at which `moving` roughly shows what `fixed` does."""
     for size, steps in ((16, 3), (FINE, 1)):
         centre = _sampler(np.ones(1), np.zeros(1), size)[0]
         target = centre @ fixed @ centre.T
         places = _places(size)
         down, across = np.gradient(target, WINDOW / size, axis=(1, 2))
-        slopes = np.stack([down * places[:, None] + across * places, down, across, target, np.ones_like(target)], 1)
-        slopes = slopes.reshape(len(pose), 5, size * size).astype(np.float64)
-        solver = np.linalg.solve(slopes @ slopes.mT + 1e-3 * np.eye(5), slopes)[:, :4]
+        slopes = np.stack([down * places[:, None], across * places, down, across, target, np.ones_like(target)], 1)
+        slopes = slopes.reshape(len(pose), 6, size * size).astype(np.float64)
+        solver = np.linalg.solve(slopes @ slopes.mT + 1e-3 * np.eye(6), slopes)[:, :5]
         for _ in range(steps):  # view ≈ gain · (target + slopes · step) + offset
             fit = (solver @ _view(moving, pose, size).reshape(len(pose), size * size, 1))[:, :, 0]
-            step = (fit[:, :3] / np.maximum(fit[:, 3:], 0.1)).clip(-0.08, 0.08)
-            pose = (pose - pose[:, :1] * step).astype(np.float32)
+            step = (fit[:, :4] / np.maximum(fit[:, 4:], 0.1)).clip(-0.08, 0.08)
+            pose = (pose - np.tile(pose[:, :2], 2) * step).astype(np.float32)
     a, b = _detail(_view(moving, pose, FINE)), _detail(target)
     return (a * b).sum(axis=(1, 2)) / np.sqrt(((a * a).sum(axis=(1, 2)) + PRIOR) * ((b * b).sum(axis=(1, 2)) + PRIOR))
 
@@ -89,7 +89,7 @@ def _same_pixels(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _view(grey: np.ndarray, pose: np.ndarray, size: int) -> np.ndarray:
-    return _sampler(pose[:, 0], pose[:, 1], size) @ grey @ _sampler(pose[:, 0], pose[:, 2], size).mT
+    return _sampler(pose[:, 0], pose[:, 2], size) @ grey @ _sampler(pose[:, 1], pose[:, 3], size).mT
 
 
 def _places(size: int) -> np.ndarray:

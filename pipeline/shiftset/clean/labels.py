@@ -23,8 +23,9 @@ def doubt_labels(embeddings: np.ndarray, labels: np.ndarray, neighbours: np.ndar
     """
     rows, sizes = np.arange(len(labels)), np.bincount(labels)
     support = _probe(embeddings, labels, len(sizes))
+    voters = np.maximum((neighbours >= 0).sum(axis=1), 1)
     for column in neighbours.T:
-        support[rows, labels[column]] += (column >= 0) / neighbours.shape[1]
+        support[rows, labels[column]] += (column >= 0) / voters
     own = support[rows, labels] / 2
     reach = np.array([np.quantile(own[labels == label], 0.75) if size else 1 for label, size in enumerate(sizes)])
     own = own / np.maximum(reach[labels], 1e-9)

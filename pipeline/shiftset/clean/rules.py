@@ -13,7 +13,7 @@ import pandas as pd
 from shiftset.clean.duplicates import CANDIDATES, connect, find_pairs
 from shiftset.clean.labels import doubt_labels
 from shiftset.clean.neighbours import nearest
-from shiftset.clean.visibility import unclear_scores, worst
+from shiftset.clean.visibility import confusion, unclear_scores, worst
 from shiftset.core.features import Arrays
 from shiftset.core.params import Clean
 from shiftset.core.taxonomy import UNKNOWN, finest_taxon
@@ -30,6 +30,15 @@ class Evidence:
     area: np.ndarray
     pixels: np.ndarray
     prompts: Arrays
+    _searched: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+
+    def neighbours(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `nearest`, among `rows`. A later rule reuses an earlier one's search, with −1 for photos removed since."""
+        if self._searched is None or not np.isin(rows, self._searched[0]).all():
+            self._searched = rows, *nearest(self.embedding[rows], CANDIDATES)
+        searched, cosines, found = self._searched
+        at = pd.Index(searched).get_indexer(rows)
+        return cosines[at], np.append(pd.Index(rows).get_indexer(searched), -1)[found[at]]
 
 
 def duplicate(photos: pd.DataFrame, evidence: Evidence, params: Clean) -> pd.DataFrame:
@@ -37,8 +46,7 @@ def duplicate(photos: pd.DataFrame, evidence: Evidence, params: Clean) -> pd.Dat
     first = photos.groupby("sha256", sort=False).ngroup().to_numpy()
     distinct = np.unique(first, return_index=True)[1]
     rows = photos.index.to_numpy()[distinct]
-    cosines, neighbours = nearest(evidence.embedding[rows], CANDIDATES)
-    pairs = find_pairs(evidence.pixels, rows, cosines, neighbours)
+    pairs = find_pairs(evidence.pixels, rows, *evidence.neighbours(rows))
     copies = np.flatnonzero(distinct[first] != np.arange(len(photos)))
     exact = pd.DataFrame({"a": distinct[first[copies]], "b": copies, "score": 1.0})
     pairs = pd.concat([pairs.assign(a=distinct[pairs["a"]], b=distinct[pairs["b"]]), exact], ignore_index=True)
@@ -48,7 +56,9 @@ def duplicate(photos: pd.DataFrame, evidence: Evidence, params: Clean) -> pd.Dat
     torn = finest_taxon(photos).groupby(leader).transform("nunique").to_numpy() > 1
     is_copy = leader != np.arange(len(photos))
     both_ways = pd.concat([pairs, pairs.rename(columns={"a": "b", "b": "a"})])
-    best = both_ways.sort_values(["score", "a"], ascending=[False, True]).drop_duplicates("b").set_index("b").sort_index()
+    best = (
+        both_ways.sort_values(["score", "a"], ascending=[False, True]).drop_duplicates("b").set_index("b").sort_index()
+    )
     at, paths = best.index.to_numpy(), photos["path"].to_numpy()
     other = pd.Series(paths[np.where(is_copy[at], leader[at], best["a"])], photos.index[at], dtype="str")
     detail = ("copy of " + other).mask(torn[at], "copy of " + other + ", under another taxon")
@@ -64,8 +74,8 @@ def label(photos: pd.DataFrame, evidence: Evidence, params: Clean) -> pd.DataFra
     labels, names = pd.factorize(photos[rank].where(photos["included"], OUTSIDE), sort=True)
     if len(names) < 2:
         return pd.DataFrame()
-    embeddings = evidence.embedding[photos.index]
-    score, rival = doubt_labels(embeddings, labels, nearest(embeddings, 20)[1])
+    rows = photos.index.to_numpy()
+    score, rival = doubt_labels(evidence.embedding[rows], labels, evidence.neighbours(rows)[1])
     detail = "filed under " + names[labels] + ", looks like " + names[rival]
     return pd.DataFrame({"score": score, "flagged": score > params.label_threshold, "detail": detail}, photos.index)
 
@@ -76,11 +86,13 @@ def unclear(photos: pd.DataFrame, evidence: Evidence, params: Clean) -> pd.DataF
     if photos.empty:
         return pd.DataFrame()
     embeddings, area = evidence.embedding[photos.index], evidence.area[photos.index]
+    classes = pd.factorize(photos[label_rank(photos)])[0]
     score = unclear_scores(embeddings, area, evidence.prompts)
+    score += confusion(classes, evidence.neighbours(photos.index.to_numpy())[1])
     likeness = embeddings @ evidence.prompts["scenery"].T
     scene_of_phrase = np.repeat(np.arange(len(SCENES)), [len(phrases) for phrases in SCENES.values()])
     scenes = scene_of_phrase[(likeness - likeness.mean(axis=0)).argmax(axis=1)]
-    flagged = worst(score, params.unclear_fraction, [pd.factorize(photos[label_rank(photos)])[0], scenes])
+    flagged = worst(score, params.unclear_fraction, [classes, scenes])
     detail = [f"the animal fills about {share:.0%} of the frame" for share in area]
     return pd.DataFrame({"score": score, "flagged": flagged, "detail": detail}, photos.index)
 

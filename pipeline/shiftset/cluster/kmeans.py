@@ -51,7 +51,9 @@ def search(points: np.ndarray, count: int, size_min: int, seed: int) -> tuple[np
 
     with threadpool_limits(1), ThreadPoolExecutor(min(cores(), 4)) as pool:
         rough = sorted(pool.map(restart, range(RESTARTS)), key=lambda result: result[0])[:FINALISTS]
-        best = min(pool.map(lambda result: _descend(reduced, result[1], share, 25), rough), key=lambda result: result[0])
+        best = min(
+            pool.map(lambda result: _descend(reduced, result[1], share, 25), rough), key=lambda result: result[0]
+        )
     return _descend(points, group_means(points, best[2], count), share, 30)[1:]
 
 

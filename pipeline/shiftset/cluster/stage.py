@@ -34,7 +34,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     squares = np.einsum("ij,ij->i", points, points) - 2 * (points @ centres.T)[np.arange(len(points)), labels]
     distances = np.sqrt(np.maximum(squares + (centres**2).sum(axis=1)[labels], 0))
     if not given:
-        names = name_environments(scenery, labels, distances)
+        names = name_environments(scenery, features["area"][rows], labels, distances)
 
     members = pd.DataFrame({"row": rows, "path": photos["path"].to_numpy(), "environment": labels})
     members["environment_name"] = np.array(names)[labels]
@@ -45,8 +45,12 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     apart = [np.linalg.norm(centres - centre, axis=1).astype(float).round(5).tolist() for centre in centres]
     method = {"given": given, "features": params.cluster.features, "size_min": size_min}
     write_json(out.clustering, method | {"names": names, "distances": apart})
-    sizes = (f"\n  {label:>2}  {size:>6,}  {name}" for label, (size, name) in enumerate(zip(np.bincount(labels), names)))
-    return f"{len(names)} environments" + (" from the source." if given else f" of at least {size_min:,}:{''.join(sizes)}")
+    sizes = (
+        f"\n  {label:>2}  {size:>6,}  {name}" for label, (size, name) in enumerate(zip(np.bincount(labels), names))
+    )
+    return f"{len(names)} environments" + (
+        " from the source." if given else f" of at least {size_min:,}:{''.join(sizes)}"
+    )
 
 
 def _given(photos: pd.DataFrame) -> tuple[np.ndarray, list[str]]:

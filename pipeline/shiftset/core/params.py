@@ -61,7 +61,7 @@ class Embed(Section):
 
 
 class Clean(Section):
-    duplicate_threshold: Annotated[Share, Field(ge=0.5)] = 0.8
+    duplicate_threshold: Annotated[Share, Field(ge=0.5)] = 0.75
     label_threshold: Annotated[Share, Field(ge=0.5)] = 0.9
     unclear_fraction: Annotated[Share, Field(le=0.5)] = 0.02
 

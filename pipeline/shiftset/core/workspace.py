@@ -11,6 +11,7 @@ class Workspace:
         self.pipeline = root / "dvc.yaml"
         self.params = root / "params.yaml"
         self.review = root / "review.csv"
+        self.demo_truth = root / "synthetic_truth.csv"  # only in the demo
         self.scratch = root / ".shiftset"  # unknown to DVC and safe to delete: hash memos, checkpoints, staging
 
         self.data = data = root / "data"

@@ -20,6 +20,7 @@ from platformdirs import user_cache_path
 from shiftset.core.features import Arrays
 from shiftset.core.files import atomic, sha256
 from shiftset.core.params import Embed
+from shiftset.embed.vocabulary import PROMPTS
 
 VERSION = 1  # raise it when the same photo and model would give other features
 SHARD_PHOTOS = 1024
@@ -30,6 +31,7 @@ class Cache:
     def __init__(self, embed: Embed) -> None:
         root = Path(embed.cache or os.environ.get("SHIFTSET_CACHE") or user_cache_path("shiftset")).expanduser()
         key = [VERSION, embed.model, weights_identity(embed), embed.precision, embed.decoder]
+        key += [PROMPTS["animals"], PROMPTS["scenery"]]
         self.folder = root / f"{re.sub(r'[^A-Za-z0-9-]+', '_', embed.model)[-40:]}-{_digest(key)}"
         self.waiting: list[Arrays] = []
         self.flushed = time.monotonic()

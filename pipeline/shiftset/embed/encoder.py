@@ -29,7 +29,7 @@ class Encoder:
         visual = load_clip(job.model, job.pretrained).visual
         self.device, self.decode = pick_device(job.device), DECODERS[job.decoder]
         self.interpolation = visual.preprocess_cfg["interpolation"]
-        self.batch = 16 if self.device.type == "cpu" else 64
+        self.batch = 8 if self.device.type == "cpu" else 64
         self.turn: Any = nullcontext() if self.device.type == "cpu" else threading.Lock()  # threads share one card
         animals, scenery = torch.tensor(job.animals), torch.tensor(job.scenery)
         for dtype in dict.fromkeys([pick_dtype(self.device, job.precision), torch.float32]):

@@ -1,15 +1,17 @@
 """Features for photos and text: from the cache where it has them, from the model otherwise."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from shiftset.core.arrays import unit
 from shiftset.core.console import progress
+from shiftset.core.errors import ShiftsetError
 from shiftset.core.features import Arrays
 from shiftset.core.params import Embed
-from shiftset.embed.cache import Cache
+from shiftset.embed.cache import Cache, weights_identity
 from shiftset.embed.job import Job
 from shiftset.embed.vocabulary import PROMPTS, SCENES, scene_prompts
 
@@ -20,6 +22,20 @@ class Embedder:
     def __init__(self, embed: Embed) -> None:
         self.embed, self.cache = embed, Cache(embed)
         self.computed = 0
+
+    def record(self) -> dict[str, Any]:
+        """What it takes to embed other photos the same way later."""
+        chosen = self.embed.model_dump(include={"model", "pretrained", "precision", "decoder"})
+        return chosen | {"weights": weights_identity(self.embed)}
+
+    @classmethod
+    def as_recorded(cls, record: dict[str, Any], here: Embed) -> "Embedder":
+        """The recorded model, on the device and cache of `here`."""
+        embedder = cls(here.model_copy(update={key: value for key, value in record.items() if key != "weights"}))
+        if embedder.record() != record:
+            weights = record["pretrained"] or record["model"]
+            raise ShiftsetError(f"{weights} is missing, or is not the file that was embedded with. Put that back.")
+        return embedder
 
     def text(self, texts: list[str]) -> np.ndarray:
         def encode(texts: list[str]) -> np.ndarray:
@@ -68,3 +84,16 @@ class Embedder:
         finally:
             self.cache.flush()
         return problems
+
+    def collect(self, paths: Mapping[str, str], hashes: list[str]) -> tuple[Arrays, dict[str, str]]:
+        """As `photos`, but into arrays with a row for each of `hashes`. An unreadable photo's row is zeros."""
+        rows, collected = pd.Series(hashes).groupby(hashes).indices, Arrays()
+
+        def receive(found: list[str], arrays: Arrays) -> None:
+            for field, values in arrays.items():
+                if field not in collected:
+                    collected[field] = np.zeros((len(hashes), *values.shape[1:]), values.dtype)
+                for digest, value in zip(found, values):
+                    collected[field][rows[digest]] = value
+
+        return collected, self.photos(paths, receive)

@@ -9,7 +9,6 @@ from shiftset.core.files import read_json, write_json
 from shiftset.core.limits import minimum_size
 from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
-from shiftset.embed.cache import weights_identity
 from shiftset.embed.service import Embedder
 
 TOLERATED = 10  # unreadable files that never stop a run, however small the source
@@ -31,15 +30,13 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
         for writer in writers:
             writer.add(hashes, arrays)
 
-    embed = params.embed
-    embedder = Embedder(embed.model_copy(update={"cache": embed.cache and str(work.locate(embed.cache))}))
+    embedder = Embedder(params.embed)
     embedder.scenes().to_parquet(out.scenes)
     out.prompts.write_bytes(save(embedder.prompts()))
     problems = embedder.photos(paths, receive)
     reasons, _ = (writer.finish(problems) for writer in writers)
     _check_readable(photos, reasons, params)
-    model = embed.model_dump(include={"model", "pretrained", "precision", "decoder"})
-    write_json(out.encoder, model | {"weights": weights_identity(embed)})
+    write_json(out.encoder, embedder.record())
     cached = len(paths.keys() - problems.keys()) - embedder.computed
     return f"{embedder.computed:,} photos embedded, {cached:,} from the cache, {(reasons != '').sum():,} unreadable."
 

@@ -30,7 +30,7 @@ class Linear:
         self.dtype, self.silu, self.packed = dtype, silu, has_onednn(weight.device) and dtype != torch.float16
         self.weight, self.bias = weight.to(dtype).contiguous(), bias.to(dtype)
         if self.packed:
-            self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, 800)
+            self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, 400)
 
     def __call__(self, x: Tensor) -> Tensor:
         x = x.to(self.dtype)

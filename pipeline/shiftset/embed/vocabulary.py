@@ -2,8 +2,16 @@
 
 SCENES = {
     "sky": ["the blue sky", "a grey overcast sky", "the open sky"],
-    "foliage": ["green leaves", "tree branches", "dense bushes", "a forest", "bare twigs", "a tree trunk"],
-    "grass": ["green grass", "a dry grassland", "a meadow", "reeds"],
+    "foliage": [
+        "green leaves",
+        "tree branches",
+        "dense bushes",
+        "a forest",
+        "bare twigs",
+        "a tree trunk",
+        "blurred woods",
+    ],
+    "grass": ["green grass", "a dry grassland", "a meadow", "reeds", "blurred greenery"],
     "ground": ["bare soil", "sand", "rocks", "gravel", "dead leaves on the ground", "asphalt pavement", "mud"],
     "water": ["the surface of a lake", "the sea with waves", "a pond", "rippling water"],
     "underwater": ["an underwater scene", "a coral reef", "the sea floor"],
@@ -25,7 +33,9 @@ PROMPTS = {
     "scenery": [f"a photo of {phrase}" for phrases in SCENES.values() for phrase in phrases],
     "clear": _of_any_animal("a close-up photo of a {}", "a sharp, clear photo of a {}", "a portrait of a {}"),
     "distant": _of_any_animal(
-        "a tiny {} far away in the distance", "a photo of a distant {}, barely visible", "a landscape with a very small {}"
+        "a tiny {} far away in the distance",
+        "a photo of a distant {}, barely visible",
+        "a landscape with a very small {}",
     ),
     "hidden": _of_any_animal("a {} hidden and camouflaged", "a photo where the {} is hard to see"),
     "blurred": _of_any_animal("a blurry photo of a {}", "a low quality photo of a {}"),

@@ -42,7 +42,9 @@ def fingerprint(stage: str, package: Path = PACKAGE) -> str:
         elif top == "shiftset" and path.is_file() and path not in files:
             files.add(path)
             waiting += _imports(path)
-    lines = [f"{path.relative_to(package).as_posix()} {hashlib.sha256(path.read_bytes()).hexdigest()}" for path in files]
+    lines = [
+        f"{path.relative_to(package).as_posix()} {hashlib.sha256(path.read_bytes()).hexdigest()}" for path in files
+    ]
     return "\n".join(sorted(lines) + [f"{name} {_version(name)}" for name in sorted(libraries)]) + "\n"
 
 

@@ -100,7 +100,9 @@ def _hash_inputs(work: Workspace, steps: list[Step]) -> dict[str, dict[str, str]
         files |= {path for path in (work.root / dep, *(work.root / dep).rglob("[!.~]*")) if path.is_file()}
     paths = sorted(files)
     names = [_name(work, path) for path in paths]
-    hashes = dict(zip(names, hash_changed([str(path) for path in paths], work.scratch / "inputs.json"))) if paths else {}
+    hashes = (
+        dict(zip(names, hash_changed([str(path) for path in paths], work.scratch / "inputs.json"))) if paths else {}
+    )
     return {
         step.name: {name: hashes[name] for name in names if any(_within(name, dep) for dep in step.deps)}
         for step in steps

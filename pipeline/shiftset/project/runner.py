@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from importlib import import_module
 
 from shiftset.core.errors import ShiftsetError
@@ -23,7 +23,7 @@ def run_stage(work: Workspace, name: str, params: Params) -> str:
         raise ShiftsetError(f"{work.pipeline} has no stage {name}. `shiftset init` in a new folder writes a whole one.")
     step = steps[name]
     module, *arguments = name.split("@")
-    with _staging(work) as staged:
+    with _staging(work) as staged, chdir(work.root):
         inputs = check_inputs(work, steps, step)
         for out in step.outs:
             (staged.root / out).parent.mkdir(parents=True, exist_ok=True)

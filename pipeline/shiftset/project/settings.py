@@ -10,7 +10,8 @@ from ruamel.yaml import YAML, YAMLError
 
 from shiftset.core.errors import ShiftsetError, suggest
 from shiftset.core.files import write_text
-from shiftset.core.params import Params
+from shiftset.core.params import Embed, Params
+from shiftset.core.workspace import Workspace
 
 
 def _yaml() -> YAML:
@@ -47,6 +48,18 @@ def parse(assignments: Sequence[str]) -> dict[str, Any]:
 
 def load(path: Path, changes: Mapping[str, Any] | None = None) -> Params:
     return _validate(_change(read_yaml(path), changes or {}))
+
+
+def embed_here(device: str | None) -> Embed:
+    """How to embed outside a stage: as the current workspace does, if there is one, but always on this machine."""
+    chosen = {"device": device} if device else {}
+    try:
+        work = Workspace.find()
+    except ShiftsetError:
+        return _validate({"embed": chosen}).embed
+    embed = load(work.params).embed
+    here = {"device": embed.device, "cache": embed.cache and str(work.locate(embed.cache))}
+    return _validate({"embed": here | chosen}).embed
 
 
 def save(path: Path, changes: Mapping[str, Any], template: Path | None = None) -> None:

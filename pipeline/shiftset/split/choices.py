@@ -61,7 +61,9 @@ def count_sides(photos: pd.DataFrame, task: Task, split: Split) -> pd.DataFrame:
 def candidate_environments(sides: pd.DataFrame, split: Split) -> Iterator[list[int]]:
     """Sets of training environments, best first: those with the most photos of their smaller side."""
     if split.train_environments:
-        numbers = {str(number): number for number in sides["environment"]} | dict(zip(sides["name"], sides["environment"]))
+        numbers = {str(number): number for number in sides["environment"]} | dict(
+            zip(sides["name"], sides["environment"])
+        )
         what = "environment for split.train_environments"
         yield sorted({int(numbers[choose(name, numbers, what)]) for name in split.train_environments})
         return

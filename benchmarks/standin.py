@@ -1,0 +1,42 @@
+"""What the benchmarks share: a finished workspace on the stand-in photos, and embedding photos made from them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from shiftset.core.features import Arrays, Features
+from shiftset.core.files import hash_files, read_json
+from shiftset.core.params import Embed
+from shiftset.core.workspace import Workspace
+from shiftset.embed.service import Embedder
+
+
+@dataclass
+class StandIn:
+    work: Workspace
+    tree: Path
+    photos: pd.DataFrame
+    features: Features
+
+    @classmethod
+    def open(cls, folder: Path) -> "StandIn":
+        work = Workspace.find(folder)
+        tree = work.locate(read_json(work.source)["root"])
+        return cls(work, tree, pd.read_parquet(work.photos), Features(work.features))
+
+
+def embed_files(files: list[Path]) -> Arrays:
+    hashes = hash_files([str(file) for file in files])
+    return Embedder(Embed()).collect(dict(zip(hashes, map(str, files))), hashes)[0]
+
+
+def table(title: str, rows: list[dict]) -> None:
+    print(f"\n{title}\n{pd.DataFrame(rows).to_string(index=False, float_format='{:.3f}'.format)}", flush=True)
+
+
+def resample_rows(rows: np.ndarray, count: int, noise: float, random: np.random.Generator) -> np.ndarray:
+    """More rows than there are: each is a real one, moved at random."""
+    picked = rows[random.integers(len(rows), size=count)].astype(np.float32)
+    return picked + random.standard_normal(picked.shape, dtype=np.float32) * (noise * picked.std(axis=0))

@@ -1,0 +1,77 @@
+"""The demo's photo tree, in iNaturalist's layout, and the truth about each photo."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image, ImageEnhance, ImageOps
+
+from shiftset.core.console import progress
+from shiftset.core.seeds import derive
+from shiftset.demo.figures import draw_figure
+from shiftset.demo.scenes import SCENES, SIZE, draw_scene, vary
+
+# figure: (lineage down to the order, photos in each scene, usual colour)
+KINDS = {
+    "songbird": ("Animalia_Chordata_Aves_Passeriformes", 14, (200, 70, 50)),
+    "duck": ("Animalia_Chordata_Aves_Anseriformes", 4, (225, 205, 90)),
+    "heron": ("Animalia_Chordata_Aves_Pelecaniformes", 3, (190, 200, 215)),
+    "cat": ("Animalia_Chordata_Mammalia_Carnivora", 6, (215, 135, 60)),
+    "deer": ("Animalia_Chordata_Mammalia_Artiodactyla", 6, (150, 95, 55)),
+    "frog": ("Animalia_Chordata_Amphibia_Anura", 6, (110, 195, 60)),
+    "rabbit": ("Animalia_Chordata_Mammalia_Lagomorpha", 4, (175, 165, 160)),
+    "fish": ("Animalia_Chordata_Actinopterygii_Perciformes", 3, (245, 130, 40)),
+    "turtle": ("Animalia_Chordata_Reptilia_Testudines", 3, (130, 160, 80)),
+    "flower": ("Plantae_Tracheophyta_Magnoliopsida_Rosales", 2, (235, 110, 180)),
+    "mushroom": ("Fungi_Basidiomycota_Agaricomycetes_Agaricales", 2, (210, 40, 35)),
+}
+SPECIES = ("prima", "secunda", "tertia", "quarta", "quinta", "sexta")
+MISFILED = {"songbird": "cat", "cat": "songbird", "frog": "deer", "deer": "duck", "duck": "frog", "fish": "songbird"}
+COPIES = (
+    lambda image: image,
+    ImageOps.mirror,
+    lambda image: image.resize((160, 160)),
+    lambda image: ImageEnhance.Brightness(image).enhance(1.15),
+    lambda image: ImageOps.crop(image, SIZE // 20),
+    lambda image: image.crop((SIZE // 10, 0, SIZE, SIZE)),
+)
+DISTANT = 8
+
+
+def draw_sample(tree: Path, seed: int = 0) -> pd.DataFrame:
+    """Write the photos. Return `path`, `figure`, `background`, the `fault` planted if any, and what it is a `copy_of`."""
+    random, truth = np.random.default_rng(derive(seed, "demo")), []
+    coats = {(kind, epithet): vary(KINDS[kind][2], random, 26) for kind in KINDS for epithet in SPECIES}
+
+    def add(kind: str, scene: str, shown: str | None = None, size: int = 0, fault: str = "") -> None:
+        epithet, figure = SPECIES[random.integers(len(SPECIES))], shown or kind
+        number = list(KINDS).index(kind) * len(SPECIES) + SPECIES.index(epithet)
+        path = f"{number:05}_{KINDS[kind][0]}_Synthetica_{kind.title()}_{epithet}/{random.bytes(6).hex()}.jpg"
+        image = draw_scene(scene, random)
+        animal = draw_figure(figure, coats[figure, epithet], size or int(random.uniform(0.48, 0.66) * SIZE), random)
+        x, y = ((SIZE - side) // 2 + int(random.integers(-22, 23)) for side in animal.size)
+        image.paste(animal, (x, y), animal)
+        (tree / path).parent.mkdir(parents=True, exist_ok=True)
+        image.save(tree / path, quality=90)
+        truth.append({"path": path, "figure": figure, "background": scene, "fault": fault, "copy_of": ""})
+
+    with progress("Drawing", len(SCENES)) as advance:
+        for place, scene in enumerate(SCENES):
+            for kind, (_, count, _) in KINDS.items():
+                for _ in range(count * (3 if place < 2 else 1)):  # two large environments, to train in
+                    add(kind, scene)
+            advance(1)
+    plain, scenes = truth[:: len(truth) // (2 * len(COPIES))], list(SCENES)
+    for original, change in zip(plain, COPIES * 2):
+        path = original["path"].replace(".jpg", "_copy.jpg")
+        with Image.open(tree / original["path"]) as image:
+            change(image).save(tree / path, quality=70)
+        truth.append(original | {"path": path, "fault": "duplicate", "copy_of": original["path"]})
+    for scene, (kind, shown) in zip(scenes, MISFILED.items()):
+        add(kind, scene, shown, fault="label")
+    for scene in scenes[:DISTANT]:
+        add("songbird", scene, size=11, fault="unclear")
+    add("frog", "grass", fault="unreadable")
+    cut = tree / truth[-1]["path"]
+    cut.write_bytes(cut.read_bytes()[:2000])
+    return pd.DataFrame(truth).sort_values("path", ignore_index=True)

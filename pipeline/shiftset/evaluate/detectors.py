@@ -1,0 +1,209 @@
+"""The OOD detectors.
+
+Each takes a `Reference` and returns a function from a model's outputs to a score for each photo, or None where it is
+not defined for that model. A higher score means more OOD. Below, z is a photo's features (D,), f its logits (K,) and
+p their softmax.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from pytorch_ood import detector as library
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, logsumexp
+from sklearn.covariance import ledoit_wolf
+
+from shiftset.core.arrays import group_means, unit
+from shiftset.core.features import Arrays
+from shiftset.train.stored import Reference
+
+Scorer = Callable[[Arrays], np.ndarray]
+Detector = Callable[[Reference], Scorer | None]
+
+
+def softmax(reference: Reference) -> Scorer:
+    """1 − max p, summed from the other classes so that confident photos do not all round to 0."""
+    return lambda outputs: _doubt(outputs["logits"])
+
+
+def temperature(reference: Reference) -> Scorer:
+    """The same for f / T, with the T of least log loss on val.csv."""
+    best = fit_temperature(reference)
+    return lambda outputs: _doubt(outputs["logits"] / best)
+
+
+def max_logit(reference: Reference) -> Scorer:
+    """−max f."""
+    return _on("logits", library.MaxLogit.score)
+
+
+def energy(reference: Reference) -> Scorer:
+    """−log Σ exp f."""
+    return _on("logits", library.EnergyBased.score)
+
+
+def gen(reference: Reference) -> Scorer:
+    """The mean of (p (1 − p))^0.1. pytorch-ood clamps p at 1e-7, which ties confident photos; this does not."""
+
+    def score(outputs: Arrays) -> np.ndarray:
+        log_p = log_softmax(outputs["logits"], axis=1)
+        log_rest = logsumexp(log_p[:, None, :], axis=2, b=1 - np.eye(log_p.shape[1]))
+        return np.exp(0.1 * (log_p + log_rest)).mean(axis=1)
+
+    return score
+
+
+def mahalanobis(reference: Reference) -> Scorer:
+    """The least (z − μ)ᵀ Σ⁻¹ (z − μ) over the classes. Σ is shared, with Ledoit-Wolf shrinkage for small sets."""
+    distance = _gaussians(reference.train["features"], reference.train["classes"])
+    return lambda outputs: distance(outputs["features"])
+
+
+def mahalanobis_pp(reference: Reference) -> Scorer:
+    """Mahalanobis++: the same on z / ‖z‖."""
+    distance = _gaussians(unit(reference.train["features"]), reference.train["classes"])
+    return lambda outputs: distance(unit(outputs["features"]))
+
+
+def relative_mahalanobis(reference: Reference) -> Scorer:
+    """The Mahalanobis distance, less that to a single Gaussian over all of train.csv."""
+    features, classes = reference.train["features"], reference.train["classes"]
+    near, background = _gaussians(features, classes), _gaussians(features, np.zeros_like(classes))
+    return lambda outputs: near(outputs["features"]) - background(outputs["features"])
+
+
+def knn(reference: Reference) -> Scorer:
+    """The distance from z / ‖z‖ to its k-th nearest training photo. k is 1% of them, from 1 to the paper's 50."""
+    detector = library.KNN(None, k=int(np.clip(len(reference.train["classes"]) // 100, 1, 50)))
+    return _on("features", _fitted(detector, reference).predict_features)
+
+
+def vim(reference: Reference) -> Scorer:
+    """Energy plus the scaled length of z outside the d main directions. d is half of D, or of the photos if fewer."""
+    head, kept = _head(reference), min(reference.train["features"].shape) // 2
+    return _on("features", _fitted(library.ViM(None, kept, head.weight, head.bias), reference).predict_features)
+
+
+def scale(reference: Reference) -> Scorer | None:
+    """Energy after multiplying z by exp(Σ z / Σ of its top 15%). It is defined for non-negative features only."""
+    if reference.train["features"].min() < 0:
+        return None
+    head = _head(reference).double()
+    detector = library.SCALE(None, lambda maps: head(maps.flatten(1)), percentile=0.85)
+    return _on("features", lambda features: detector.predict_feature_maps(features[:, :, None, None] + 1e-30))
+
+
+def fdbd(reference: Reference) -> Scorer:
+    """Minus the mean distance from z to the decision boundaries, over its distance from the training mean."""
+    return _on("features", _fitted(library.fDBD(None, _head(reference)), reference).predict_features)
+
+
+def mcm(reference: Reference) -> Scorer | None:
+    """−max softmax of the cosines with a prompt for each seen kind. Zero-shot, so for CLIP only."""
+    if "text" not in reference.head:
+        return None
+    return _on("features", library.MCM(None, torch.tensor(reference.head["text"])).predict_features)
+
+
+def reconstruction(reference: Reference) -> Scorer:
+    """The VAE's mean squared error. The paper's Table 1 has the sign reversed."""
+    return lambda outputs: outputs["error"]
+
+
+# name: (the detector, the output that a model must have)
+DETECTORS: dict[str, tuple[Detector, str]] = {
+    "softmax": (softmax, "logits"),
+    "temperature": (temperature, "logits"),
+    "max_logit": (max_logit, "logits"),
+    "energy": (energy, "logits"),
+    "gen": (gen, "logits"),
+    "mahalanobis": (mahalanobis, "features"),
+    "mahalanobis_pp": (mahalanobis_pp, "features"),
+    "relative_mahalanobis": (relative_mahalanobis, "features"),
+    "knn": (knn, "features"),
+    "vim": (vim, "features"),
+    "scale": (scale, "features"),
+    "fdbd": (fdbd, "features"),
+    "mcm": (mcm, "features"),
+    "reconstruction": (reconstruction, "error"),
+}
+# The paper's five, as (model, detector). Label smoothing is the softmax of the smoothed model.
+PAPER = (
+    ("resnet", "softmax"),
+    ("resnet", "temperature"),
+    ("resnet_smooth", "softmax"),
+    ("resnet", "mahalanobis"),
+    ("resnet_smooth", "mahalanobis"),
+    ("vae", "reconstruction"),
+)
+BLOCK = 8192  # photos scored at a time
+
+
+def fit_detector(name: str, reference: Reference) -> Scorer | None:
+    """The detector, fitted and scoring in float64, or None if this model does not support it."""
+    detector, needs = DETECTORS[name]
+    if needs not in reference.train:
+        return None
+    scorer = detector(Reference(_double(reference.train), _double(reference.val), reference.head))
+    if scorer is None:
+        return None
+
+    def score(outputs: Arrays) -> np.ndarray:
+        starts = range(0, len(outputs[needs]), BLOCK)
+        return np.concatenate([scorer(_double({needs: outputs[needs][start : start + BLOCK]})) for start in starts])
+
+    return score
+
+
+def fit_temperature(reference: Reference) -> float:
+    known = reference.val["classes"] >= 0
+    logits, classes = reference.val["logits"][known].astype(np.float64), reference.val["classes"][known]
+
+    def loss(log_t: float) -> float:
+        return float(-log_softmax(logits / np.exp(log_t), axis=1)[np.arange(len(classes)), classes].mean())
+
+    return float(np.exp(minimize_scalar(loss, bounds=(np.log(0.1), np.log(100)), method="bounded").x))
+
+
+def probability(logits: np.ndarray, labels: list[int]) -> np.ndarray:
+    """The probability of label 1: the sum over its classes."""
+    return np.exp(log_softmax(logits.astype(np.float64), axis=1))[:, np.array(labels) == 1].sum(axis=1).clip(0, 1)
+
+
+def _doubt(logits: np.ndarray) -> np.ndarray:
+    return np.exp(np.sort(log_softmax(logits, axis=1), axis=1)[:, :-1]).sum(axis=1)
+
+
+def _gaussians(features: np.ndarray, classes: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    means = group_means(features, classes, classes.max() + 1)
+    variances, axes = np.linalg.eigh(ledoit_wolf(features - means[classes], assume_centered=True)[0])
+    whiten = axes / np.sqrt(np.maximum(variances, max(variances.max() * 1e-10, 1e-30)))
+    centres = means @ whiten
+
+    def distance(points: np.ndarray) -> np.ndarray:
+        white = points @ whiten
+        return np.einsum("ij,ij->i", white, white) + ((centres**2).sum(axis=1) - 2 * white @ centres.T).min(axis=1)
+
+    return distance
+
+
+def _on(output: str, function: Callable[[torch.Tensor], torch.Tensor]) -> Scorer:
+    return lambda outputs: function(torch.from_numpy(outputs[output])).detach().double().numpy()
+
+
+def _fitted(detector: Any, reference: Reference) -> Any:
+    return detector.fit_features(
+        torch.from_numpy(reference.train["features"]), torch.tensor(reference.train["classes"])
+    )
+
+
+def _head(reference: Reference) -> torch.nn.Linear:
+    head = torch.nn.Linear(*reference.head["weight"].shape[::-1]).requires_grad_(False)
+    head.load_state_dict({name: torch.tensor(reference.head[name]) for name in ("weight", "bias")})
+    return head
+
+
+def _double(arrays: Arrays) -> Arrays:
+    return {name: values.astype(np.float64) if values.dtype.kind == "f" else values for name, values in arrays.items()}

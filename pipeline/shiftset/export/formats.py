@@ -1,0 +1,110 @@
+"""The export formats. Each writes its own files into a folder, and says where each photo must be placed."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import quote
+
+import pandas as pd
+
+from shiftset.api import Benchmark
+from shiftset.core.files import sha256, write_json, write_text
+from shiftset.core.manifests import COLUMNS, CREDITS, LABELLED, MANIFESTS
+from shiftset.core.tables import write_table
+
+Places = pd.Series  # for the photos that a format holds, by row: the path within the export
+
+
+def _file_names(rows: pd.DataFrame) -> pd.Series:
+    """Names that every reader copes with: no spaces, no words that look like a split, and unique."""
+    names = [hashlib.sha256(path.encode()).hexdigest()[:20] + Path(path).suffix.lower() for path in rows["path"]]
+    return pd.Series(names, rows.index, dtype="str").str.replace(r"\.(jpe|jfif)$", ".jpg", regex=True)
+
+
+def _index(folder: Path, rows: pd.DataFrame, places: Places) -> Places:
+    write_table(folder / "index.csv", rows.loc[places.index, ["path", "manifest"]].assign(file=places))
+    return places
+
+
+def openood(benchmark: Benchmark, rows: pd.DataFrame, folder: Path) -> Places:
+    """A list of `path label` for each manifest, with paths relative to `images/`. Unseen kinds have label −1."""
+    names = _file_names(rows)
+    labels = rows["label"].where(rows["manifest"].isin(["train", "val", "id_test", "da"]), -1)
+    for name, lines in (names + " " + labels.astype("str") + "\n").groupby(rows["manifest"]):
+        write_text(folder / f"{name}.txt", "".join(lines))
+    return _index(folder, rows, "images/" + names)
+
+
+def domainbed(benchmark: Benchmark, rows: pd.DataFrame, folder: Path) -> Places:
+    """`manifest/label/photo` for the six labelled manifests. Each holds both labels, so label numbers cannot shift."""
+    rows = rows[rows["manifest"].isin(LABELLED)]
+    return _index(folder, rows, rows["manifest"] + "/" + rows["label"].astype("str") + "/" + _file_names(rows))
+
+
+def imagefolder(benchmark: Benchmark, rows: pd.DataFrame, folder: Path) -> Places:
+    """A Hugging Face split for each manifest, declared in the card. JSON lines keep a taxon called NA a name."""
+    names, splits = _file_names(rows), []
+    for name, part in rows.assign(file_name=names).groupby("manifest", sort=False):
+        lines = part.drop(columns="manifest").to_json(orient="records", lines=True, force_ascii=False)
+        write_text(folder / name / "metadata.jsonl", lines)
+        splits.append({"split": name, "path": f"{name}/*"})
+    configs = json.dumps([{"config_name": "default", "data_files": splits}])
+    sheet = benchmark.folder / "DATASHEET.md"
+    text = sheet.read_text(encoding="utf-8") if sheet.exists() else benchmark.design.terms
+    write_text(folder / "README.md", f"---\nconfigs: {configs}\n---\n\n{text}")
+    return rows["manifest"] + "/" + names
+
+
+def croissant(benchmark: Benchmark, rows: pd.DataFrame, folder: Path) -> Places:
+    """Croissant 1.0 metadata with a record set for each manifest. It holds no photo, so it can be published."""
+    columns, files, records = [name for name in (*COLUMNS, *CREDITS) if name in rows], [], []
+    for name, part in rows.groupby("manifest", sort=False):
+        file = f"{name}.parquet"
+        part[columns].astype({"borrowed": int}).to_parquet(folder / file, index=False)
+        described = {
+            "contentUrl": quote(file),
+            "encodingFormat": "application/x-parquet",
+            "sha256": sha256(folder / file),
+        }
+        files.append({"@type": "cr:FileObject", "@id": file, "name": file, **described})
+        fields = [
+            {
+                "@type": "cr:Field",
+                "@id": f"{name}/{column}",
+                "name": column,
+                "dataType": "sc:Integer" if column in ("label", "environment", "borrowed") else "sc:Text",
+                "source": {"fileObject": {"@id": file}, "extract": {"column": column}},
+            }
+            for column in columns
+        ]
+        records.append(
+            {"@type": "cr:RecordSet", "@id": name, "name": name, "description": MANIFESTS[name], "field": fields}
+        )
+    design = benchmark.design
+    terms = ("column", "extract", "field", "fileObject", "recordSet", "source")
+    context = {"@language": "en", "@vocab": "https://schema.org/", "sc": "https://schema.org/"}
+    context |= {"cr": "http://mlcommons.org/croissant/", "conformsTo": "http://purl.org/dc/terms/conformsTo"}
+    document = {
+        "@context": context
+        | {term: f"cr:{term}" for term in terms}
+        | {"dataType": {"@id": "cr:dataType", "@type": "@vocab"}},
+        "@type": "sc:Dataset",
+        "conformsTo": "http://mlcommons.org/croissant/1.0",
+        "name": "shiftset-benchmark",
+        "description": f"{design.target} against {', '.join(design.negatives)}, with unseen kinds and surroundings.",
+        "license": design.terms,
+        "version": f"{design.format}.0.0",
+        "distribution": files,
+        "recordSet": records,
+    }
+    write_json(folder / "croissant.json", document)
+    return pd.Series(dtype="str")
+
+
+FORMATS: dict[str, Callable[[Benchmark, pd.DataFrame, Path], Places]] = {
+    "openood": openood,
+    "domainbed": domainbed,
+    "imagefolder": imagefolder,
+    "croissant": croissant,
+}

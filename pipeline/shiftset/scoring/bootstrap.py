@@ -1,0 +1,51 @@
+"""A bootstrap over species. Photos of one species resemble each other, so they are drawn together.
+
+One set of draws serves every model, detector and manifest, which makes differences between them paired.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, stdtrit
+
+from shiftset.core.seeds import derive
+
+FEWEST_SPECIES = 5  # a stratum with fewer has its photos drawn one by one
+
+
+@dataclass(frozen=True)
+class Draws:
+    units: np.ndarray  # for each photo, its row of `weights`
+    weights: np.ndarray  # (units, draws): how often each unit is drawn
+
+    @classmethod
+    def make(cls, strata: pd.Series, species: pd.Series, draws: int) -> "Draws":
+        """Draw within each stratum, so that every draw holds both labels and every manifest."""
+        units, blocks, start = np.empty(len(strata), dtype=np.int64), [], 0
+        for stratum, rows in strata.groupby(strata).indices.items():
+            codes = pd.factorize(species.iloc[rows], sort=True)[0]
+            codes = codes if codes.max() + 1 >= FEWEST_SPECIES else np.arange(len(rows))
+            count, random = int(codes.max()) + 1, np.random.default_rng(derive(0, "bootstrap", stratum))
+            block = np.empty((count, draws), dtype=np.float32)
+            for draw in range(draws):
+                block[:, draw] = np.bincount(random.integers(count, size=count), minlength=count)
+            units[rows], start = start + codes, start + count
+            blocks.append(block)
+        return cls(units, np.concatenate(blocks))
+
+    def effective_units(self, rows: np.ndarray) -> float:
+        """Kish's effective number of the units that these photos are in."""
+        sizes = np.bincount(self.units[rows]).astype(float)
+        return float(sizes.sum() ** 2 / (sizes**2).sum())
+
+
+def interval(values: np.ndarray, units: float) -> tuple[float, float]:
+    """A 95% percentile interval, widened as Student's t is when there are few units (Hesterberg 2015)."""
+    values = values[~np.isnan(values)]
+    if not len(values):
+        return np.nan, np.nan
+    units = max(units, 2.0)
+    tail = float(ndtr(np.sqrt(units / (units - 1)) * stdtrit(units - 1, 0.025)))
+    low, high = np.quantile(values.astype(np.float64), [tail, 1 - tail])
+    return float(low), float(high)

@@ -1,0 +1,86 @@
+"""The paper's two networks. Both take (batch, height, width, 3) uint8, and offer `loss` and `outputs`."""
+
+from itertools import pairwise
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from shiftset.core.errors import ShiftsetError, suggest
+
+PIXEL_NOISE = 0.1  # standard deviation of the VAE's Gaussian likelihood
+
+
+def _backbone(name: str, size: int, pretrained: bool) -> tuple[Any, int]:
+    """A timm model without its head, and the width of its features."""
+    if ":" not in name and not timm.is_model(name):
+        raise ShiftsetError(f"timm has no backbone called {name}. {suggest(name, timm.list_models())}")
+    try:
+        config = None if ":" in name else timm.get_pretrained_cfg(name)
+        sized = {"img_size": size} if config and config.fixed_input_size else {}
+        model = timm.create_model(name, pretrained=pretrained, num_classes=0, **sized)
+        with torch.no_grad():
+            return model, model.eval()(torch.zeros(1, 3, size, size)).shape[1]
+    except Exception as error:  # the hub, the registry and the model each have their own kinds
+        raise ShiftsetError(
+            f"Cannot load the backbone {name} for {size} px images: {str(error).splitlines()[0]}\n"
+            "Connect to the network once, or choose another backbone or size."
+        ) from error
+
+
+def _scaled(pixels: Tensor) -> Tensor:
+    return pixels.permute(0, 3, 1, 2).float() / 255
+
+
+class Classifier(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, backbone: str, size: int, classes: int, alpha: float, pretrained: bool) -> None:
+        super().__init__()
+        self.backbone, width = _backbone(backbone, size, pretrained)
+        self.head = nn.Linear(width, classes)
+        self.smoothing = (1 - alpha) * classes / (classes - 1)  # leaves alpha on the true class
+        for name in ("mean", "std"):
+            self.register_buffer(name, torch.tensor(self.backbone.pretrained_cfg[name]).view(3, 1, 1))
+
+    def outputs(self, pixels: Tensor) -> dict[str, Tensor]:
+        features = self.backbone((_scaled(pixels) - self.mean) / self.std)
+        return {"features": features, "logits": self.head(features)}
+
+    def loss(self, pixels: Tensor, classes: Tensor) -> Tensor:
+        return functional.cross_entropy(self.outputs(pixels)["logits"].float(), classes, label_smoothing=self.smoothing)
+
+
+class Vae(nn.Module):
+    """An encoder trained from scratch, and five transposed convolutions that each double the size."""
+
+    def __init__(self, backbone: str, size: int, latents: int) -> None:
+        super().__init__()
+        self.encoder, width = _backbone(backbone, size, pretrained=False)
+        self.mean, self.log_variance = nn.Linear(width, latents), nn.Linear(width, latents)
+        side, channels = size // 32, (256, 128, 64, 32, 16, 16)
+        layers = [nn.Linear(latents, channels[0] * side**2), nn.Unflatten(1, (channels[0], side, side))]
+        for wide, narrow in pairwise(channels):
+            layers += [nn.ConvTranspose2d(wide, narrow, 4, 2, 1), nn.LeakyReLU(), nn.BatchNorm2d(narrow)]
+        self.decoder = nn.Sequential(*layers, nn.Conv2d(channels[-1], 3, 1), nn.Sigmoid())
+
+    def reconstruct(self, pixels: Tensor) -> Tensor:
+        """From the mean latent, so the same photo always gives the same picture. (batch, 3, height, width) in 0 … 1."""
+        return self.decoder(self.mean(self.encoder(_scaled(pixels))))
+
+    def outputs(self, pixels: Tensor) -> dict[str, Tensor]:
+        return {"error": (self.reconstruct(pixels) - _scaled(pixels)).square().mean(dim=(1, 2, 3))}
+
+    def loss(self, pixels: Tensor, classes: Tensor) -> Tensor:
+        """The negative evidence lower bound, per pixel value."""
+        encoded = self.encoder(image := _scaled(pixels))
+        mean, log_variance = self.mean(encoded).float(), self.log_variance(encoded).float().clamp(-12, 6)
+        latent = mean + torch.randn_like(mean) * (log_variance / 2).exp() if self.training else mean
+        misfit = (self.decoder(latent).float() - image).square().sum() / (2 * PIXEL_NOISE**2)
+        return (misfit + (mean.square() + log_variance.exp() - 1 - log_variance).sum() / 2) / image.numel()
+
+
+Network = Classifier | Vae

@@ -22,7 +22,7 @@ embed:
   scheduler: null  # address of a Dask scheduler
 
 clean:
-  duplicate_threshold: 0.75
+  duplicate_threshold: 0.7
   label_threshold: 0.9
   unclear_fraction: 0.02
 
@@ -66,8 +66,8 @@ train:
   vae:
     backbone: resnet18
     size: 64
-    epochs: 12
-    batch_size: 64
+    epochs: 20
+    batch_size: 32
     learning_rate: 0.001
     halve_every: null
     augment: true

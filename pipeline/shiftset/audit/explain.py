@@ -22,7 +22,7 @@ def explain(audit: dict[str, Any]) -> list[str]:
         ),
     ]
     if shortcut:
-        strength = "a strong" if shortcut["train"] >= 0.85 else "some" if shortcut["train"] >= 0.65 else "hardly any"
+        strength = "a strong" if shortcut["train"] >= 0.85 else "a partial" if shortcut["train"] >= 0.65 else "no real"
         lines.append(
             f"Background alone is {strength} shortcut: it predicts the label with AUROC {shortcut['train']:.2f} in "
             f"training (0.5 is chance), and the same rule reaches {shortcut['da']:.2f} on da.csv, "
@@ -30,7 +30,7 @@ def explain(audit: dict[str, Any]) -> list[str]:
         )
     rank, overlap = next(iter(environments["ami_with"].items()))
     lines.append(
-        f"Environments follow {rank} with an adjusted mutual information of {overlap:.2f} (0 is unrelated, 1 the same). "
+        f"Environments follow {rank} at {overlap:.2f} adjusted mutual information (0 is unrelated, 1 the same). "
         + (
             "Real backgrounds reach about 0.25, since fish do live under water."
             if overlap <= 0.35

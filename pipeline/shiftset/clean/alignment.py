@@ -1,8 +1,8 @@
 """Whether two thumbnails show the same picture, allowing for a mirror, a crop, a stretch and a change of brightness.
 
 A coarse search over zooms and shifts picks a start, a few Gauss-Newton steps align the pair, and the score is the
-correlation of their fine detail. Detail is evened out over the frame first, so one strong outline cannot decide it,
-and a picture with hardly any, such as a speck in the sky, matches nothing but its own pixels.
+correlation of their fine detail. Detail is evened out over the frame first, so one strong outline cannot decide it.
+The less of the frame has any, the closer the match must be: a speck in the sky matches nothing but its own pixels.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -22,13 +22,14 @@ SHIFTS = (-0.06, 0.0, 0.06)
 COARSE, FINE = 8, 32  # samples along a side
 MIN_COARSE = 0.85
 NOISE = 1.0  # grey levels that count as no detail
-PRIOR = 40.0  # samples of unshared detail that every pair is charged with
+FULL_DETAIL = 700  # of 900 samples; a picture with less must match that much more closely
+DOUBT = 0.01  # mismatch that every pair is charged with
 BLOCK = 256
 LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
 
 
 def match_scores(pixels: np.ndarray, rows: np.ndarray, candidates: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Compare each photo with its candidates (−1 for none). Return (a, b, score) for pairs that pass the coarse test."""
+    """Compare each photo with its candidates (−1 for none). Return (a, b, score) for the likely pairs."""
     blocks = [np.arange(start, min(start + BLOCK, len(rows))) for start in range(0, len(rows), BLOCK)]
     centre = _sampler(np.ones(1), np.zeros(1), COARSE)[0]
     zooms = [_sampler(np.full(len(SHIFTS), zoom), np.array(SHIFTS), COARSE).reshape(-1, THUMBNAIL) for zoom in ZOOMS]
@@ -75,7 +76,9 @@ def _aligned_score(moving: np.ndarray, fixed: np.ndarray, pose: np.ndarray) -> n
             step = (fit[:, :4] / np.maximum(fit[:, 4:], 0.1)).clip(-0.08, 0.08)
             pose = (pose - np.tile(pose[:, :2], 2) * step).astype(np.float32)
     a, b = _detail(_view(moving, pose, FINE)), _detail(target)
-    return (a * b).sum(axis=(1, 2)) / np.sqrt(((a * a).sum(axis=(1, 2)) + PRIOR) * ((b * b).sum(axis=(1, 2)) + PRIOR))
+    detail = np.sqrt((a * a).sum(axis=(1, 2)) * (b * b).sum(axis=(1, 2))) + 1e-6
+    mismatch = 1 - (a * b).sum(axis=(1, 2)) / detail + DOUBT
+    return (1 - mismatch * np.maximum(FULL_DETAIL / detail, 1) ** 1.25).clip(0, 1)
 
 
 def _same_pixels(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ def doubt_labels(embeddings: np.ndarray, labels: np.ndarray, neighbours: np.ndar
     """For each photo, rival / (rival + own) support, and that rival class.
 
     Support is the mean of the neighbours' vote and a cross-validated probe's probability. A photo's own support is
-    divided by what the better photos of its class reach, so a class that is rare or hard to tell apart keeps its photos.
+    divided by what the better photos of its class reach, so a rare or indistinct class keeps its photos.
     """
     rows, sizes = np.arange(len(labels)), np.bincount(labels)
     support = _probe(embeddings, labels, len(sizes))

@@ -96,7 +96,7 @@ def _set_prices(costs: np.ndarray, prices: np.ndarray, size: int) -> None:
 
 def _spread(points: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     """k-means++."""
-    chosen, nearest = [random.integers(len(points))], np.full(len(points), np.inf)
+    chosen, nearest = [int(random.integers(len(points)))], np.full(len(points), np.inf)
     for _ in range(count - 1):
         nearest = np.minimum(nearest, ((points - points[chosen[-1]]) ** 2).sum(axis=1) + 1e-12)
         chosen.append(random.choice(len(points), p=nearest / nearest.sum()))

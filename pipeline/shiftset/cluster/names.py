@@ -28,7 +28,7 @@ def name_environments(scenery: Scenery, area: np.ndarray, labels: np.ndarray, di
         alike = [label for label, other in enumerate(names) if other == name]
         if len(alike) > 1:
             phrases = np.flatnonzero(scenery.scene_of_phrase == first[alike[0]])
-            chosen = dict(zip(*linear_sum_assignment(likeness[np.ix_(alike, phrases)], maximize=True)))
+            chosen: dict[int, int] = dict(zip(*linear_sum_assignment(likeness[alike][:, phrases], maximize=True)))
             for place, label in enumerate(alike):
                 phrase = scenery.phrases["phrase"].iloc[phrases[chosen[place]]] if place in chosen else f"no. {label}"
                 names[label] = f"{name}: {phrase.removeprefix('a ').removeprefix('an ').removeprefix('the ')}"

@@ -66,7 +66,7 @@ def open_photo(path: str | Path) -> Image.Image:
 
 
 def crop_box(width: int, height: int, size: int) -> tuple[int, int, int, int]:
-    """(width, height, left, top) of a resize to `size` on the short side and a centre crop, rounded as torchvision's."""
+    """(width, height, left, top) for a short side of `size` and a centre crop, rounded as torchvision does."""
     wide, high = (max(size, int(size * side / min(width, height))) for side in (width, height))
     return wide, high, round((wide - size) / 2), round((high - size) / 2)
 
@@ -95,7 +95,10 @@ def _rgb(image: Image.Image) -> Image.Image:
         from PIL import ImageCms
 
         target = ImageCms.createProfile("sRGB")
-        image = ImageCms.profileToProfile(image, ImageCms.getOpenProfile(BytesIO(profile)), target, 0, "RGB") or image
+        image = (
+            ImageCms.profileToProfile(image, ImageCms.getOpenProfile(BytesIO(profile)), target, outputMode="RGB")
+            or image
+        )
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")

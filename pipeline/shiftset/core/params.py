@@ -42,7 +42,7 @@ class Source(Section):
     path: Text = "data/inat2021/val"
     download: Annotated[Literal["val", "train_mini"] | None, Word] = "val"
     include: Annotated[str, BeforeValidator(_lineage)] = "Animalia/Chordata"
-    far_ood: int = Field(2000, ge=0)
+    far_ood: int = Field(default=2000, ge=0)
     ranks: Names | None = None
     environment_column: Text | None = None
     extra_ood: Annotated[dict[Text, Text], BeforeValidator(lambda value: value or {})] = {}
@@ -61,7 +61,7 @@ class Embed(Section):
 
 
 class Clean(Section):
-    duplicate_threshold: Annotated[Share, Field(ge=0.5)] = 0.75
+    duplicate_threshold: Annotated[Share, Field(ge=0.5)] = 0.7
     label_threshold: Annotated[Share, Field(ge=0.5)] = 0.9
     unclear_fraction: Annotated[Share, Field(le=0.5)] = 0.02
 
@@ -94,9 +94,9 @@ class Split(Section):
 
 class Schedule(Section):
     backbone: Text = "resnet18.a1_in1k"
-    size: int = Field(64, ge=32, le=1024)
+    size: int = Field(default=64, ge=32, le=1024)
     epochs: Count = 12
-    batch_size: int = Field(64, ge=2)
+    batch_size: int = Field(default=64, ge=2)
     learning_rate: Positive = 0.001
     halve_every: Count | None = None
     augment: bool = True
@@ -112,7 +112,9 @@ class SmoothClassifier(Classifier):
 
 class Vae(Schedule):
     backbone: Text = "resnet18"
-    size: int = Field(64, ge=32, le=1024, multiple_of=32)
+    size: int = Field(default=64, ge=32, le=1024, multiple_of=32)
+    epochs: Count = 20
+    batch_size: int = Field(default=32, ge=2)
     latents: Count = 256
 
 
@@ -143,7 +145,7 @@ class Train(Section):
 
 
 class Evaluate(Section):
-    draws: int = Field(1000, ge=100, le=20_000)
+    draws: int = Field(default=1000, ge=100, le=20_000)
     keep: Annotated[Share, Field(gt=0)] = 0.95
 
 

@@ -39,7 +39,7 @@ DISTANT = 8
 
 
 def draw_sample(tree: Path, seed: int = 0) -> pd.DataFrame:
-    """Write the photos. Return `path`, `figure`, `background`, the `fault` planted if any, and what it is a `copy_of`."""
+    """Write the photos. Return `path`, `figure`, `background`, any planted `fault`, and what it is a `copy_of`."""
     random, truth = np.random.default_rng(derive(seed, "demo")), []
     coats = {(kind, epithet): vary(KINDS[kind][2], random, 26) for kind in KINDS for epithet in SPECIES}
 

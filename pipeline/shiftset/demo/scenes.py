@@ -21,7 +21,7 @@ def _wash(random: Random, dark: Colour, light: Colour, across: int, down: int) -
         np.asarray(Image.fromarray(random.random((down * n, across * n), np.float32)).resize((SIZE, SIZE), 3)) / n
         for n in (1, 2, 4)
     ]
-    mix = ((sum(layers) - 0.875) * 1.3 + 0.5)[..., None].clip(0, 1)
+    mix = ((np.sum(layers, axis=0) - 0.875) * 1.3 + 0.5)[..., None].clip(0, 1)
     return Image.fromarray((np.array(vary(dark, random, 6)) * (1 - mix) + np.array(light) * mix).astype(np.uint8))
 
 

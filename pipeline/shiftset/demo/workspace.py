@@ -14,8 +14,8 @@ SETTINGS = {
     "cluster.size_min": 0.05,
     "split.n_seen_negatives": 3,
     "split.ood_min": 30,
-    **{f"train.{model}.batch_size": 32 for model in ("resnet", "resnet_smooth", "vae")},
-    **{f"train.{model}.epochs": 8 for model in ("resnet", "resnet_smooth")},
+    **{f"train.{model}.batch_size": 16 for model in ("resnet", "resnet_smooth", "vae")},
+    **{f"train.{model}.epochs": 10 for model in ("resnet", "resnet_smooth", "vae")},
 }
 
 

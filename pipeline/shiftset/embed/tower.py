@@ -51,7 +51,8 @@ class Block:
         self.inputs = Linear(weight[skip:], bias[skip:], dtype)
         self.mix = Linear(block.ls_1(attention.out_proj.weight.T).T, block.ls_1(attention.out_proj.bias), dtype)
         quick = isinstance(mlp.gelu, QuickGELU)
-        factor, self.activation = (QUICK_GELU, torch.nn.Identity()) if quick else (1, mlp.gelu)
+        factor = QUICK_GELU if quick else 1
+        self.activation = torch.nn.Identity() if quick else mlp.gelu
         self.widen = Linear(mlp.c_fc.weight * factor, mlp.c_fc.bias * factor, dtype, silu=quick)
         self.narrow = Linear(block.ls_2(mlp.c_proj.weight.T).T / factor, block.ls_2(mlp.c_proj.bias), dtype)
 

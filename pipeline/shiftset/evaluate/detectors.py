@@ -57,20 +57,26 @@ def gen(reference: Reference) -> Scorer:
 
 def mahalanobis(reference: Reference) -> Scorer:
     """The least (z − μ)ᵀ Σ⁻¹ (z − μ) over the classes. Σ is shared, with Ledoit-Wolf shrinkage for small sets."""
-    distance = _gaussians(reference.train["features"], reference.train["classes"])
+    distance = _distance(*_class_gaussians(reference.train["features"], reference.train["classes"]))
     return lambda outputs: distance(outputs["features"])
 
 
 def mahalanobis_pp(reference: Reference) -> Scorer:
     """Mahalanobis++: the same on z / ‖z‖."""
-    distance = _gaussians(unit(reference.train["features"]), reference.train["classes"])
+    distance = _distance(*_class_gaussians(unit(reference.train["features"]), reference.train["classes"]))
     return lambda outputs: distance(unit(outputs["features"]))
 
 
 def relative_mahalanobis(reference: Reference) -> Scorer:
-    """The Mahalanobis distance, less that to a single Gaussian over all of train.csv."""
-    features, classes = reference.train["features"], reference.train["classes"]
-    near, background = _gaussians(features, classes), _gaussians(features, np.zeros_like(classes))
+    """The Mahalanobis distance, less that to a single Gaussian over all of train.csv.
+
+    That Gaussian's covariance is Σ plus the spread of the class means. Shrinking the two separately would leave a
+    difference that outweighs the signal on a small set, and can reverse the score.
+    """
+    means, covariance = _class_gaussians(reference.train["features"], classes := reference.train["classes"])
+    centre = means[classes].mean(axis=0, keepdims=True)
+    between = np.cov(means, rowvar=False, aweights=np.bincount(classes), bias=True)
+    near, background = _distance(means, covariance), _distance(centre, covariance + between)
     return lambda outputs: near(outputs["features"]) - background(outputs["features"])
 
 
@@ -176,9 +182,13 @@ def _doubt(logits: np.ndarray) -> np.ndarray:
     return np.exp(np.sort(log_softmax(logits, axis=1), axis=1)[:, :-1]).sum(axis=1)
 
 
-def _gaussians(features: np.ndarray, classes: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+def _class_gaussians(features: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     means = group_means(features, classes, classes.max() + 1)
-    variances, axes = np.linalg.eigh(ledoit_wolf(features - means[classes], assume_centered=True)[0])
+    return means, ledoit_wolf(features - means[classes], assume_centered=True)[0]
+
+
+def _distance(means: np.ndarray, covariance: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    variances, axes = np.linalg.eigh(covariance)
     whiten = axes / np.sqrt(np.maximum(variances, max(variances.max() * 1e-10, 1e-30)))
     centres = means @ whiten
 

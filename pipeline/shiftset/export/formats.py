@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable
 from pathlib import Path
-from urllib.parse import quote
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -13,7 +13,7 @@ from shiftset.core.files import sha256, write_json, write_text
 from shiftset.core.manifests import COLUMNS, CREDITS, LABELLED, MANIFESTS
 from shiftset.core.tables import write_table
 
-Places = pd.Series  # for the photos that a format holds, by row: the path within the export
+Places: TypeAlias = pd.Series  # for the photos that a format holds, by row: the path within the export
 
 
 def _file_names(rows: pd.DataFrame) -> pd.Series:
@@ -63,7 +63,7 @@ def croissant(benchmark: Benchmark, rows: pd.DataFrame, folder: Path) -> Places:
         file = f"{name}.parquet"
         part[columns].astype({"borrowed": int}).to_parquet(folder / file, index=False)
         described = {
-            "contentUrl": quote(file),
+            "contentUrl": file,
             "encodingFormat": "application/x-parquet",
             "sha256": sha256(folder / file),
         }

@@ -49,3 +49,10 @@ def interval(values: np.ndarray, units: float) -> tuple[float, float]:
     tail = float(ndtr(np.sqrt(units / (units - 1)) * stdtrit(units - 1, 0.025)))
     low, high = np.quantile(values.astype(np.float64), [tail, 1 - tail])
     return float(low), float(high)
+
+
+def rate_interval(values: np.ndarray, units: float, photos: int) -> tuple[float, float]:
+    """For a figure from 0 to 1. A flawless sample gives flawless draws, so the rule of three sets the least doubt."""
+    low, high = interval(values, units)
+    doubt = min(3 / photos, 1)
+    return float(np.minimum(low, 1 - doubt)), float(np.maximum(high, doubt))

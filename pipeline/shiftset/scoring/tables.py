@@ -13,7 +13,7 @@ from shiftset.core.errors import ShiftsetError
 from shiftset.core.manifests import MANIFESTS, Design
 from shiftset.core.tables import write_table
 from shiftset.core.taxonomy import finest_taxon
-from shiftset.scoring.bootstrap import Draws, interval
+from shiftset.scoring.bootstrap import Draws, interval, rate_interval
 from shiftset.scoring.classification import calibration_error, classification_metrics, worst_group
 from shiftset.scoring.detection import Metrics, Ranked, auroc, detection_metrics, threshold
 
@@ -104,7 +104,7 @@ class _Scorer:
             labels, probability = self.labels[at], model.probability[:, at]
             units = min(self.draws.effective_units(at[labels == label]) for label in np.unique(labels))
             row = {"model": model.name, "manifest": name, "n": len(at), "seeds": len(probability)}
-            row |= _figures(results[name][0] | drops[0], results[name][1] | drops[1], units)
+            row |= _figures(results[name][0] | drops[0], results[name][1] | drops[1], units, len(at))
             row["calibration_error"] = np.mean([calibration_error(labels, p) for p in probability])
             right = ((probability >= 0.5) == labels).mean(axis=0)
             for key, column in (("worst_environment", "environment_name"), ("worst_order", self.design.kind_rank)):
@@ -121,8 +121,8 @@ class _Scorer:
             at, points = sets[name], [seed[name] for seed in exact]
             units = min(self.draws.effective_units(inside), self.draws.effective_units(at))
             draws = _mean([seed[name] for seed in drawn])
-            row = {"model": model.name, "detector": detector, "manifest": name, "n": len(at), "seeds": len(scores)}
-            row |= _figures(_mean(points), draws, units)
+            row: Row = {"model": model.name, "detector": detector, "manifest": name, "n": len(at), "seeds": len(scores)}
+            row |= _figures(_mean(points), draws, units, min(len(at), len(inside)))
             row["auroc_sd"] = np.std([point["auroc"] for point in points], ddof=1) if len(points) > 1 else np.nan
             row["aupr_out_chance"] = len(at) / (len(at) + len(inside))
             row["aupr_in_chance"] = 1 - row["aupr_out_chance"]
@@ -137,7 +137,7 @@ class _Scorer:
             at = sets[name]
             return Ranked(scores[at], self.draws.units[at], self.draws.weights) if drawn else Ranked(scores[at])
 
-        insides = {name: ranked(name) for name in ("id_test", "da") if name in sets}
+        insides: dict[str, Ranked] = {name: ranked(name) for name in ("id_test", "da") if name in sets}
         for name in shifted:
             outside = insides.get(name) or ranked(name)
             metrics = detection_metrics(insides["id_test"], outside)
@@ -162,10 +162,11 @@ def _mean(seeds: list[Metrics]) -> Metrics:
     return {key: np.mean([seed[key] for seed in seeds], axis=0) for key in seeds[0]}
 
 
-def _figures(points: Metrics, draws: Metrics, units: float) -> Row:
-    row = {}
+def _figures(points: Metrics, draws: Metrics, units: float, photos: int) -> Row:
+    row: Row = {}
     for key, point in points.items():
-        row[key], (row[f"{key}_low"], row[f"{key}_high"]) = float(point[0]), interval(draws[key], units)
+        low, high = interval(draws[key], units) if key.endswith("_drop") else rate_interval(draws[key], units, photos)
+        row |= {key: float(point[0]), f"{key}_low": low, f"{key}_high": high}
     return row
 
 

@@ -1,7 +1,5 @@
 """Dealing photos into manifests."""
 
-from collections import Counter, defaultdict
-
 import numpy as np
 import pandas as pd
 
@@ -94,7 +92,11 @@ def _deal(
 
 
 def _divide(photos: pd.DataFrame, kind_rank: str) -> pd.Series:
-    """60/20/20 within each label, kind and environment. Each group goes whole to the part that is furthest behind."""
+    """60/20/20 within each label, kind and environment. Outings and copies stay whole.
+
+    A photo's part follows from its lot's place in its stratum, so adding or dropping a photo moves few others.
+    What one stratum's rounding leaves over is made up in the next.
+    """
     group = photos["outing"].where(photos["outing"] != "", photos["twin"].astype("str"))
     groups = photos.groupby(group).agg(
         label=("label", "min"),
@@ -103,13 +105,13 @@ def _divide(photos: pd.DataFrame, kind_rank: str) -> pd.Series:
         lot=("lot", "min"),
         size=("lot", "size"),
     )
-    counts: dict[int, Counter[str]] = defaultdict(Counter)
-    places = {}
-    ordered = groups.sort_values(["label", "kind", "environment", "lot"])
-    for name, label, size in zip(ordered.index, ordered["label"], ordered["size"]):
-        had = counts[label]
-        places[name] = max(SHARES, key=lambda part: SHARES[part] * (had.total() + size) - had[part])
-        had[places[name]] += size
+    places, shares, dealt = pd.Series("", groups.index), np.array(list(SHARES.values())), np.zeros((2, len(SHARES)))
+    for (label, _, _), stratum in groups.sort_values("lot").groupby(["label", "kind", "environment"]):
+        sizes = stratum["size"].to_numpy()
+        due = np.maximum(shares * (dealt[label].sum() + sizes.sum()) - dealt[label], 0)
+        parts = np.searchsorted(due.cumsum() / due.sum(), (sizes.cumsum() - sizes / 2) / sizes.sum())
+        dealt[label] += np.bincount(parts, sizes, len(SHARES))
+        places[stratum.index] = np.array(list(SHARES))[parts]
     return group.map(places).astype("str")
 
 

@@ -61,7 +61,8 @@ class Vae(nn.Module):
         super().__init__()
         self.encoder, width = _backbone(backbone, size, pretrained=False)
         self.mean, self.log_variance = nn.Linear(width, latents), nn.Linear(width, latents)
-        side, channels = size // 32, (256, 128, 64, 32, 16, 16)
+        nn.init.constant_(self.log_variance.bias, -4)  # starting with little noise lets a short run learn shapes
+        side, channels = size // 32, (256, 128, 64, 32, 32, 32)
         layers = [nn.Linear(latents, channels[0] * side**2), nn.Unflatten(1, (channels[0], side, side))]
         for wide, narrow in pairwise(channels):
             layers += [nn.ConvTranspose2d(wide, narrow, 4, 2, 1), nn.LeakyReLU(), nn.BatchNorm2d(narrow)]

@@ -30,7 +30,7 @@ def run(work: Workspace, out: Workspace, params: Params, name: str) -> str:
     Card(name, settings, inputs.classes, inputs.labels, losses).save(model)
     inputs.rows[["path", "manifest"]].to_parquet(outputs / PHOTOS)
     recipe = " on the paper's schedule" if params.train.recipe and name != "clip" else ""
-    return f"trained on {len(inputs.of('train')):,} photos{recipe}; {chosen} is best, with a val loss of {min(losses[0]):.3f}."
+    return f"trained on {len(inputs.of('train')):,} photos{recipe}; chose {chosen}, val loss {min(losses[0]):.3f}."
 
 
 def _train_network(

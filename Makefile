@@ -1,0 +1,32 @@
+# Each target installs what it needs into $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo run test lint install
+
+demo: $(VENV)/.installed
+	"$(BIN)/shiftset" demo
+
+run: $(VENV)/.installed
+	"$(BIN)/shiftset" run
+
+test: $(VENV)/.installed-dev
+	"$(BIN)/python" -m pytest
+
+lint: $(VENV)/.installed-dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports" --no-cache
+
+install: $(VENV)/.installed
+
+$(VENV)/.installed: pyproject.toml
+	test -x "$(BIN)/python" || "$(PYTHON)" -m venv "$(VENV)"
+	"$(BIN)/python" -m pip install --quiet --editable .
+	touch "$@"
+
+$(VENV)/.installed-dev: pyproject.toml $(VENV)/.installed
+	"$(BIN)/python" -m pip install --quiet --editable ".[dev]"
+	touch "$@"

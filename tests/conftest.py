@@ -1,0 +1,72 @@
+import json
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from helpers import cli, read
+from shiftset.core.params import Embed
+from shiftset.core.workspace import Workspace
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_surroundings(tmp_path_factory):
+    """Keep the tests away from the user's caches and git identity."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("SHIFTSET_CACHE", "DVC_SITE_CACHE_DIR", "HF_DATASETS_CACHE", "CROISSANT_CACHE"):
+            patch.setenv(name, str(tmp_path_factory.mktemp(name.lower())))
+        for role in ("AUTHOR", "COMMITTER"):
+            patch.setenv(f"GIT_{role}_NAME", "test")
+            patch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
+        patch.setenv("DVC_NO_ANALYTICS", "1")
+        yield
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The demo, run through `dvc repro` with the real CLIP. Tests only read it."""
+    folder = tmp_path_factory.mktemp("with space") / "demo"
+    quick = [
+        f"--set=train.{model}.epochs={epochs}" for model, epochs in [("resnet", 4), ("resnet_smooth", 1), ("vae", 1)]
+    ]
+    assert "synthetic" in cli("demo", folder, *quick, cwd=folder.parent)
+    return Workspace(folder)
+
+
+@pytest.fixture(scope="session")
+def truth(demo):
+    return read(demo.demo_truth)
+
+
+@pytest.fixture
+def work(demo, tmp_path):
+    """A copy of the demo to change."""
+    shutil.copytree(demo.root, tmp_path / "work")
+    yield Workspace(tmp_path / "work")
+    shutil.rmtree(tmp_path / "work")
+
+
+@pytest.fixture(scope="session")
+def tiny_clip(tmp_path_factory):
+    """A small seeded CLIP in a folder. It differs from the default in its activation, layer scale and grid."""
+    import open_clip
+    import torch
+    from safetensors.torch import save_file
+
+    folder = tmp_path_factory.mktemp("tiny")
+    vision = {"image_size": 64, "layers": 3, "width": 64, "head_width": 32, "patch_size": 8, "ls_init_value": 0.5}
+    config = {"embed_dim": 32, "vision_cfg": vision, "text_cfg": {"width": 16, "heads": 1, "layers": 1}}
+    torch.manual_seed(0)
+    save_file(open_clip.CLIP(**config).state_dict(), folder / "open_clip_model.safetensors")
+    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
+    return f"local-dir:{folder}"
+
+
+@pytest.fixture
+def tiny(tiny_clip, tmp_path):
+    return Embed(model=tiny_clip, device="cpu", cache=str(tmp_path / "cache"))

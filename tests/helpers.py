@@ -1,0 +1,72 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from shiftset.core.manifests import MANIFESTS
+from shiftset.core.taxonomy import RANKS
+from shiftset.project import settings
+from shiftset.project.runner import run_stage
+
+REPOSITORY = Path(__file__).parents[1]
+SHIFTSET = [sys.executable, "-m", "shiftset"]
+TO_MANIFESTS = ("fetch", "scan", "embed", "clean", "cluster", "split", "audit")
+QUICK = {f"train.{model}.epochs": 1 for model in ("resnet", "resnet_smooth", "vae")}
+
+
+def command(*arguments, cwd, ok=True, **options):
+    """Run a command with this environment's scripts on PATH, and return all that it printed."""
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(
+        list(map(str, arguments)), cwd=cwd, env=environment, capture_output=True, text=True, **options
+    )
+    output = done.stdout + done.stderr
+    assert (done.returncode == 0) == ok, output
+    assert "Traceback" not in output
+    return output
+
+
+def cli(*arguments, **options):
+    return command(*SHIFTSET, *arguments, **options)
+
+
+def stages(work, *names, changes=None):
+    params = settings.load(work.params, changes)
+    return "\n".join(run_stage(work, name, params) for name in names)
+
+
+def manifest_bytes(work):
+    return {path.name: path.read_bytes() for path in work.manifests.iterdir()}
+
+
+def read(path):
+    return pd.read_csv(path, keep_default_na=False)
+
+
+def all_rows(work):
+    return pd.concat(
+        [read(work.manifests / f"{name}.csv").assign(manifest=name) for name in MANIFESTS], ignore_index=True
+    )
+
+
+def picture(seed, size=(160, 120)):
+    """A smooth random picture with some fine detail."""
+    random = np.random.default_rng(seed)
+    layers = [Image.fromarray(random.integers(256, size=(n, n, 3), dtype=np.uint8)).resize(size, 3) for n in (4, 20)]
+    return Image.blend(*layers, 0.3)
+
+
+def plant(root, *paths):
+    for number, path in enumerate(paths):
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        picture(number, (48, 36)).save(root / path, "JPEG")
+
+
+def taxa(rows):
+    """A frame of photos from dicts that give only some ranks."""
+    photos = pd.DataFrame(rows)
+    return photos.assign(**{rank: "" for rank in RANKS if rank not in photos})

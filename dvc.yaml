@@ -44,6 +44,7 @@ stages:
     deps:
       - data/code/clean
       - data/scan/photos.parquet
+      - data/scan/source.json
       - data/embed/photos
       - data/embed/prompts.safetensors
       - review.csv

@@ -5,8 +5,9 @@ source:
   path: data/inat2021/val  # a folder of photos, or a CSV or Parquet table
   download: val  # fetched when the path is missing: val, train_mini or null
   include: Animalia/Chordata
-  far_ood: 2000  # photos sampled from outside `include`
+  far_ood: 1000  # photos sampled from outside `include`
   ranks: null  # for nested folders, such as [class, order]
+  root: null  # the folder that a table's paths start from, seen from the table's own
   environment_column: null  # a table column to use in place of clustering
   extra_ood: {}  # further OOD sets, as name: folder
 

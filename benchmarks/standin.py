@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from shiftset.core.features import Arrays, Features
@@ -34,9 +33,3 @@ def embed_files(files: list[Path]) -> Arrays:
 
 def table(title: str, rows: list[dict]) -> None:
     print(f"\n{title}\n{pd.DataFrame(rows).to_string(index=False, float_format='{:.3f}'.format)}", flush=True)
-
-
-def resample_rows(rows: np.ndarray, count: int, noise: float, random: np.random.Generator) -> np.ndarray:
-    """More rows than there are: each is a real one, moved at random."""
-    picked = rows[random.integers(len(rows), size=count)].astype(np.float32)
-    return picked + random.standard_normal(picked.shape, dtype=np.float32) * (noise * picked.std(axis=0))

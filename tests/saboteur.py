@@ -32,9 +32,10 @@ def attempt(name, kill_at=None, limit=None):
 
     def watch(event, arguments):
         nonlocal count
-        count += event in CHANGES and str(arguments[0]).startswith(str(work.root))
-        if count == kill_at:
-            os.kill(os.getpid(), signal.SIGKILL)
+        if event in CHANGES and str(arguments[0]).startswith(str(work.root)):
+            count += 1
+            if count == kill_at:
+                os.kill(os.getpid(), signal.SIGKILL)
 
     sys.addaudithook(watch)
     if limit:

@@ -1,3 +1,4 @@
+import os
 import shutil
 import signal
 import socket
@@ -85,6 +86,7 @@ def test_the_path_without_onednn_on_another_architecture(tiny, tmp_path, monkeyp
 
 def test_a_photo_gives_the_same_bytes_in_any_batch(tmp_path):
     files = photos(tmp_path, 11)
+    shutil.copytree(os.environ["SHIFTSET_CACHE"], tmp_path / "a", ignore=shutil.ignore_patterns("photos-*"))
     whole = embed(Embed(cache=str(tmp_path / "a")), files)[0]
     shutil.copytree(tmp_path / "a", tmp_path / "b", ignore=shutil.ignore_patterns("photos-*"))
     embed(Embed(cache=str(tmp_path / "b")), files[:4:-1])

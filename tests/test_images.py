@@ -26,7 +26,7 @@ TURNED[0x0112] = 6
         (saved(COLOUR.convert("CMYK"), "JPEG", quality=95), COLOUR),
         (saved(COLOUR, "JPEG", quality=95, progressive=True), COLOUR),
         (saved(COLOUR.convert("RGBA"), "PNG"), COLOUR),
-        (saved(COLOUR.quantize(), "PNG"), COLOUR),
+        (saved(COLOUR.quantize(), "PNG"), COLOUR.quantize()),
         (saved(COLOUR, "WEBP", lossless=True), COLOUR),
         (saved(Image.fromarray(np.asarray(GREY).astype(np.uint16) * 257), "PNG"), GREY),
         (saved(COLOUR.transpose(Image.Transpose.ROTATE_90), "JPEG", quality=95, exif=TURNED), COLOUR),

@@ -141,7 +141,7 @@ def test_extra_ood_sets_are_scored_and_familiar_ones_pointed_out(work, truth, tm
             shutil.copy(work.root / "synthetic/val" / path, tmp_path / name)
     changes = {f"source.extra_ood.{name}": str(tmp_path / name) for name in ("fungi", "frogs")}
     before, models = pd.read_csv(work.detection), [f"train@{m}" for m in ("resnet", "resnet_smooth", "vae", "clip")]
-    stages(work, "scan", "embed", "split", "audit", *models, "evaluate", "report", changes=changes)
+    stages(work, "scan", "embed", *models, "evaluate", "report", changes=changes)
     after = pd.read_csv(work.detection).set_index("name")
     assert after["auroc"]["clip/knn/fungi"] > 0.95
     np.testing.assert_allclose(after["auroc_low"][before["name"]], before["auroc_low"], atol=2e-3)

@@ -133,6 +133,6 @@ def test_the_demos_manifests(demo, truth):
         assert manifest["path"].is_monotonic_increasing
         assert set(manifest["label"]) == {0, 1}
         assert f"`{name}.csv` | {MANIFESTS[name]} | {manifest['label'].sum()} |" in demo.datasheet.read_text()
-    rows = rows.merge(truth).query("not borrowed")
+    rows = rows.merge(truth).query("borrowed == 0")
     assert set(rows.query("manifest in ['train', 'ood']")["background"]) == {"foliage", "grass"}
     assert set(rows.query("manifest == 'ood'")["figure"]) == {"duck", "heron", "rabbit"}

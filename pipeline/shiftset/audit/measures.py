@@ -55,7 +55,11 @@ def shifts(rows: pd.DataFrame, scene: np.ndarray, design: Design) -> dict[str, d
 
 
 def shortcut(rows: pd.DataFrame, shares: np.ndarray) -> dict[str, float]:
-    """AUROC for the label of a model that sees only which scene a photo shows. On train.csv it is cross-validated."""
+    """AUROC for the label of a model that sees only which scene a photo shows. On train.csv it is cross-validated.
+
+    It is given the likeliest scene and no more: the finer shares keep a trace of the animal, which it would find.
+    """
+    shares = np.eye(shares.shape[1])[shares.argmax(axis=1)]
     train, labels = (rows["manifest"] == "train").to_numpy(), rows["label"].to_numpy()
     folds = min(5, int(np.bincount(labels[train], minlength=2).min()))
     if folds < 2:

@@ -9,7 +9,7 @@ from shiftset.clean.review import read_review
 from shiftset.clean.rules import RULES, Evidence
 from shiftset.core.errors import ShiftsetError, some
 from shiftset.core.features import Features
-from shiftset.core.files import write_json
+from shiftset.core.files import read_json, write_json
 from shiftset.core.params import Params
 from shiftset.core.tables import write_table
 from shiftset.core.workspace import Workspace
@@ -17,10 +17,11 @@ from shiftset.core.workspace import Workspace
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
     photos, features = pd.read_parquet(work.photos), Features(work.features)
-    review, unknown = read_review(work.review, photos["path"])
-    if unknown:
+    review, unlisted = read_review(work.review, photos["path"])
+    root = work.locate(read_json(work.source)["root"])
+    if unknown := [path for path in unlisted if not (root / path).is_file()]:  # the rest are just not in this benchmark
         raise ShiftsetError(
-            f"{work.review} names photos that scan did not list: {some(unknown)}. "
+            f"{work.review} names photos that the source lacks: {some(unknown)}. "
             "Spell each path as removed.csv does, or empty its decision."
         )
     evidence = Evidence(features["embedding"], features["area"], features["pixels"], load_file(work.prompts))

@@ -42,8 +42,9 @@ class Source(Section):
     path: Text = "data/inat2021/val"
     download: Annotated[Literal["val", "train_mini"] | None, Word] = "val"
     include: Annotated[str, BeforeValidator(_lineage)] = "Animalia/Chordata"
-    far_ood: int = Field(default=2000, ge=0)
+    far_ood: int = Field(default=1000, ge=0)
     ranks: Names | None = None
+    root: Text | None = None
     environment_column: Text | None = None
     extra_ood: Annotated[dict[Text, Text], BeforeValidator(lambda value: value or {})] = {}
 

@@ -26,7 +26,8 @@ def as_text(table: pd.DataFrame) -> pd.DataFrame:
     table = table.copy()
     for name in table.select_dtypes(["object", "str", "category"]):
         text = table[name].astype("str")
-        table[name] = text.mask(text.str.match(FORMULA, na=False), ("./" if name == "path" else "'") + text)
+        risky, guard = (f" |{FORMULA}", "./") if name == "path" else (FORMULA, "'")
+        table[name] = text.mask(text.str.match(f"(?:{risky})", na=False), guard + text)
     return table
 
 
@@ -53,6 +54,8 @@ def tidy(table: pd.DataFrame, origin: str) -> pd.DataFrame:
     table = table[(table != "").any(axis=1) & (table["path"].str.lower() != "path")]
     if len(blank := table.index[table["path"] == ""]):
         raise ShiftsetError(f"{origin} has no path in line {some(blank)}. Fill it in, or delete the line.")
+    if len(runaway := table.index[table["path"].str.contains("\n", regex=False)]):
+        raise ShiftsetError(f"{origin}: a path runs on to line {runaway[0]}. Close the quote before it.")
     return table
 
 

@@ -20,6 +20,7 @@ class Workspace:
 
         self.photos = data / "scan/photos.parquet"
         self.extra_photos = data / "scan/extra.parquet"
+        self.extra_folders = data / "scan/extra.json"
         self.source = data / "scan/source.json"
 
         self.features = data / "embed/photos"

@@ -66,7 +66,7 @@ SCENES: dict[str, Callable[[Random], Image.Image]] = {
     "underwater": _underwater,
     "sand": lambda r: _wash(r, (200, 150, 95), (240, 205, 150), 22, 30),
     "pebbles": lambda r: _scatter(_wash(r, (50, 48, 45), (80, 75, 70), 4, 4), r, 380, (135, 132, 128), 12, 0.75),
-    "snow": lambda r: _wash(r, (215, 224, 240), (255, 255, 255), 4, 6),
+    "snow": lambda r: _scatter(_wash(r, (185, 198, 222), (255, 255, 255), 6, 12), r, 160, (255, 255, 255), 2.2, 1),
     "wall": _bricks,
     "night": lambda r: _scatter(_wash(r, (3, 3, 10), (22, 22, 45), 3, 3), r, 50, (250, 250, 230), 1.6, 1),
 }

@@ -28,6 +28,7 @@ class Encoder:
     def __init__(self, job: Job) -> None:
         visual = load_clip(job.model, job.pretrained).visual
         self.device, self.decode = pick_device(job.device), DECODERS[job.decoder]
+        self.pinned = self.device.type == "cuda" and job.decoder == "device"
         self.interpolation = visual.preprocess_cfg["interpolation"]
         self.batch = 8 if self.device.type == "cpu" else 64
         self.turn: Any = nullcontext() if self.device.type == "cpu" else threading.Lock()  # threads share one card
@@ -63,9 +64,11 @@ class Encoder:
         return result
 
     def _stack(self, views: list[Tensor]) -> Tensor:
-        if any(view.device.type != "cpu" for view in views):
-            return torch.stack([view.to(self.device) for view in views])
-        return torch.stack(views).pin_memory() if self.device.type == "cuda" else torch.stack(views)
+        if self.pinned:  # photos that Pillow decoded join those that are on the card already
+            views = [view if view.is_cuda else view.pin_memory().to(self.device, non_blocking=True) for view in views]
+        elif any(view.device.type != "cpu" for view in views):
+            views = [view.to(self.device) for view in views]
+        return torch.stack(views)
 
     def _forward(self, views: Tensor) -> dict[str, np.ndarray]:
         """Every batch is padded to one shape, since matrix products round differently with their shape."""

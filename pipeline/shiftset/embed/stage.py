@@ -21,7 +21,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
         minimum_size(params.cluster, distinct - int(distinct * params.clean.unclear_fraction))
     _check_readable(photos, photos["sha256"].eq("").map({True: "cannot be opened", False: ""}), params)
 
-    folders = {name: str(work.locate(folder)) for name, folder in source["extra_ood"].items()}
+    folders = {name: str(work.locate(folder)) for name, folder in read_json(work.extra_folders).items()}
     paths = dict(zip(photos["sha256"], f"{work.locate(source['root'])}/" + photos["path"]))
     paths |= {digest: f"{folders[name]}/{path}" for name, path, digest in extra.itertuples(index=False)}
     writers = FeatureWriter(out.features, photos["sha256"]), FeatureWriter(out.extra_features, extra["sha256"])

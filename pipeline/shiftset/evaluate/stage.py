@@ -26,7 +26,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
             predictions, temperatures[name] = _predict(work, name)
             models.append(predictions)
             advance(1)
-    guard = next(model.probability for model in models if model.name == "resnet")
+    guard = next(model.probability[:1] for model in models if model.probability is not None)
     for model in models:  # the VAE classifies nothing, so its rejections are judged on the ResNet's answers
         model.guards = guard if model.probability is None else None
 

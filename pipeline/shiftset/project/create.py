@@ -45,7 +45,8 @@ def create(folder: Path, source: Path, changes: Mapping[str, Any]) -> list[str]:
         )
     write_text(work.pipeline, template("dvc.yaml").read_text(encoding="utf-8"))
     settings.save(work.params, changes, template("params.yaml"))
+    if (work.root / ".gitignore").exists():  # the user's own stays as it is, so these folders ignore themselves
+        for private in (work.data, work.scratch):
+            write_text(private / ".gitignore", "*\n")
     prepare(work)
-    if work.scratch.name not in (work.root / ".gitignore").read_text(encoding="utf-8"):
-        write_text(work.scratch / ".gitignore", "*\n")
     return notes

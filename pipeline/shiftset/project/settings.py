@@ -38,7 +38,7 @@ def parse(assignments: Sequence[str]) -> dict[str, Any]:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise ShiftsetError(f"--set takes key=value, such as cluster.n_clusters=8, not {assignment!r}.")
-        is_path = key in ("source.path", "embed.cache") or key.startswith("source.extra_ood.")
+        is_path = key in ("source.path", "source.root", "embed.cache") or key.startswith("source.extra_ood.")
         try:
             changes[key] = text if is_path and text != "null" else _yaml().load(text)
         except YAMLError as error:

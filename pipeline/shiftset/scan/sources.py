@@ -28,7 +28,7 @@ class Listing:
 
 
 def from_table(path: Path, source: Source) -> Listing | None:
-    """A CSV or Parquet file of `path` and some ranks. Paths are relative to the table's folder, or absolute."""
+    """A CSV or Parquet file of `path` and some ranks. Paths are absolute, or relative to `source.root`."""
     if not path.is_file():
         return None
     table = read_table(path).rename(columns={"licence": "license"})
@@ -41,7 +41,7 @@ def from_table(path: Path, source: Source) -> Listing | None:
         photos[rank] = _one_spelling(photos[rank])
     bare = (photos["species"] != "") & ~photos["species"].str.contains("[ _]")
     photos["species"] = photos["species"].mask(bare, (photos["genus"] + " " + photos["species"]).str.strip())
-    root = path.parent
+    root = path.parent / Path(source.root or "").expanduser()
     if photos["path"].map(os.path.isabs).any() or photos["path"].str.contains(r"(?:^|/)\.\./").any():
         whole = [os.path.normpath(root / name) for name in photos["path"]]
         common = Path(os.path.commonpath([os.path.dirname(name) for name in whole]))
@@ -59,8 +59,8 @@ def from_folders(path: Path, source: Source) -> Listing | None:
     """iNaturalist's `NNNNN_Kingdom_…_epithet` folders, or one level of folders for each of `source.ranks`."""
     if not path.is_dir():
         return None
-    if source.environment_column:
-        raise ShiftsetError("source.environment_column needs a table as source.path, not a folder. Set it to null.")
+    if source.environment_column or source.root:
+        raise ShiftsetError("source.root and source.environment_column need a table as source.path. Set them to null.")
     folders = walk(path)
     if not folders:
         raise ShiftsetError(f"{path} holds no photos. Point source.path to the folder above the taxon folders.")
@@ -117,7 +117,7 @@ def _nested_taxa(root: Path, folders: list[str], typed: list[str] | None) -> dic
         raise ShiftsetError(f"No photo in {root} is {len(ranks)} folders deep. Name fewer levels in source.ranks.")
     if len(tops := {folder.partition("/")[0] for folder in deep}) == 1 and depth > len(ranks):
         raise ShiftsetError(f"{root} looks one level too high. Point source.path to {root / tops.pop()}.")
-    named = {folder: dict(zip(ranks, folder.split("/"))) for folder in deep}
+    named = {folder: dict(zip(ranks, map(str.strip, folder.split("/")))) for folder in deep}
     return {folder: tuple(names.get(rank, "") for rank in RANKS) for folder, names in named.items()}
 
 

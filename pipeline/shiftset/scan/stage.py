@@ -39,7 +39,8 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     photos.assign(sha256=hashes[: len(photos)]).to_parquet(out.photos)
     extra.assign(sha256=hashes[len(photos) :]).to_parquet(out.extra_photos)
     described = {"root": _portable(listing.root, work), "layout": listing.layout, "include": source.include}
-    write_json(out.source, described | {"extra_ood": source.extra_ood})
+    write_json(out.source, described)
+    write_json(out.extra_folders, source.extra_ood)
     return (
         f"{len(everything):,} photos, of which {photos['included'].sum():,} are in {source.include or 'the benchmark'} "
         f"and {len(others):,} others are sampled." + (f" {len(extra):,} more in extra sets." if len(extra) else "")

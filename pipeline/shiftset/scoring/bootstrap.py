@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, stdtrit
+from scipy.special import expit, logit, ndtr, stdtrit
 
 from shiftset.core.seeds import derive
 
@@ -45,14 +45,27 @@ def interval(values: np.ndarray, units: float) -> tuple[float, float]:
     values = values[~np.isnan(values)]
     if not len(values):
         return np.nan, np.nan
-    units = max(units, 2.0)
-    tail = float(ndtr(np.sqrt(units / (units - 1)) * stdtrit(units - 1, 0.025)))
+    tail = float(ndtr(-_quantile(units)))
     low, high = np.quantile(values.astype(np.float64), [tail, 1 - tail])
     return float(low), float(high)
 
 
 def rate_interval(values: np.ndarray, units: float, photos: int) -> tuple[float, float]:
-    """For a figure from 0 to 1. A flawless sample gives flawless draws, so the rule of three sets the least doubt."""
+    """For a figure from 0 to 1, where a sample that happens to lack the rare hard cases looks surer than it is.
+
+    The percentile interval is stretched to cover Student's interval on the logit scale. A flawless sample gives
+    flawless draws, so the rule of three sets the least doubt.
+    """
     low, high = interval(values, units)
+    if high > low:
+        mean, spread = np.nanmean(values).clip(1e-9, 1 - 1e-9), np.nanstd(values)
+        reach = _quantile(units) * spread / (mean * (1 - mean))
+        low, high = min(low, expit(logit(mean) - reach)), max(high, expit(logit(mean) + reach))
     doubt = min(3 / photos, 1)
     return float(np.minimum(low, 1 - doubt)), float(np.maximum(high, doubt))
+
+
+def _quantile(units: float) -> float:
+    """The bootstrap standard errors on each side of a 95% interval: 1.96 for many units, more for few."""
+    units = max(units, 2.0)
+    return float(np.sqrt(units / (units - 1)) * stdtrit(units - 1, 0.975))

@@ -153,7 +153,7 @@ class _Scorer:
             row |= {"rejected": 1 - kept[:, at].mean(), "id_test_rejected": 1 - kept[:, sets["id_test"]].mean()}
             probability = model.guards if model.probability is None else model.probability
             if probability is not None and kept[:, at].any():
-                right = (probability[:, at] >= 0.5) == self.labels[at]
+                right = np.broadcast_to((probability[:, at] >= 0.5) == self.labels[at], kept[:, at].shape)
                 row["accuracy_gain"] = right[kept[:, at]].mean() - right.mean()
         return row
 

@@ -32,7 +32,8 @@ class Inputs:
         rows["classes"] = outputs.index.get_indexer(key)
 
         extra = pd.read_parquet(work.extra_photos).rename(columns={"set": "manifest"}).rename_axis("row").reset_index()
-        extra["file"] = [f"{work.locate(source['extra_ood'][n])}/{p}" for n, p in zip(extra["manifest"], extra["path"])]
+        folders = {name: work.locate(folder) for name, folder in read_json(work.extra_folders).items()}
+        extra["file"] = [f"{folders[name]}/{path}" for name, path in zip(extra["manifest"], extra["path"])]
         if (unreadable := self.stores[1].problems() != "").any():
             warn(f"Unreadable, and left out of the extra OOD sets: {some(extra['file'][unreadable])}.")
         columns = ["path", "manifest", "sha256", "row", "file"]

@@ -50,7 +50,7 @@ def test_imagefolder_in_datasets(demo, tmp_path, monkeypatch):
     for name, split in loaded.items():
         assert (
             dict(zip(split["path"], split["label"]))
-            == rows.query("manifest == @name").set_index("path")["label"].to_dict()
+            == rows[rows["manifest"] == name].set_index("path")["label"].to_dict()
         )
     first = loaded["ood"][0]
     assert first["image"].tobytes() == Image.open(demo.root / "synthetic/val" / first["path"]).tobytes()

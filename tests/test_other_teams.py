@@ -137,7 +137,7 @@ def test_filter_with_a_copied_model_in_another_folder(demo, new_photos, tmp_path
 def test_extra_ood_sets_are_scored_and_familiar_ones_pointed_out(work, truth, tmp_path, capsys):
     for name, figure in (("fungi", "mushroom"), ("frogs", "frog")):
         (tmp_path / name).mkdir()
-        for path in truth.query("figure == @figure and fault == ''")["path"][:15]:
+        for path in truth[(truth["figure"] == figure) & (truth["fault"] == "")]["path"][:15]:
             shutil.copy(work.root / "synthetic/val" / path, tmp_path / name)
     changes = {f"source.extra_ood.{name}": str(tmp_path / name) for name in ("fungi", "frogs")}
     before, models = pd.read_csv(work.detection), [f"train@{m}" for m in ("resnet", "resnet_smooth", "vae", "clip")]

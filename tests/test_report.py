@@ -9,7 +9,8 @@ from shiftset.core.params import MODELS
 from shiftset.core.workspace import Workspace
 from shiftset.project.create import create
 
-QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking"
+QUIET += " --disable-component-update --disable-sync"
 HOSTILE = "=<img src=x onerror=document.title='run'>$\\alpha_$</script>"
 
 

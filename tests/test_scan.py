@@ -77,7 +77,8 @@ def test_nested_folders(tmp_path):
 
 
 def test_a_table_with_some_ranks(tmp_path):
-    text = "Export\nPath;Class;Genus;Species;Site\nx\\a.jpg;Aves;Pica;pica;N\nx\\b.jpg;aves ;NA;;S\nx\\c.jpg;Aves;Pica;Pica pica;S\n"
+    text = "Export\nPath;Class;Genus;Species;Site\nx\\a.jpg;Aves;Pica;pica;N\n"
+    text += "x\\b.jpg;aves ;NA;;S\nx\\c.jpg;Aves;Pica;Pica pica;S\n"
     (table := tmp_path / "t.csv").write_text(text)
     photos = listed(table, environment_column="site")
     assert photos[["class", "genus", "species", "environment"]].to_numpy().tolist() == [

@@ -62,7 +62,7 @@ def match_scores(pixels: np.ndarray, rows: np.ndarray, candidates: np.ndarray) -
 
 
 def _aligned_score(moving: np.ndarray, fixed: np.ndarray, pose: np.ndarray) -> np.ndarray:
-    """`pose` holds the zooms and then the shifts, down and across, at which `moving` roughly shows what `fixed` does."""
+    """`pose` holds the zooms, then the shifts (down, across), at which `moving` roughly shows what `fixed` does."""
     for size, steps in ((16, 3), (FINE, 1)):
         centre = _sampler(np.ones(1), np.zeros(1), size)[0]
         target = centre @ fixed @ centre.T

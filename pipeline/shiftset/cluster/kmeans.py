@@ -14,26 +14,16 @@ from threadpoolctl import threadpool_limits
 from shiftset.core.arrays import group_means, principal_axes
 from shiftset.core.machine import cores
 
-RESTARTS = 24
-FINALISTS = 4
-SAMPLE = 3000  # points that the restarts see
+RESTARTS = 48
+FINALISTS = 8
+SAMPLE = 4000  # points that the restarts see
 AXES = 48  # dimensions that they see
 
 
 def constrained_kmeans(points: np.ndarray, count: int, size_min: int, seed: int) -> np.ndarray:
     """A cluster for each point; every cluster has at least `size_min`. The largest cluster is number 0."""
     centres, _ = search(points, count, size_min, seed)
-    # The library rounds costs to 0.001, and a point's distance to each centre is all that it reads. So it is given
-    # the points within the span of the centres, where squared distances differ just as they do in the whole space.
-    origin = centres.mean(axis=0)
-    span = np.linalg.qr((centres - origin).T)[0]
-    inside, centres = points @ span - origin @ span, (centres - origin) @ span
-    scale = 3 / max(float(np.sqrt((inside**2).sum(axis=1).mean())), 1e-9)
-    # One more coordinate puts every point equally far away, which makes its unsquared distances rank as squares do.
-    far = np.sqrt(np.maximum(900 - (inside**2).sum(axis=1, keepdims=True) * scale**2, 0))
-    model = KMeansConstrained(count, size_min=size_min)
-    model.cluster_centers_ = np.pad(centres * scale, ((0, 0), (0, 1))).astype(np.float64)
-    labels = model.predict(np.hstack([inside * scale, far]).astype(np.float64))
+    labels = KMeansConstrained(count, size_min=size_min, init=centres, n_init=1, max_iter=1).fit_predict(points)
     sizes, firsts = np.bincount(labels, minlength=count), np.unique(labels, return_index=True)[1]
     return np.argsort(np.lexsort((firsts, -sizes)))[labels]
 
@@ -61,6 +51,7 @@ def _descend(points: np.ndarray, centres: np.ndarray, share: float, steps: int) 
     """Lloyd's algorithm with prices. Returns the cost less a constant, the centres and the labels."""
     count, size = len(centres), max(1, round(share * len(points)))
     prices, labels = np.zeros(count, dtype=np.float32), np.full(len(points), -1)
+    sums = np.zeros(centres.shape)  # updated from the points that move, which soon are few
     for step in range(steps):
         costs = (centres**2).sum(axis=1)[:, None] - 2 * (centres @ points.T)
         for _ in range(1 if step else 4):
@@ -68,8 +59,6 @@ def _descend(points: np.ndarray, centres: np.ndarray, share: float, steps: int) 
         net = costs - prices[:, None]
         previous, labels = labels, net.argmin(axis=0)
         moved = np.flatnonzero(labels != previous)
-        if not step:
-            sums = np.zeros(centres.shape)
         change = (np.arange(count)[:, None] == labels[moved]).astype(np.float32)
         sums += (change - (np.arange(count)[:, None] == previous[moved])) @ points[moved]
         sizes = np.bincount(labels, minlength=count)[:, None]

@@ -1,6 +1,8 @@
 """The command line. It parses and prints, and imports the rest only when a command needs it."""
 
+import atexit
 import errno
+import gc
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -183,6 +185,8 @@ def export(
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # the collector otherwise takes a tenth of the time that imports do
+    atexit.register(gc.freeze)
     try:
         app(prog_name="shiftset")
     except ShiftsetError as error:

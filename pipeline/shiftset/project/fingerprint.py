@@ -41,7 +41,7 @@ def fingerprint(stage: str, package: Path = PACKAGE) -> str:
             libraries.add(LIBRARIES[top])
         elif top == "shiftset" and path.is_file() and path not in files:
             files.add(path)
-            waiting += _imports(path)
+            waiting += _imports(path.read_text(encoding="utf-8"))
     lines = [
         f"{path.relative_to(package).as_posix()} {hashlib.sha256(path.read_bytes()).hexdigest()}" for path in files
     ]
@@ -51,8 +51,9 @@ def fingerprint(stage: str, package: Path = PACKAGE) -> str:
 _version = cache(version)
 
 
-def _imports(path: Path) -> list[str]:
+@cache
+def _imports(text: str) -> list[str]:
     modules = []
-    for origin, names, module in IMPORT.findall(path.read_text(encoding="utf-8")):
+    for origin, names, module in IMPORT.findall(text):
         modules += [origin or module, *(f"{origin}.{name}" for name in re.findall(r"\w+", names))]
     return modules

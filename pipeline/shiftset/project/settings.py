@@ -21,9 +21,9 @@ def _yaml() -> YAML:
     return yaml
 
 
-def read_yaml(path: Path) -> Any:
+def read_yaml(path: Path, comments: bool = False) -> Any:
     try:
-        document = _yaml().load(path)
+        document = (_yaml() if comments else YAML(typ="safe", pure=True)).load(path)
     except YAMLError as error:
         raise ShiftsetError(f"{path} is not valid YAML in UTF-8. Mend it here:\n{error}") from error
     if not isinstance(document, Mapping):
@@ -64,7 +64,7 @@ def embed_here(device: str | None) -> Embed:
 
 def save(path: Path, changes: Mapping[str, Any], template: Path | None = None) -> None:
     """Write the changes into the file, unless the result would be invalid."""
-    document = _change(read_yaml(template or path), changes)
+    document = _change(read_yaml(template or path, comments=True), changes)
     _validate(document)
     text = StringIO()
     _yaml().dump(document, text)

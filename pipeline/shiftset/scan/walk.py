@@ -37,16 +37,15 @@ def walk(root: Path) -> dict[str, list[str]]:
         names, below = [], []
         for entry in entries:
             name = entry.name
-            if name[0] == "." or name in CLUTTER:
+            if name[0] == ".":
                 continue
-            if entry.is_symlink():
-                is_folder = os.path.isdir(entry.path) and not root.resolve().is_relative_to(os.path.realpath(entry))
-            else:
-                is_folder = entry.is_dir()
-            if is_folder:
-                below.append((name, entry.is_symlink()))
-            elif name.lower().endswith(SUFFIXES) and (entry.is_symlink() or entry.is_file()):
-                names.append(name)
+            if entry.is_file(follow_symlinks=False) or (entry.is_symlink() and not os.path.isdir(entry)):
+                if name.lower().endswith(SUFFIXES):
+                    names.append(name)
+            elif entry.is_dir() and name not in CLUTTER:
+                is_link = entry.is_symlink()
+                if not (is_link and root.resolve().is_relative_to(os.path.realpath(entry))):  # not a way back up
+                    below.append((name, is_link))
         for name, is_link in sorted(below):
             (links if is_link else folders).append(f"{folder}{name}/")
         if names:
@@ -67,7 +66,7 @@ def list_photos(root: Path) -> list[str]:
 
 def tails(paths: pd.Series) -> pd.Series:
     """Each photo's folder and name, which stay the same when the tree above them is renamed."""
-    return paths.str.replace(r"^.*/([^/]+/[^/]+)$", r"\1", regex=True)
+    return pd.Series(["/".join(path.rsplit("/", 2)[-2:]) for path in paths.tolist()], paths.index, dtype=object)
 
 
 def _check_names(base: str, folder: str, names: list[str]) -> None:

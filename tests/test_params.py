@@ -1,8 +1,10 @@
+import re
+
 import pytest
 
 from helpers import REPOSITORY
 from shiftset import ShiftsetError
-from shiftset.core.params import Params
+from shiftset.core.params import MODELS, Params
 from shiftset.project import settings
 
 SHIPPED = REPOSITORY / "params.yaml"
@@ -60,3 +62,9 @@ def test_the_papers_recipe_is_one_setting():
     train = load("train.recipe=paper").train
     assert (train.resnet.epochs, train.resnet.learning_rate, train.resnet.halve_every) == (200, 0.01, 40)
     assert (train.resnet_smooth.alpha, train.vae.epochs, train.vae.batch_size) == (0.9, 100, 128)
+
+
+def test_the_manual_explains_every_parameter():
+    page = (REPOSITORY / "docs/parameters.md").read_text()
+    for key in settings._keys(Params().model_dump()):
+        assert key.count(".") == 0 or re.search(rf"[`.]{key.rpartition('.')[2]}[`.]", page) or key[6:] in MODELS, key

@@ -81,9 +81,14 @@ def relative_mahalanobis(reference: Reference) -> Scorer:
 
 
 def knn(reference: Reference) -> Scorer:
-    """The distance from z / ‖z‖ to its k-th nearest training photo. k is 1% of them, from 1 to the paper's 50."""
-    detector = library.KNN(None, k=int(np.clip(len(reference.train["classes"]) // 100, 1, 50)))
-    return _on("features", _fitted(detector, reference).predict_features)
+    """The distance from z / ‖z‖ to its k-th nearest training photo, where k is 1% of them.
+
+    Past 3,000 training photos an even sample stands for them, which keeps the cost in step with the test sets.
+    """
+    count = len(reference.train["classes"])
+    rows = np.linspace(0, count - 1, min(count, 3000)).round().astype(int)
+    sample = Reference({name: values[rows] for name, values in reference.train.items()}, {}, {})
+    return _on("features", _fitted(library.KNN(None, k=max(1, len(rows) // 100)), sample).predict_features)
 
 
 def vim(reference: Reference) -> Scorer:

@@ -81,18 +81,18 @@ stages:
       - data/manifests/removed.csv
       - data/cluster
     params: [seed, split]
-    outs:
-      - data/manifests/train.csv
-      - data/manifests/val.csv
-      - data/manifests/id_test.csv
-      - data/manifests/da.csv
-      - data/manifests/ood.csv
-      - data/manifests/ood_da.csv
-      - data/manifests/near_ood.csv
-      - data/manifests/far_ood.csv
-      - data/manifests/benchmark.json
-      - data/manifests/DATASHEET.md
-      - data/receipts/split.json
+    outs:  # persist: a split that is refused leaves the earlier manifests in place
+      - data/manifests/train.csv: {persist: true}
+      - data/manifests/val.csv: {persist: true}
+      - data/manifests/id_test.csv: {persist: true}
+      - data/manifests/da.csv: {persist: true}
+      - data/manifests/ood.csv: {persist: true}
+      - data/manifests/ood_da.csv: {persist: true}
+      - data/manifests/near_ood.csv: {persist: true}
+      - data/manifests/far_ood.csv: {persist: true}
+      - data/manifests/benchmark.json: {persist: true}
+      - data/manifests/DATASHEET.md: {persist: true}
+      - data/receipts/split.json: {persist: true}
 
   audit:
     desc: Prove that the manifests do not leak, and measure each shift.

@@ -43,7 +43,7 @@ split:
   ood_min: 50  # ood.csv borrows until it has this many of each label
 
 train:
-  recipe: null  # "paper" replaces the schedules below with those of Dang et al.
+  recipe: null  # "paper" puts the schedule of Dang et al. in place of the defaults below
   seeds: 1
   head: orders  # orders or binary
   resnet:

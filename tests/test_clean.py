@@ -139,3 +139,8 @@ def test_a_mistyped_review_path_is_named(work):
     work.review.write_text("path,decision\nno/such.jpg,drop\n")
     with pytest.raises(ShiftsetError, match=r"no/such\.jpg"):
         stages(work, "clean")
+
+
+def test_a_review_can_use_absolute_paths(tmp_path):
+    (tmp_path / "r.csv").write_text(f"path,decision\n{tmp_path}/x/a.jpg,drop\n")
+    assert read_review(tmp_path / "r.csv", pd.Series(["x/a.jpg"]), tmp_path)[0].to_dict() == {"x/a.jpg": "drop"}

@@ -76,6 +76,7 @@ def test_faulty_predictions_are_named(demo):
         (mine.assign(ood_score=mine["ood_score"].mask(mine["path"] == last)), f"{last}: NaN"),
         (mine.assign(probability=mine["probability"] * 100), "from 0 to 1"),
         (mine[["path"]], "needs a column"),
+        (benchmark.manifest("id_test").assign(ood_score=1), "nothing to tell"),
     ]:
         with pytest.raises(ShiftsetError, match=message):
             benchmark.score(faulty)
@@ -89,6 +90,16 @@ def test_reversed_and_partial_predictions(demo):
     two = benchmark.rows().query("manifest in ['id_test', 'ood']")[["path"]].merge(mine).drop(columns="probability")
     scores = benchmark.score(two, draws=100)
     assert (scores.detection["manifest"].tolist(), len(scores.classification), len(scores.warnings)) == (["ood"], 0, 4)
+
+
+def test_a_misspelt_column_and_damaged_manifests(demo, tmp_path):
+    misspelt = own(demo).rename(columns={"ood_score": "oodscore"})
+    assert "must be called ood_score" in Benchmark(demo.root).score(misspelt, draws=100).warnings[0]
+    folder = shutil.copytree(demo.manifests, tmp_path / "m")
+    for lines, message in ((3, "listed twice"), (1, "has no rows")):
+        (folder / "id_test.csv").write_text("".join((folder / "train.csv").read_text().splitlines(True)[:lines]))
+        with pytest.raises(ShiftsetError, match=message):
+            Benchmark(folder).score(own(demo))
 
 
 def test_frames_and_datasets(demo, tmp_path):
@@ -139,11 +150,13 @@ def test_extra_ood_sets_are_scored_and_familiar_ones_pointed_out(work, truth, tm
         (tmp_path / name).mkdir()
         for path in truth[(truth["figure"] == figure) & (truth["fault"] == "")]["path"][:15]:
             shutil.copy(work.root / "synthetic/val" / path, tmp_path / name)
+    shutil.copy(work.root / "synthetic/val" / read(work.manifests / "train.csv")["path"][0], tmp_path / "fungi")
     changes = {f"source.extra_ood.{name}": str(tmp_path / name) for name in ("fungi", "frogs")}
     before, models = pd.read_csv(work.detection), [f"train@{m}" for m in ("resnet", "resnet_smooth", "vae", "clip")]
     stages(work, "scan", "embed", *models, "evaluate", "report", changes=changes)
     after = pd.read_csv(work.detection).set_index("name")
     assert after["auroc"]["clip/knn/fungi"] > 0.95
+    assert after["n"]["clip/knn/fungi"] == 15
     np.testing.assert_allclose(after["auroc_low"][before["name"]], before["auroc_low"], atol=2e-3)
     printed = capsys.readouterr().err
     assert "OOD set frogs looks like the training classes" in printed

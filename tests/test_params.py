@@ -64,6 +64,10 @@ def test_the_papers_recipe_is_one_setting():
     assert (train.resnet_smooth.alpha, train.vae.epochs, train.vae.batch_size) == (0.9, 100, 128)
 
 
+def test_a_changed_value_outranks_the_recipe():
+    assert load("train.recipe=paper", "train.resnet.epochs=1").train.resnet.epochs == 1
+
+
 def test_the_manual_explains_every_parameter():
     page = (REPOSITORY / "docs/parameters.md").read_text()
     for key in settings._keys(Params().model_dump()):

@@ -22,6 +22,10 @@ def ran(*arguments, cwd):
 
 def test_a_change_reruns_what_it_affects_and_nothing_else(work):
     assert ran(cwd=work.root) == set()
+    before = manifest_bytes(work)
+    assert "Did you mean Aves" in cli("run", "split", "--set", "split.target=Avs", cwd=work.root, ok=False)
+    assert manifest_bytes(work) == before
+    assert ran("--set", "split.target=aves", "audit", cwd=work.root) == {"split"}
     assert ran("train", "--set", "train.clip.strengths=5", cwd=work.root) == {"train@clip"}
     assert settings.load(work.params).train.clip.strengths == [5]
     work.review.write_text(f"path,decision\n{all_rows(work)['path'][0]},drop\n")
@@ -73,7 +77,7 @@ def test_dvc_metrics_plots_experiments_push_and_get(work, tmp_path):
     assert "balanced_accuracy.clip.id_test" in dvc("metrics", "diff")
 
 
-def test_stages_by_hand_refuse_missing_and_stale_inputs(work):
+def test_stages_by_hand_refuse_missing_and_stale_inputs(work, capsys):
     before = manifest_bytes(work)
     with pytest.raises(ShiftsetError, match="Did you mean Aves"):
         stages(work, "split", changes={"split.target": "Avs"})
@@ -82,6 +86,7 @@ def test_stages_by_hand_refuse_missing_and_stale_inputs(work):
     with pytest.raises(ShiftsetError, match=r"split is stale.*shiftset split"):
         stages(work, "evaluate")
     stages(work, "split", "audit")
+    assert "cluster ran with other values of cluster" in capsys.readouterr().err
     with pytest.raises(ShiftsetError, match=r"stale.*shiftset train resnet`"):
         stages(work, "report")
     shutil.rmtree(work.data)

@@ -135,3 +135,21 @@ def test_the_sample_is_seeded_and_outlasts_additions():
     chosen = set(sample(paths[:990], 50, 0))
     assert chosen == set(sample("val/" + paths[:990][::-1], 50, 0)) != set(sample(paths[:990], 50, 1))
     assert all(row >= 990 for row in set(sample(paths, 50, 0)) - chosen)
+
+
+def test_unknown_names_place_a_photo_nowhere(tmp_path):
+    lines = ["a,Chordata,Aves,A,North", "b,,Aves,A,north", "c,Chordata,Aves,UNKNOWN,North", "d,Mollusca,,,south"]
+    (table := tmp_path / "t.csv").write_text(
+        "\n".join(["path,phylum,class,order,site", *lines, "e,Chordata,Aves,A,NORTH"])
+    )
+    listing = list_source(table, Source(environment_column="site"))
+    assert listing.photos[["path", "included", "order", "environment"]].to_numpy().tolist() == [
+        ["a", True, "A", "North"],
+        ["c", True, "Indet", "North"],
+        ["d", False, "", "south"],
+        ["e", True, "A", "North"],
+    ]
+    assert listing.strays == ["b"]
+    assert "no rank for Animalia" in listing.notes[0]
+    with pytest.raises(ShiftsetError, match="Did you mean Aves"):
+        listed(table, include="Chordata/Avs")

@@ -9,6 +9,7 @@ from shiftset import ShiftsetError
 from shiftset.audit import checks
 from shiftset.core.manifests import COLUMNS, LABELLED, MANIFESTS
 from shiftset.core.params import Split
+from shiftset.core.taxonomy import outings
 from shiftset.split.assign import split_photos
 
 #         class, order, photos in environments 0 to 3
@@ -136,3 +137,10 @@ def test_the_demos_manifests(demo, truth):
     rows = rows.merge(truth).query("borrowed == 0")
     assert set(rows.query("manifest in ['train', 'ood']")["background"]) == {"foliage", "grass"}
     assert set(rows.query("manifest == 'ood'")["figure"]) == {"duck", "heron", "rabbit"}
+
+
+def test_an_outing_is_one_however_its_day_is_spelled():
+    dates = ["2020-05-03 23:00:00+00:00", "3.5.2020", "5/3/2020 8:15", "3 May 2020", "2020-05-04", "spring", ""]
+    keys = outings(taxa({"date": dates, "rights_holder": "a"}))
+    assert pd.factorize(keys)[0].tolist() == [0, 0, 0, 0, 1, 2, 3]
+    assert keys.iloc[-1] == ""

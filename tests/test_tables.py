@@ -37,6 +37,7 @@ def test_files_as_people_save_them_read_alike(text, tmp_path):
         (b"title\npath,score\na.jpg,1\nb.jpg,nan\n", r"line 4 \(b.jpg"),
         (b"path,score\na.jpg,inf\n", "finite"),
         (b'path,score\na.jpg,"1,234"\nb.jpg,0.5\n', "thousands separators"),
+        (b'path,score\na.jpg,"1,234"\nb.jpg,850\n', "thousands separators"),
         (b'path,score\n"a.jpg,1\nb.jpg,0.5\n', "quote"),
     ],
 )

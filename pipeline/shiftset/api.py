@@ -6,9 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from shiftset.core.errors import ShiftsetError, choose
+from shiftset.core.errors import ShiftsetError, choose, some
 from shiftset.core.files import read_json
-from shiftset.core.manifests import MANIFESTS, Design, manifest_hashes, read_design, read_manifest, read_manifests
+from shiftset.core.manifests import (
+    LABELLED,
+    MANIFESTS,
+    Design,
+    manifest_hashes,
+    read_design,
+    read_manifest,
+    read_manifests,
+)
 from shiftset.core.tables import read_table, tidy
 from shiftset.core.workspace import Workspace
 from shiftset.scoring.outside import line_up, reversals
@@ -51,8 +59,17 @@ class Benchmark:
         return read_manifest(self.folder, choose(name, MANIFESTS, "manifest"))
 
     def rows(self) -> pd.DataFrame:
-        """All manifests in one frame, with a column `manifest`."""
-        return read_manifests(self.folder)
+        """All manifests in one frame, with a column `manifest`. Manifests that plainly leak are refused."""
+        rows = read_manifests(self.folder)
+        shared = rows["path"].duplicated() | (rows["sha256"].duplicated() & ~rows.duplicated(["sha256", "manifest"]))
+        if shared.any():
+            where = some(rows["path"][shared] + " in " + rows["manifest"][shared] + ".csv")
+            raise ShiftsetError(
+                f"These photos are listed twice: {where}. Mend the manifests; `shiftset audit` has details."
+            )
+        if empty := [name for name in LABELLED if name not in set(rows["manifest"].unique())]:
+            raise ShiftsetError(f"{self.folder / empty[0]}.csv has no rows. Restore it, or run `shiftset split`.")
+        return rows
 
     def dataset(self, name: str, transform: Callable[[Any], Any] | None = None) -> "ManifestDataset":
         """A torch `Dataset` of (upright RGB image, label) in the manifest's order."""

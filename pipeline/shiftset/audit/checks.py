@@ -68,7 +68,7 @@ def misplaced_kinds(rows: pd.DataFrame, included: pd.Series, design: Design) -> 
     group, kind, manifest = rows[design.class_rank], rows[design.kind_rank], rows["manifest"]
     labelled = group.isin([design.target, *design.negatives])
     seen = kind.isin(design.seen_target).where(group == design.target, kind.isin(design.seen_negatives))
-    allowed = (manifest == "far_ood") & ~included | (manifest == "near_ood") & included & ~labelled
+    allowed = ~labelled & ((manifest == "far_ood") & ~included | (manifest == "near_ood") & included)
     for name, (wants_seen, _) in GRID.items():
         allowed |= (manifest == name) & included & labelled & (seen == wants_seen)
     return _each(rows[~allowed], "is of " + group + " " + kind + ", which the design puts elsewhere")

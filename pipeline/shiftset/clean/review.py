@@ -10,8 +10,11 @@ from shiftset.core.tables import match_paths, read_table
 DECISIONS = ("keep", "drop")
 
 
-def read_review(path: Path, known: pd.Series) -> tuple[pd.Series, list[str]]:
-    """The decision for each reviewed path, and the reviewed paths that are not among the `known` ones."""
+def read_review(path: Path, known: pd.Series, root: Path = Path()) -> tuple[pd.Series, list[str]]:
+    """The decision for each reviewed path, and the reviewed paths that are not among the `known` ones.
+
+    Paths are relative to `root`, or absolute.
+    """
     if not path.exists() or not path.read_bytes().strip():
         return pd.Series(dtype="str"), []
     table = read_table(path)
@@ -25,7 +28,7 @@ def read_review(path: Path, known: pd.Series) -> tuple[pd.Series, list[str]]:
     if len(odd := decisions[~decisions.isin(DECISIONS)]):
         lines = (f"line {line} ({word!r})" for line, word in odd.items())
         raise ShiftsetError(f"{path}: the decision must be keep or drop in {some(lines)}.")
-    typed = table["path"][decisions.index]
+    typed = table["path"][decisions.index].str.removeprefix(f"{root.as_posix()}/")
     paths = match_paths(typed, known)
     reviewed = pd.DataFrame({"path": paths, "decision": decisions}).dropna().drop_duplicates()
     if len(torn := reviewed["path"][reviewed["path"].duplicated()]):

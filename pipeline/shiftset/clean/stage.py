@@ -1,5 +1,7 @@
 """clean: apply each rule to what the earlier ones left, then the review file."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 from safetensors.numpy import load_file
@@ -7,6 +9,7 @@ from safetensors.numpy import load_file
 from shiftset.clean.duplicates import connect
 from shiftset.clean.review import read_review
 from shiftset.clean.rules import RULES, Evidence
+from shiftset.core.console import warn
 from shiftset.core.errors import ShiftsetError, some
 from shiftset.core.features import Features
 from shiftset.core.files import read_json, write_json
@@ -17,13 +20,15 @@ from shiftset.core.workspace import Workspace
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
     photos, features = pd.read_parquet(work.photos), Features(work.features)
-    review, unlisted = read_review(work.review, photos["path"])
     root = work.locate(read_json(work.source)["root"])
-    if unknown := [path for path in unlisted if not (root / path).is_file()]:  # the rest are just not in this benchmark
+    review, unlisted = read_review(work.review, photos["path"], root)
+    if unknown := [path for path in unlisted if Path(path).is_absolute() or not (root / path).is_file()]:
         raise ShiftsetError(
             f"{work.review} names photos that the source lacks: {some(unknown)}. "
             "Spell each path as removed.csv does, or empty its decision."
         )
+    if unlisted:
+        warn(f"{work.review.name} has no effect on photos that scan did not select: {some(unlisted)}.")
     evidence = Evidence(features["embedding"], features["area"], features["pixels"], load_file(work.prompts))
     problems = features.problems()
     parts = [pd.DataFrame({"reason": "unreadable", "score": 1.0, "flagged": True, "detail": problems[problems != ""]})]

@@ -139,9 +139,14 @@ class Train(Section):
     @model_validator(mode="after")
     def _follow_recipe(self) -> Self:
         if self.recipe == "paper":
-            self.resnet = self.resnet.model_copy(update=PAPER_CLASSIFIER | {"augment": False})
-            self.resnet_smooth = self.resnet_smooth.model_copy(update=PAPER_CLASSIFIER | {"augment": False})
-            self.vae = self.vae.model_copy(update=PAPER_VAE | {"augment": False})
+            for model, paper in (
+                (self.resnet, PAPER_CLASSIFIER),
+                (self.resnet_smooth, PAPER_CLASSIFIER),
+                (self.vae, PAPER_VAE),
+            ):
+                for key, value in (paper | {"augment": False}).items():
+                    if getattr(model, key) == type(model).model_fields[key].default:  # what the user changed stands
+                        setattr(model, key, value)
         return self
 
 

@@ -67,10 +67,11 @@ def numbers(table: pd.DataFrame, column: str, origin: str) -> pd.Series:
     """A column as finite float64, with decimal commas and per cent signs understood."""
     text = table[column].str.replace("−", "-")
     grouped = text.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}")
-    if grouped.any() and text.str.contains(".", regex=False).any():
+    only_decimal = text.str.contains(",") & ~grouped  # such as 0,25, which settles what the comma means
+    if grouped.any() and (text.str.contains(".", regex=False).any() or not only_decimal.any()):
         raise ShiftsetError(
-            f"{origin}: {column} has both decimal points and commas, as in line {grouped.idxmax()} "
-            f"({text[grouped].iloc[0]}). Save it without thousands separators."
+            f"{origin}: the comma in {column} could be a decimal mark or not, as in line {grouped.idxmax()} "
+            f"({text[grouped].iloc[0]}). Save it with decimal points and without thousands separators."
         )
     bare = text.str.replace(r"\s*%$", "", regex=True).str.replace(",", ".")
     values = bare.where(bare.str.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"), "nan").astype("float64")

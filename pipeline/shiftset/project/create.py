@@ -32,6 +32,8 @@ def create(folder: Path, source: Path, changes: Mapping[str, Any]) -> list[str]:
         raise ShiftsetError(f"{folder} is inside the source, which shiftset never writes to. Choose another folder.")
     path = source.relative_to(work.root) if source.is_relative_to(work.root) else source
     changes = {"source.path": path.as_posix(), "source.download": None, **changes}
+    for key in [key for key in changes if key.startswith("source.extra_ood.")]:  # typed here, like the source
+        changes[key] = os.path.abspath(os.path.expanduser(changes[key]))
     params = settings.load(template("params.yaml"), changes)
 
     photos = int(list_source(source, params.source).photos["included"].sum())

@@ -6,7 +6,8 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from shiftset.core.errors import ShiftsetError, choose
+from shiftset.core.console import warn
+from shiftset.core.errors import ShiftsetError, choose, some
 from shiftset.core.files import hash_changed, read_json, write_json
 from shiftset.core.params import MODELS, Params
 from shiftset.core.workspace import Workspace
@@ -58,7 +59,7 @@ def read_steps(work: Workspace) -> dict[str, Step]:
     return steps
 
 
-def check_inputs(work: Workspace, steps: dict[str, Step], step: Step) -> dict[str, str]:
+def check_inputs(work: Workspace, steps: dict[str, Step], step: Step, params: Params | None = None) -> dict[str, str]:
     """Refuse unless every earlier stage has finished on the files as they are now. Return the step's input hashes."""
     earlier = [step]
     for other in reversed(steps.values()):
@@ -69,7 +70,12 @@ def check_inputs(work: Workspace, steps: dict[str, Step], step: Step) -> dict[st
         cure = f"Run {other.command} first, or `shiftset run` for all that is due."
         if not work.receipt(other.name).exists() or not all((work.root / out).exists() for out in other.outs):
             raise ShiftsetError(f"{step.name} needs the output of {other.name}. {cure}")
-        used = read_json(work.receipt(other.name))["inputs"]
+        receipt = read_json(work.receipt(other.name))
+        if params and (
+            differing := [k for k, value in _used(other, params).items() if receipt["params"].get(k) != value]
+        ):
+            warn(f"{other.name} ran with other values of {some(differing)} than are now set; its output is used.")
+        used = receipt["inputs"]
         if changed := sorted({path for path, _ in used.items() ^ inputs[other.name].items()}):
             raise ShiftsetError(f"The output of {other.name} is stale: {changed[0]} has changed since it ran. {cure}")
     return inputs[step.name]
@@ -89,9 +95,12 @@ def _name(work: Workspace, path: Path) -> str:
 
 
 def write_receipt(work: Workspace, step: Step, params: Params, inputs: dict[str, str]) -> None:
+    write_json(work.receipt(step.name), {"params": _used(step, params), "inputs": inputs})
+
+
+def _used(step: Step, params: Params) -> dict[str, Any]:
     values: Any = params.model_dump()
-    used = {key: reduce(dict.__getitem__, key.split("."), values) for key in step.params}
-    write_json(work.receipt(step.name), {"params": used, "inputs": inputs})
+    return {key: reduce(dict.__getitem__, key.split("."), values) for key in step.params}
 
 
 def _hash_inputs(work: Workspace, steps: list[Step]) -> dict[str, dict[str, str]]:

@@ -24,7 +24,7 @@ def run_stage(work: Workspace, name: str, params: Params) -> str:
     step = steps[name]
     module, *arguments = name.split("@")
     with _staging(work) as staged, chdir(work.root):
-        inputs = check_inputs(work, steps, step)
+        inputs = check_inputs(work, steps, step, params)
         for out in step.outs:
             (staged.root / out).parent.mkdir(parents=True, exist_ok=True)
         summary = import_module(f"shiftset.{module}.stage").run(work, staged, params, *arguments)

@@ -12,10 +12,11 @@ import pandas as pd
 from shiftset.core.errors import ShiftsetError, choose, some
 from shiftset.core.params import Source
 from shiftset.core.tables import column_name, read_table
-from shiftset.core.taxonomy import RANKS
+from shiftset.core.taxonomy import RANKS, UNKNOWN
 from shiftset.scan.walk import walk
 
 TAXON_FOLDER = re.compile(r"\d+" + r"_([^_/]+)" * 6 + r"_([^/]+)")
+PLACEHOLDERS = ("indet", "unknown", "unidentified", "incertae sedis", "n/a", "#n/a", "?", "-")
 DETAILS = ("license", "rights_holder", "date")
 
 
@@ -25,6 +26,7 @@ class Listing:
     photos: pd.DataFrame
     layout: str
     strays: list[str] = field(default_factory=list)  # photos without a taxon
+    notes: list[str] = field(default_factory=list)
 
 
 def from_table(path: Path, source: Source) -> Listing | None:
@@ -36,9 +38,10 @@ def from_table(path: Path, source: Source) -> Listing | None:
         raise ShiftsetError(f"{path} has no taxonomy. Name at least two columns from {', '.join(RANKS)}.")
     photos = table.reindex(columns=["path", *RANKS, *(name for name in DETAILS if name in table)], fill_value="")
     if source.environment_column:
-        photos["environment"] = table[choose(column_name(source.environment_column), table, f"column in {path}")]
+        column = choose(column_name(source.environment_column), table, f"column in {path}")
+        photos["environment"] = _one_spelling(table[column])
     for rank in RANKS:
-        photos[rank] = _one_spelling(photos[rank])
+        photos[rank] = _taxon_names(photos[rank])
     bare = (photos["species"] != "") & ~photos["species"].str.contains("[ _]")
     photos["species"] = photos["species"].mask(bare, (photos["genus"] + " " + photos["species"]).str.strip())
     root = path.parent / Path(source.root or "").expanduser()
@@ -70,7 +73,7 @@ def from_folders(path: Path, source: Source) -> Listing | None:
     rows = np.repeat(np.arange(len(taxa)), [len(folders[folder]) for folder in taxa])
     photos = pd.DataFrame(list(taxa.values()), columns=list(RANKS))
     if layout == "nested":
-        photos = photos.apply(_one_spelling)
+        photos = photos.apply(_taxon_names)
     photos = photos.take(rows)
     photos.insert(0, "path", [folder + name for folder in taxa for name in folders[folder]])
     strays = [folder + name for folder in folders if folder not in taxa for name in folders[folder]]
@@ -119,6 +122,10 @@ def _nested_taxa(root: Path, folders: list[str], typed: list[str] | None) -> dic
         raise ShiftsetError(f"{root} looks one level too high. Point source.path to {root / tops.pop()}.")
     named = {folder: dict(zip(ranks, map(str.strip, folder.split("/")))) for folder in deep}
     return {folder: tuple(names.get(rank, "") for rank in RANKS) for folder, names in named.items()}
+
+
+def _taxon_names(names: pd.Series) -> pd.Series:
+    return _one_spelling(names.mask(names.str.lower().str.rstrip(".").isin(PLACEHOLDERS), UNKNOWN[-1]))
 
 
 def _one_spelling(names: pd.Series) -> pd.Series:

@@ -19,7 +19,11 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     source = params.source
     listing = list_source(work.locate(source.path), source)
     if listing.strays:
-        warn(f"{len(listing.strays):,} photos have no taxon and are skipped: {some(listing.strays, 3)}.")
+        warn(
+            f"{len(listing.strays):,} photos lack the taxonomy to be placed and are skipped: {some(listing.strays, 3)}."
+        )
+    for note in listing.notes:
+        warn(note)
     everything = listing.photos
     others = sample(everything["path"][~everything["included"]], source.far_ood, params.seed)
     photos = pd.concat([everything[everything["included"]], everything.loc[others]])

@@ -12,6 +12,7 @@ from scipy.special import expit, logit, ndtr, stdtrit
 from shiftset.core.seeds import derive
 
 FEWEST_SPECIES = 5  # a stratum with fewer has its photos drawn one by one
+MAX_REACH = 1.72  # log 5.57: the Poisson limit on how far the odds can be off after a single error
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def rate_interval(values: np.ndarray, units: float, photos: int) -> tuple[float,
     low, high = interval(values, units)
     if high > low:
         mean, spread = np.nanmean(values).clip(1e-9, 1 - 1e-9), np.nanstd(values)
-        reach = _quantile(units) * spread / (mean * (1 - mean))
+        reach = min(_quantile(units) * spread / (mean * (1 - mean)), MAX_REACH)
         low, high = min(low, expit(logit(mean) - reach)), max(high, expit(logit(mean) + reach))
     doubt = min(3 / photos, 1)
     return float(np.minimum(low, 1 - doubt)), float(np.maximum(high, doubt))

@@ -1,5 +1,7 @@
 """An outside model's predictions: checked, and lined up with the manifests."""
 
+from difflib import get_close_matches
+
 import pandas as pd
 
 from shiftset.core.errors import ShiftsetError, some
@@ -29,6 +31,11 @@ def line_up(table: pd.DataFrame, rows: pd.DataFrame, name: str, origin: str) -> 
     arrays = {key: column.set_axis(paths).reindex(rows["path"]).to_numpy()[None] for key, column in values.items()}
     absent = [manifest for manifest in rows["manifest"][~given].unique() if manifest not in SEEN]
     notes = [f"{origin} has no photo of {manifest}.csv, so that is not scored." for manifest in absent]
+    for wanted in sorted({"probability", "ood_score"} - set(columns)):
+        for near in get_close_matches(wanted, list(table), n=1):
+            notes.append(f"{origin}: the column {near} is not scored. It must be called {wanted}, and have values.")
+    if "probability" not in columns and rows["manifest"][given].isin(SEEN).all():
+        raise ShiftsetError(f"{origin} has nothing to tell id_test.csv from. Add the scores of a shifted manifest.")
     scores = {"ood_score": arrays["ood_score"]} if "ood_score" in arrays else {}
     return Predictions(name, arrays.get("probability"), scores), notes
 

@@ -36,8 +36,10 @@ class Inputs:
         extra["file"] = [f"{folders[name]}/{path}" for name, path in zip(extra["manifest"], extra["path"])]
         if (unreadable := self.stores[1].problems() != "").any():
             warn(f"Unreadable, and left out of the extra OOD sets: {some(extra['file'][unreadable])}.")
+        if (own := extra["sha256"].isin(rows["sha256"][rows["manifest"].isin(["train", "val", "id_test"])])).any():
+            warn(f"In train, val or id_test, so left out of the extra OOD sets: {some(extra['file'][own])}.")
         columns = ["path", "manifest", "sha256", "row", "file"]
-        parts = [rows[[*columns, "classes"]], extra.loc[~unreadable, columns].assign(classes=-1)]
+        parts = [rows[[*columns, "classes"]], extra.loc[~unreadable & ~own, columns].assign(classes=-1)]
         self.rows = pd.concat([part for part in parts if len(part)], ignore_index=True)
 
     def of(self, manifest: str) -> pd.DataFrame:

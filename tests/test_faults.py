@@ -13,6 +13,11 @@ from helpers import REPOSITORY, SHIFTSET, cli, command, manifest_bytes, stages
 from shiftset import ShiftsetError
 
 
+def hear_ctrl_c():
+    """A shell's background jobs ignore SIGINT, and so would their children."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="forks after importing torch")
 def test_killed_and_starved_stages_leave_nothing_half_done(work, demo):
     assert "survived" in command(sys.executable, REPOSITORY / "tests/saboteur.py", cwd=work.root)
@@ -41,7 +46,7 @@ def test_a_stopped_embed_keeps_its_work(work, tiny, tmp_path, monkeypatch, stop)
         "embed",
         *(f"-S{k}={v}" for k, v in changes.items()),
     ]
-    with subprocess.Popen(arguments, cwd=work.root, stderr=subprocess.PIPE, text=True) as child:
+    with subprocess.Popen(arguments, cwd=work.root, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c) as child:
         while not list((tmp_path / "cache").rglob("photos-*")) and child.poll() is None:
             time.sleep(0.02)
         child.send_signal(stop)
@@ -53,9 +58,9 @@ def test_a_stopped_embed_keeps_its_work(work, tiny, tmp_path, monkeypatch, stop)
 
 
 def test_ctrl_c_under_dvc(work):
-    arguments = [*SHIFTSET, "run", "--set", "train.resnet.epochs=500"]
+    arguments = [*SHIFTSET, "run", "--set", "train.resnet.epochs=40"]
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
-    with subprocess.Popen(arguments, cwd=work.root, **options) as child:
+    with subprocess.Popen(arguments, cwd=work.root, preexec_fn=hear_ctrl_c, **options) as child:
         for line in child.stdout:
             if "shiftset train resnet" in line:
                 time.sleep(1)

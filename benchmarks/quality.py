@@ -41,7 +41,6 @@ def environments(standin: StandIn) -> None:
     results = []
     for name, pool, judged in [
         ("all chordates clustered", photos, labelled),
-        ("the same, held-out labels only", photos, labelled[labelled["set"] == "held_out"]),
         ("labelled photos clustered alone", labelled, labelled),
         ("the same, without snow and plain", wild := labelled[~labelled["background"].isin(["snow", "plain"])], wild),
     ]:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from shiftset.core.errors import ShiftsetError, choose, some
-from shiftset.core.files import read_json
 from shiftset.core.manifests import (
     LABELLED,
     MANIFESTS,
@@ -49,7 +48,7 @@ class Benchmark:
     def photos(self) -> Path:
         if self._photos is None and not self._work.source.exists():
             raise ShiftsetError("The manifests do not say where the photos are. Give `photos` (--photos).")
-        root = Path(self._photos or self._work.locate(read_json(self._work.source)["root"])).absolute()
+        root = Path(self._photos or self._work.source_root()).absolute()
         if not root.is_dir():
             raise ShiftsetError(f"There is no folder {root}. Give the photos' place as `photos` (--photos).")
         return root

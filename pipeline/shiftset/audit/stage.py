@@ -47,7 +47,7 @@ def _check(
     included = source.pop("included").fillna(rows["manifest"] != "far_ood").astype(bool)
     source = source.fillna("")
     clustered = rows["path"].map(members.set_index("path")["environment"]).fillna(-1).astype(int)
-    root = work.locate(read_json(work.source)["root"])
+    root = work.source_root()
     on_disk = np.array(hash_changed([f"{root}/{path}" for path in rows["path"]], work.scratch / "audited.json"))
     threshold = read_json(work.thresholds)["duplicate"]
     return {

@@ -12,7 +12,7 @@ from shiftset.clean.rules import RULES, Evidence
 from shiftset.core.console import warn
 from shiftset.core.errors import ShiftsetError, some
 from shiftset.core.features import Features
-from shiftset.core.files import read_json, write_json
+from shiftset.core.files import write_json
 from shiftset.core.params import Params
 from shiftset.core.tables import write_table
 from shiftset.core.workspace import Workspace
@@ -20,7 +20,7 @@ from shiftset.core.workspace import Workspace
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
     photos, features = pd.read_parquet(work.photos), Features(work.features)
-    root = work.locate(read_json(work.source)["root"])
+    root = work.source_root()
     review, unlisted = read_review(work.review, photos["path"], root)
     if unknown := [path for path in unlisted if Path(path).is_absolute() or not (root / path).is_file()]:
         raise ShiftsetError(

@@ -21,7 +21,8 @@ class Scenery:
         view = centred_unit(embedding)
         view += centred_unit(surround)
         self.phrase_likeness = view @ centred_unit(vectors).T
-        odds = np.exp(SHARPNESS * unit(view @ scenes.T - (view @ scenes.T).mean(axis=0)))
+        likeness = view @ scenes.T
+        odds = np.exp(SHARPNESS * unit(likeness - likeness.mean(axis=0)))
         self.shares = odds / odds.sum(axis=1, keepdims=True)  # (photos, scenes)
 
     @classmethod

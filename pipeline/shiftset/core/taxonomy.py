@@ -27,6 +27,11 @@ def find_taxon(photos: pd.DataFrame, typed: str, what: str, ranks: Sequence[str]
     raise ShiftsetError(f"{what}: no photo belongs to {typed!r}. {suggest(typed, known)}")
 
 
+def commonest_first(names: pd.Series) -> list[str]:
+    """The distinct names, by falling count and then by spelling."""
+    return list(names.value_counts().sort_index().sort_values(ascending=False, kind="stable").index)
+
+
 def finest_taxon(photos: pd.DataFrame) -> pd.Series:
     """Each photo's whole lineage as one string: its species, or the nearest thing that the source gives."""
     return photos[RANKS[0]].str.cat([photos[rank] for rank in RANKS[1:]], sep="/")

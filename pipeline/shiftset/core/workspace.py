@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from shiftset.core.errors import ShiftsetError
+from shiftset.core.files import read_json
 
 
 class Workspace:
@@ -69,6 +70,10 @@ class Workspace:
     def locate(self, path: str) -> Path:
         """A path from params.yaml, which is relative to the workspace."""
         return self.root / Path(path).expanduser()
+
+    def source_root(self) -> Path:
+        """The folder that scan's paths are relative to."""
+        return self.locate(read_json(self.source)["root"])
 
     def receipt(self, stage: str) -> Path:
         return self.receipts / f"{stage}.json"

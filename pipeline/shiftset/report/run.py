@@ -53,7 +53,7 @@ class Run:
             members=members.join(photos.drop(columns=["path", "environment"], errors="ignore"), on="row"),
             removed=read_table(work.removed),
             verdicts=pd.read_parquet(work.verdicts),
-            review=read_review(work.review, photos["path"], work.locate(read_json(work.source)["root"]))[0].to_dict(),
+            review=read_review(work.review, photos["path"], work.source_root())[0].to_dict(),
             classification=pd.read_csv(work.classification, **results),
             detection=pd.read_csv(work.detection, **results),
             scores=scores.merge(rows[["path", "manifest", "label"]], how="left"),

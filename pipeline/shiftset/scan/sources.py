@@ -12,7 +12,7 @@ import pandas as pd
 from shiftset.core.errors import ShiftsetError, choose, some
 from shiftset.core.params import Source
 from shiftset.core.tables import column_name, read_table
-from shiftset.core.taxonomy import RANKS, UNKNOWN
+from shiftset.core.taxonomy import RANKS, UNKNOWN, commonest_first
 from shiftset.scan.walk import walk
 
 TAXON_FOLDER = re.compile(r"\d+" + r"_([^_/]+)" * 6 + r"_([^/]+)")
@@ -130,6 +130,6 @@ def _taxon_names(names: pd.Series) -> pd.Series:
 
 def _one_spelling(names: pd.Series) -> pd.Series:
     """Give names that differ only in letter case their commonest spelling."""
-    counts = names.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    spelling = {name.casefold(): name for name in reversed(counts.index)}
-    return names.map({name: spelling[name.casefold()] for name in counts.index}).astype("str")
+    distinct = commonest_first(names)
+    spelling = {name.casefold(): name for name in reversed(distinct)}
+    return names.map({name: spelling[name.casefold()] for name in distinct}).astype("str")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from shiftset.core.errors import ShiftsetError, choose, some
 from shiftset.core.params import Split
-from shiftset.core.taxonomy import UNKNOWN, find_taxon, given_ranks
+from shiftset.core.taxonomy import UNKNOWN, commonest_first, find_taxon, given_ranks
 
 ARTICLE_CLASSES = ("Aves", "Mammalia", "Amphibia")
 MAX_TRIES = 45
@@ -32,7 +32,7 @@ def choose_task(photos: pd.DataFrame, split: Split) -> Task:
         raise ShiftsetError(f"split.target: the source has no rank below {rank}, so no kind of {target} can be unseen.")
     kind = ranks[ranks.index(rank) + 1]
     named = photos[~photos[kind].isin(UNKNOWN) & ~photos[rank].isin(UNKNOWN)]
-    others = _largest(named[rank][named[rank] != target])
+    others = commonest_first(named[rank][named[rank] != target])
     if split.negatives:
         negatives = [choose(name, others, f"{rank} besides the target for split.negatives") for name in split.negatives]
     elif target in ARTICLE_CLASSES and set(others) & set(ARTICLE_CLASSES):
@@ -41,7 +41,7 @@ def choose_task(photos: pd.DataFrame, split: Split) -> Task:
         negatives = others[:2]
     if not negatives:
         raise ShiftsetError(f"Every included photo is of {target}, so label 0 has none. Widen source.include.")
-    kinds = _largest(named[kind][named[rank] == target])
+    kinds = commonest_first(named[kind][named[rank] == target])
     if len(kinds) < 2:
         raise ShiftsetError(f"split.target: {target} needs one {kind} to see and one to keep unseen, and has {kinds}.")
     seen = [choose(name, kinds, f"{kind} of {target} for split.seen_target") for name in split.seen_target or kinds[:1]]
@@ -82,8 +82,4 @@ def seen_negatives(photos: pd.DataFrame, task: Task, split: Split, environments:
         what = f"{task.kind_rank} of {some(task.negatives)} for split.seen_negatives"
         return list(dict.fromkeys(choose(name, kinds.unique(), what) for name in split.seen_negatives))
     count = max(1, min(split.n_seen_negatives, kinds.nunique() - 1))
-    return _largest(kinds[negatives["environment"].isin(environments)])[:count]
-
-
-def _largest(names: pd.Series) -> list[str]:
-    return list(names.value_counts().sort_index().sort_values(ascending=False, kind="stable").index)
+    return commonest_first(kinds[negatives["environment"].isin(environments)])[:count]

@@ -26,6 +26,7 @@ clean:
   duplicate_threshold: 0.7
   label_threshold: 0.9
   unclear_fraction: 0.02
+  second_opinion: vit_small_patch14_dinov2.lvd142m  # a second encoder that must agree with the judge
 
 cluster:
   n_clusters: 10

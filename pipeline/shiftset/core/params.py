@@ -1,8 +1,11 @@
 """The parameters: their types, limits and defaults."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+
+from shiftset.core.seeds import derive
 
 
 def _listed(value: Any) -> Any:
@@ -38,6 +41,25 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True)
 
 
+class Encoder(Section):
+    """An image encoder besides the judge: any timm or open_clip model."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: Text
+    pretrained: Text | None = None  # an open_clip tag, or a checkpoint file
+    size: Count | None = None  # the input's side in pixels; None lets shiftset choose
+
+    @property
+    def slug(self) -> str:
+        """A folder name that no other encoder has."""
+        readable = re.sub(r"[^A-Za-z0-9-]+", "_", self.name)[-40:]
+        return f"{readable}-{derive(0, self.name, self.pretrained, self.size):016x}"
+
+
+DINO = "vit_small_patch14_dinov2.lvd142m"
+
+
 class Source(Section):
     path: Text = "data/inat2021/val"
     download: Annotated[Literal["val", "train_mini"] | None, Word] = "val"
@@ -65,6 +87,11 @@ class Clean(Section):
     duplicate_threshold: Annotated[Share, Field(ge=0.5)] = 0.7
     label_threshold: Annotated[Share, Field(ge=0.5)] = 0.9
     unclear_fraction: Annotated[Share, Field(le=0.5)] = 0.02
+    second_opinion: Text | None = DINO
+
+    @property
+    def second_encoder(self) -> Encoder | None:
+        return Encoder(name=self.second_opinion) if self.second_opinion else None
 
 
 class Cluster(Section):
@@ -164,6 +191,10 @@ class Params(Section):
     split: Split = Field(default_factory=Split)
     train: Train = Field(default_factory=Train)
     evaluate: Evaluate = Field(default_factory=Evaluate)
+
+    def encoders(self) -> list[Encoder]:
+        """The encoders that embed must run besides the judge."""
+        return [self.clean.second_encoder] if self.clean.second_encoder else []
 
 
 MODELS = ("resnet", "resnet_smooth", "vae", "clip")

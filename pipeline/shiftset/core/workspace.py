@@ -1,9 +1,13 @@
 """The name of every file in a workspace. `dvc.yaml` says which stage writes and reads each."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.files import read_json
+
+if TYPE_CHECKING:
+    from shiftset.core.params import Encoder
 
 
 class Workspace:
@@ -30,6 +34,8 @@ class Workspace:
         self.prompts = data / "embed/prompts.safetensors"
         self.encoder = data / "embed/model.json"
 
+        self.status = data / "clean/status.parquet"
+        self.pairs = data / "clean/pairs.parquet"
         self.kept = data / "clean/kept.parquet"
         self.verdicts = data / "clean/verdicts.parquet"
         self.thresholds = data / "clean/thresholds.json"
@@ -74,6 +80,10 @@ class Workspace:
     def source_root(self) -> Path:
         """The folder that scan's paths are relative to."""
         return self.locate(read_json(self.source)["root"])
+
+    def store(self, encoder: "Encoder | None") -> Path:
+        """The folder with an encoder's `photos` and `extra` features and its `model.json`. None is the judge."""
+        return self.data / "embed" if encoder is None else self.data / "embed/encoders" / encoder.slug
 
     def receipt(self, stage: str) -> Path:
         return self.receipts / f"{stage}.json"

@@ -9,10 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from k_means_constrained import KMeansConstrained
+from sklearn.cluster import kmeans_plusplus
 from threadpoolctl import threadpool_limits
 
 from shiftset.core.arrays import group_means, principal_axes
 from shiftset.core.machine import cores
+from shiftset.core.seeds import derive
 
 RESTARTS = 48
 FINALISTS = 8
@@ -37,7 +39,8 @@ def search(points: np.ndarray, count: int, size_min: int, seed: int) -> tuple[np
     few = reduced[sample]
 
     def restart(number: int) -> tuple[float, np.ndarray, np.ndarray]:
-        return _descend(few, _spread(few, count, np.random.default_rng([seed, number])), share, 20)
+        start, _ = kmeans_plusplus(few, count, random_state=derive(seed, number) % 2**32)
+        return _descend(few, start, share, 20)
 
     with threadpool_limits(1), ThreadPoolExecutor(min(cores(), 4)) as pool:
         rough = sorted(pool.map(restart, range(RESTARTS)), key=lambda result: result[0])[:FINALISTS]
@@ -81,12 +84,3 @@ def _set_prices(costs: np.ndarray, prices: np.ndarray, size: int) -> None:
         prices[cluster] = 0 if enough else np.partition(gaps, size - 1)[size - 1] + 1e-6
         np.minimum(earlier, cost - prices[cluster], out=earlier)
     prices -= prices.min()
-
-
-def _spread(points: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """k-means++."""
-    chosen, nearest = [int(random.integers(len(points)))], np.full(len(points), np.inf)
-    for _ in range(count - 1):
-        nearest = np.minimum(nearest, ((points - points[chosen[-1]]) ** 2).sum(axis=1) + 1e-12)
-        chosen.append(random.choice(len(points), p=nearest / nearest.sum()))
-    return points[chosen]

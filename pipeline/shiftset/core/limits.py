@@ -1,7 +1,12 @@
 """The size limit on environments. It is checked before embedding, and again once cleaning has had its share."""
 
+import math
+
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.params import Cluster
+
+# A share of the photos. A review that drops 1% of them from one environment then takes 0.4% from the others.
+HEADROOM = 0.006
 
 
 def minimum_size(cluster: Cluster, photos: int) -> int:
@@ -16,3 +21,8 @@ def minimum_size(cluster: Cluster, photos: int) -> int:
             f"a share, such as {0.8 / cluster.n_clusters:.3g}, fits however many photos are removed."
         )
     return size
+
+
+def fitted_size(size_min: int, count: int, photos: int) -> int:
+    """The size that `count` environments are fitted to: `size_min`, and as much headroom as `photos` leave room for."""
+    return min(size_min + math.ceil(HEADROOM * photos), 2 * size_min, photos // count)

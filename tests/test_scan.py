@@ -66,10 +66,9 @@ def test_a_source_one_level_too_high(tmp_path):
 def test_nested_folders(tmp_path):
     plant(tmp_path, "top/Aves/Passeriformes/a.jpg", "top/Aves/Anseriformes/b.jpg", "top/Mammalia/NA/c.jpg")
     photos = listed(tmp_path / "top")
-    assert photos[["class", "order"]].to_numpy().tolist()[1:] == [["Aves", "Passeriformes"], ["Mammalia", "NA"]]
+    assert photos[["class", "order"]].to_numpy().tolist()[1:] == [["Aves", "Passeriformes"], ["Mammalia", ""]]
     assert photos["included"].all()
-    with pytest.raises(ShiftsetError, match=r"source\.ranks"):
-        listed(tmp_path)
+    assert listed(tmp_path)["order"].tolist() == photos["order"].tolist()
     with pytest.raises(ShiftsetError, match="one level too high"):
         listed(tmp_path, ranks="class,order")
     with pytest.raises(ShiftsetError, match="Did you mean Aves"):
@@ -83,7 +82,7 @@ def test_a_table_with_some_ranks(tmp_path):
     photos = listed(table, environment_column="site")
     assert photos[["class", "genus", "species", "environment"]].to_numpy().tolist() == [
         ["Aves", "Pica", "Pica pica", "N"],
-        ["Aves", "NA", "", "S"],
+        ["Aves", "", "", "S"],
         ["Aves", "Pica", "Pica pica", "S"],
     ]
     table.write_text(text + "x/a.jpg;Mammalia;;;N\n")
@@ -138,7 +137,7 @@ def test_the_sample_is_seeded_and_outlasts_additions():
 
 
 def test_unknown_names_place_a_photo_nowhere(tmp_path):
-    lines = ["a,Chordata,Aves,A,North", "b,,Aves,A,north", "c,Chordata,Aves,UNKNOWN,North", "d,Mollusca,,,south"]
+    lines = ["a,Chordata,Aves,A,North", "b,,Reptilia,B,north", "c,Chordata,Aves,UNKNOWN,North", "d,Mollusca,,,south"]
     (table := tmp_path / "t.csv").write_text(
         "\n".join(["path,phylum,class,order,site", *lines, "e,Chordata,Aves,A,NORTH"])
     )
@@ -150,6 +149,6 @@ def test_unknown_names_place_a_photo_nowhere(tmp_path):
         ["e", True, "A", "North"],
     ]
     assert listing.strays == ["b"]
-    assert "no rank for Animalia" in listing.notes[0]
+    assert listing.notes == []
     with pytest.raises(ShiftsetError, match="Did you mean Aves"):
         listed(table, include="Chordata/Avs")

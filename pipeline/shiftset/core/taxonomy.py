@@ -1,13 +1,31 @@
-"""Ranks, and finding taxa by name in a frame that has a column for each rank."""
+"""Levels of labels, such as the Linnaean ranks, and finding taxa by name in a frame that has a column for each."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
+from functools import reduce
 
 import pandas as pd
 
 from shiftset.core.errors import ShiftsetError, suggest
+from shiftset.core.tables import column_name
 
 RANKS = ("kingdom", "phylum", "class", "order", "family", "genus", "species")
 UNKNOWN = ("", "Indet")  # how sources spell a rank that they do not give
+ENVIRONMENT_LEVELS = ("environment", "domain")
+# Columns that mean something else in photos.parquet or in a manifest.
+RESERVED = (
+    *("path", "sha256", "included", "license", "rights_holder", "date", "site", "group"),
+    *("manifest", "label", "environment_name", "borrowed", "part", "typical", "reason", "status"),
+)
+
+
+def level_column(typed: str) -> str:
+    """The column that holds a level: `order` for `Order`, `environment` for `domain`, `source_label` for `label`."""
+    name = column_name(typed)
+    if name in ENVIRONMENT_LEVELS:
+        return "environment"
+    return f"source_{name}" if name in RESERVED else name
 
 
 def given_ranks(photos: pd.DataFrame) -> list[str]:
@@ -15,16 +33,23 @@ def given_ranks(photos: pd.DataFrame) -> list[str]:
     return [rank for rank in RANKS if (photos[rank] != "").any()]
 
 
-def find_taxon(photos: pd.DataFrame, typed: str, what: str, ranks: Sequence[str] = RANKS) -> tuple[str, str]:
-    """The highest of `ranks` that has a taxon of this name in any letter case, and the name as the source spells it."""
+def find_taxon(photos: pd.DataFrame, typed: str, what: str, levels: Sequence[str] = RANKS) -> tuple[str, str]:
+    """The coarsest of `levels` that has this name, however it is spelled, and the name as the source spells it."""
     known: list[str] = []
-    for rank in ranks:
-        names = list(photos[rank].unique())
+    for level in levels:
+        names = list(photos[level].unique())
         for name in names:
-            if name and name.casefold() == typed.strip().casefold():
-                return rank, name
+            if name and spelling_key(name) == spelling_key(typed):
+                return level, name
         known += names
     raise ShiftsetError(f"{what}: no photo belongs to {typed!r}. {suggest(typed, known)}")
+
+
+def spelling_key(name: str) -> str:
+    """What all spellings of a name share, whatever their letter case, spacing, encoding of accents or padding zeros."""
+    plain = " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+    whole_number = re.fullmatch(r"0*(\d+)(?:[.,]0+)?", plain)
+    return whole_number[1] if whole_number else plain
 
 
 def commonest_first(names: pd.Series) -> list[str]:
@@ -32,9 +57,9 @@ def commonest_first(names: pd.Series) -> list[str]:
     return list(names.value_counts().sort_index().sort_values(ascending=False, kind="stable").index)
 
 
-def finest_taxon(photos: pd.DataFrame) -> pd.Series:
+def finest_taxon(photos: pd.DataFrame, levels: Sequence[str] = RANKS) -> pd.Series:
     """Each photo's whole lineage as one string: its species, or the nearest thing that the source gives."""
-    return photos[RANKS[0]].str.cat([photos[rank] for rank in RANKS[1:]], sep="/")
+    return reduce(lambda lineage, level: lineage + "/" + photos[level], levels[1:], photos[levels[0]])
 
 
 def outings(photos: pd.DataFrame) -> pd.Series:

@@ -1,1 +1,1 @@
-"""List a source's photos with their taxonomy."""
+"""List a source's photos with their labels."""

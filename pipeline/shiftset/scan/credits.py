@@ -7,9 +7,9 @@ import pandas as pd
 
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.files import atomic, hash_changed, read_json
-from shiftset.scan.sources import DETAILS
 from shiftset.scan.walk import tails
 
+DETAILS = ("license", "rights_holder", "date")
 RENAMED = {"2021_valid": "val", "2021_train_mini": "train_mini", "2021_train": "train"}  # by torchvision
 
 

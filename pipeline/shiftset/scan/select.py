@@ -1,23 +1,24 @@
 """Choosing the photos of a benchmark: one part of the tree, and a sample of the rest."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from shiftset.core.errors import ShiftsetError
+from shiftset.core.errors import ShiftsetError, some
 from shiftset.core.params import Source
 from shiftset.core.seeds import derive
-from shiftset.core.taxonomy import UNKNOWN, find_taxon, given_ranks
-from shiftset.scan.sources import SOURCES, Listing
+from shiftset.core.taxonomy import UNKNOWN, find_taxon
+from shiftset.scan.folders import from_folders
+from shiftset.scan.known import CLASSES, HIGH_TAXA, KINGDOM_SYNONYMS
+from shiftset.scan.listing import Listing
+from shiftset.scan.table import from_table
 from shiftset.scan.walk import tails
 
-# A source that starts at the class cannot be checked against these, so they are taken on trust.
-HIGH_TAXA = {
-    "kingdom": ("animalia", "plantae", "fungi"),
-    "phylum": ("chordata", "arthropoda", "mollusca", "tracheophyta", "basidiomycota", "ascomycota"),
-}
+# The kinds of source, tried in this order. Each gives None for a path that is not of its kind.
+SOURCES: tuple[Callable[[Path, Source], Listing | None], ...] = (from_table, from_folders)
 
 
 def list_source(path: Path, source: Source) -> Listing:
@@ -25,29 +26,56 @@ def list_source(path: Path, source: Source) -> Listing:
     for read in SOURCES:
         if listing := read(path, source):
             if listing.photos.empty:
-                raise ShiftsetError(f"{path} lists no photo with a taxon. Add some, or mend source.path.")
+                raise ShiftsetError(f"{path} lists no photo with a label. Add some, or mend source.path.")
             return _include(listing, source.include)
     raise ShiftsetError(f"There is nothing at {path}. Mend source.path, or run `shiftset fetch` to download it.")
 
 
 def _include(listing: Listing, lineage: str) -> Listing:
     """Mark the photos within a lineage such as `Animalia/Chordata` or `Insecta`."""
-    photos = listing.photos.reset_index(drop=True)
-    within, given = pd.Series(True, photos.index), given_ranks(photos)
-    trusted, passed = [name for rank, names in HIGH_TAXA.items() if rank not in given for name in names], 0
+    photos, levels = listing.photos.reset_index(drop=True), listing.levels
+    within = pd.Series(True, photos.index)
+    passed = 0  # the number of levels that the lineage has gone through
+    trusted, matched = [], []
     for typed in (name.strip() for name in re.split("[/,]", lineage) if name.strip()):
-        if typed.lower() in trusted:
-            listing.notes.append(f"The source has no rank for {typed}, so all its photos are taken to be of it.")
+        name = KINGDOM_SYNONYMS.get(typed.casefold(), typed) if "kingdom" in levels else typed
+        if _cannot_be_checked(name, photos, levels):
+            trusted.append(name.capitalize())
             continue
-        rank, name = find_taxon(photos if within.all() else photos[within], typed, "source.include", given[passed:])
-        within &= photos[rank] == name
-        passed = given.index(rank) + 1
+        level, name = find_taxon(photos[within], name, "source.include", levels[passed:])
+        within &= photos[level] == name
+        passed = levels.index(level) + 1
+        matched.append(name)
+
     unsure = ~within  # outside only for want of a name: such a photo is neither included nor far-OOD
-    for rank in given[:passed]:
-        unsure &= photos[rank].isin([*UNKNOWN, *photos[rank][within].unique()])
+    for level in levels[:passed]:
+        unsure &= photos[level].isin([*UNKNOWN, *photos[level][within].unique()])
     listing.strays += list(photos["path"][unsure])
-    listing.photos = photos.assign(included=within)[~unsure] if unsure.any() else photos.assign(included=within)
+    listing.photos = photos.assign(included=within)[~unsure]
+    listing.include = lineage if listing.taxonomy else "/".join(matched)
+    if not matched:
+        listing.notes += _misplaced_trust(photos, trusted)
     return listing
+
+
+def _cannot_be_checked(name: str, photos: pd.DataFrame, levels: list[str]) -> bool:
+    """Whether this is a kingdom or phylum that the source has no level for, which is then taken on trust."""
+    rank = HIGH_TAXA.get(name.capitalize())
+    if rank is None or rank in levels:
+        return False
+    return not any(name.casefold() in map(str.casefold, photos[level].unique()) for level in levels)
+
+
+def _misplaced_trust(photos: pd.DataFrame, trusted: list[str]) -> list[str]:
+    """A note if the source mixes classes that are known to be inside the trusted taxa with ones known to be outside."""
+    known = sorted(name for name in photos["class"].unique() if name.capitalize() in CLASSES)
+    outside = [name for name in known if not set(trusted) <= set(CLASSES[name.capitalize()])]
+    if len(outside) in (0, len(known)):
+        return []
+    return [
+        f"{some(outside)} lies outside {'/'.join(trusted)}, but is included since the source has no such rank. "
+        "Give it a kingdom and a phylum to have those photos in far_ood.csv, or set source.include to null."
+    ]
 
 
 def sample(paths: pd.Series, count: int, seed: int) -> pd.Index:

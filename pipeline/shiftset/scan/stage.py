@@ -19,9 +19,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     source = params.source
     listing = list_source(work.locate(source.path), source)
     if listing.strays:
-        warn(
-            f"{len(listing.strays):,} photos lack the taxonomy to be placed and are skipped: {some(listing.strays, 3)}."
-        )
+        warn(f"{len(listing.strays):,} photos lack the labels to be placed and are skipped: {some(listing.strays, 3)}.")
     for note in listing.notes:
         warn(note)
     everything = listing.photos
@@ -42,12 +40,18 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     out.photos.parent.mkdir()
     photos.assign(sha256=hashes[: len(photos)]).to_parquet(out.photos)
     extra.assign(sha256=hashes[len(photos) :]).to_parquet(out.extra_photos)
-    described = {"root": _portable(listing.root, work), "layout": listing.layout, "include": source.include}
+    described = {
+        "root": _portable(listing.root, work),
+        "layout": listing.layout,
+        "include": listing.include,
+        "levels": listing.levels,
+        "taxonomy": listing.taxonomy,
+    }
     write_json(out.source, described)
     write_json(out.extra_folders, source.extra_ood)
     return (
-        f"{len(everything):,} photos, of which {photos['included'].sum():,} are in {source.include or 'the benchmark'} "
-        f"and {len(others):,} others are sampled." + (f" {len(extra):,} more in extra sets." if len(extra) else "")
+        f"{len(everything):,} photos, of which {photos['included'].sum():,} are in {listing.include or 'the benchmark'}"
+        f" and {len(others):,} others are sampled." + (f" {len(extra):,} more in extra sets." if len(extra) else "")
     )
 
 

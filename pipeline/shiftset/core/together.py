@@ -1,0 +1,88 @@
+"""Which photos belong together, so that a split keeps them on one side."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from shiftset.core.dates import read_dates
+from shiftset.core.taxonomy import RANKS, finest_taxon, spelling_key
+
+SAME_TAXON_GAP = pd.Timedelta(minutes=30)  # the usual interval between independent events in camera-trap studies
+ANY_TAXON_GAP = pd.Timedelta(minutes=2)  # frames so close show one scene, whatever each is labelled
+# One camera does not record more than this at one instant, so such a timestamp is a date alone or a reset clock.
+MAX_TAXA_AT_ONCE = 3
+MAX_FRAMES_AT_ONCE = 30
+
+
+def together(photos: pd.DataFrame, levels: Sequence[str] = RANKS) -> dict[str, pd.Series]:
+    """For each way of belonging together, a key that such photos share, or "". The keys do not depend on row order.
+
+    - outing: one rights holder's photos of one taxon on one day
+    - burst: a chain of frames at one site
+    - group: the source's own `group` column
+
+    `photos` has the columns of photos.parquet, where `environment` is the one that the source gives.
+    """
+    rows = photos.reset_index(drop=True)
+    dates = _column(rows, "date")
+    moments = read_dates(dates)
+    unread = dates.mask(dates != "", "unread")  # dates that cannot be read may all be the same day
+    frames = pd.DataFrame(
+        {
+            "taxon": finest_taxon(rows, levels),
+            "holder": _column(rows, "rights_holder").map(spelling_key).astype("str"),
+            "site": (_column(rows, "environment") + "/" + _column(rows, "site")).str.strip("/"),
+            "day": moments["day"].dt.strftime("%Y-%m-%d").astype("str").fillna(unread),
+            "moment": moments["day"] + moments["time"],
+        }
+    )
+    dated = frames[frames["day"] != ""]
+    credited = dated[dated["holder"] != ""]
+    keys = {
+        "outing": credited["taxon"] + "/" + credited["holder"] + "/" + credited["day"],
+        "burst": _bursts(dated[dated["site"] != ""]),
+        "group": _column(rows, "group"),
+    }
+    return {
+        way: key.reindex(rows.index, fill_value="").astype("str").set_axis(photos.index) for way, key in keys.items()
+    }
+
+
+def _column(photos: pd.DataFrame, name: str) -> pd.Series:
+    return photos[name].astype("str").fillna("") if name in photos else pd.Series("", photos.index, dtype="str")
+
+
+def _bursts(dated: pd.DataFrame) -> pd.Series:
+    """The key of each frame's burst, which names the site, time and taxon of its first frame."""
+    if dated.empty:
+        return dated["site"]
+    ordered = dated.sort_values(["site", "day", "moment", "taxon"])
+    frames = ordered.reset_index(drop=True)
+    timed = frames[frames["moment"].notna()]
+    at_once = timed.groupby(["site", "moment"])["taxon"]
+    believable = (at_once.transform("nunique") <= MAX_TAXA_AT_ONCE) & (at_once.transform("size") <= MAX_FRAMES_AT_ONCE)
+    whole_day = ["site", "taxon", "day"]
+    some_untimed = frames.assign(untimed=frames["moment"].isna()).groupby(whole_day)["untimed"].transform("any")
+
+    links = np.hstack(  # [2, links]
+        [
+            _successive(timed, ["site", "taxon"], SAME_TAXON_GAP),
+            _successive(timed[believable], ["site"], ANY_TAXON_GAP),
+            _successive(frames[some_untimed], whole_day, None),
+        ]
+    )
+    graph = coo_array((np.ones(links.shape[1]), tuple(links)), shape=(len(frames), len(frames)))
+    _, burst = connected_components(graph, directed=False)
+    when = frames["moment"].dt.strftime("%Y-%m-%d %H:%M:%S").astype("str").fillna(frames["day"])
+    names = frames["site"] + "/" + when + "/" + frames["taxon"]
+    return names.groupby(burst).transform("first").set_axis(ordered.index)
+
+
+def _successive(frames: pd.DataFrame, alike: list[str], gap: pd.Timedelta | None) -> np.ndarray:
+    """[2, links]: the row of each frame, and of the last one that is alike, if at most `gap` lies between them."""
+    previous = frames.assign(row=frames.index).groupby(alike)[["row", "moment"]].shift()
+    linked = previous["row"].notna() if gap is None else frames["moment"] - previous["moment"] <= gap
+    return np.array([frames.index[linked], previous["row"][linked]], dtype=np.int64)

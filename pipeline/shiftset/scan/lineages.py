@@ -1,0 +1,72 @@
+"""Making the lineages in a table agree: gaps that other rows settle are filled, and contradictions are found."""
+
+from collections import defaultdict
+
+import pandas as pd
+
+from shiftset.core.taxonomy import RANKS, UNKNOWN, commonest_first
+from shiftset.scan.known import FISH_ORDERS
+
+Lineage = tuple[str, ...]  # a name for each of RANKS
+
+# A taxon has one parent in each of the ranks that decide where a photo goes. Genera are exempt, since one name can
+# stand for a plant and for an animal.
+DECIDING_RANKS = RANKS[: RANKS.index("order") + 1]
+UNIQUE_RANKS = ("phylum", "class", "order", "family", "species")
+
+
+def complete(ranks: pd.DataFrame) -> pd.DataFrame:
+    """Fill each gap above a taxon where the other rows of that taxon agree on the name. `ranks` has the seven RANKS."""
+    rows: list[Lineage] = list(zip(*(ranks[rank].tolist() for rank in RANKS)))
+    distinct = set(rows)
+    ancestries: dict[tuple[int, str], set[Lineage]] = defaultdict(set)  # what the rows of a taxon have above it
+    for lineage in distinct:
+        for depth, name in enumerate(lineage):
+            if _names_a_taxon(RANKS[depth], name):
+                ancestries[depth, name].add(lineage[:depth])
+    completed = {lineage: _completed(lineage, ancestries) for lineage in distinct}
+    filled = pd.DataFrame([completed[row] for row in rows], ranks.index, list(RANKS), dtype="str")
+    if (filled["class"] != "").any():
+        filled.loc[filled["class"].isin(UNKNOWN) & filled["order"].isin(FISH_ORDERS), "class"] = "Actinopterygii"
+    return filled
+
+
+def contradictions(ranks: pd.DataFrame) -> pd.Series:
+    """For each row that puts a taxon under another parent than most rows do, a clause that says so."""
+    clauses: dict[object, str] = {}
+    for rank in UNIQUE_RANKS:
+        taxa = [name for name in ranks[rank].unique() if _names_a_taxon(rank, name)]
+        for parent in DECIDING_RANKS[: RANKS.index(rank)]:
+            pairs = ranks.loc[ranks[rank].isin(taxa) & ~ranks[parent].isin(UNKNOWN), [rank, parent]]
+            disputed = pairs[pairs.groupby(rank)[parent].transform("nunique") > 1]
+            for taxon, parents in disputed.groupby(rank)[parent]:
+                usual = commonest_first(parents)[0]
+                for line, odd in parents[parents != usual].items():
+                    clauses.setdefault(line, f"{taxon} is in the {parent} {odd}, but elsewhere in {usual}")
+    return pd.Series(clauses, dtype="str").sort_index()
+
+
+def _completed(lineage: Lineage, ancestries: dict[tuple[int, str], set[Lineage]]) -> Lineage:
+    names = list(lineage)
+    for depth in reversed(range(len(names))):
+        gaps = [above for above in range(depth) if names[above] in UNKNOWN]
+        if not gaps:
+            break
+        compatible = [other for other in ancestries.get((depth, names[depth]), ()) if _agree(names, other)]
+        for gap in gaps:
+            offered = {other[gap] for other in compatible}.difference(UNKNOWN)
+            if len(offered) == 1:
+                names[gap] = offered.pop()
+    return tuple(names)
+
+
+def _agree(names: list[str], other: Lineage) -> bool:
+    return all(mine == theirs or mine in UNKNOWN or theirs in UNKNOWN for mine, theirs in zip(names, other))
+
+
+def _names_a_taxon(rank: str, name: str) -> bool:
+    """A bare epithet, `Indet sp.` or `other` can stand for different things in different places."""
+    words = name.replace("_", " ").split()
+    if not words or words[0] in UNKNOWN or words[0].lower() in ("other", "others", "misc", "unknown", "unidentified"):
+        return False
+    return rank != "species" or len(words) > 1

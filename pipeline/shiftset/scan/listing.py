@@ -1,0 +1,50 @@
+"""What every kind of source gives, and the steps that they share in making it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from shiftset.core.errors import ShiftsetError, some
+from shiftset.core.taxonomy import RANKS, level_column
+
+
+@dataclass
+class Listing:
+    """A source's photos.
+
+    `photos` has text columns: `path`, the seven RANKS ("" where absent) and each other level. Where the source gives
+    them, it also has `environment`, `site`, `group`, `date`, `license` and `rights_holder`.
+    """
+
+    root: Path  # paths are relative to this folder
+    photos: pd.DataFrame
+    layout: str
+    levels: list[str]  # the columns of labels that the source fills in, coarse to fine
+    taxonomy: bool  # whether those are Linnaean ranks of organisms
+    strays: list[str] = field(default_factory=list)  # photos without a label
+    notes: list[str] = field(default_factory=list)  # what the user should be warned of
+    include: str = ""  # the part of source.include that applies
+
+
+def level_columns(typed: Sequence[str]) -> list[str]:
+    """The column for each name in `source.ranks`."""
+    columns = [level_column(name) for name in typed]
+    if len(set(columns)) < len(columns):
+        raise ShiftsetError(f"source.ranks names a level twice: {some(typed, 12)}. Give each level its own name.")
+    if columns == ["environment"]:
+        raise ShiftsetError(f"source.ranks has no level of labels. Add one, as in source.ranks={typed[0]},class.")
+    return columns
+
+
+def filled_levels(photos: pd.DataFrame, columns: Sequence[str]) -> list[str]:
+    """The levels of labels among `columns` that some photo has a name in. Linnaean ranks take their own order."""
+    levels = [column for column in columns if column != "environment" and (photos[column] != "").any()]
+    return sorted(levels, key=RANKS.index) if set(levels) <= set(RANKS) else levels
+
+
+def with_all_ranks(photos: pd.DataFrame) -> pd.DataFrame:
+    """Put `path` and the seven ranks first, adding those that are absent."""
+    others = [column for column in photos if column not in ("path", *RANKS)]
+    return photos.reindex(columns=["path", *RANKS, *others], fill_value="").astype("str")

@@ -1,0 +1,105 @@
+"""A table as a source. A reader for another format renames its columns to ours, and calls `list_table`."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from shiftset.core.errors import ShiftsetError, choose, some
+from shiftset.core.params import Source
+from shiftset.core.tables import column_name, read_table
+from shiftset.core.taxonomy import ENVIRONMENT_LEVELS, RANKS, UNKNOWN, level_column
+from shiftset.scan.details import HEADINGS, read_details, unreadable_dates
+from shiftset.scan.known import is_taxonomy
+from shiftset.scan.lineages import complete, contradictions
+from shiftset.scan.listing import Listing, filled_levels, level_columns, with_all_ranks
+from shiftset.scan.names import one_spelling, taxon_names, without_missing
+from shiftset.scan.paths import locate
+
+LABEL_HEADINGS = ("class_name", "label_name", "label", "category")  # the best one is the level of a table with no rank
+MAX_CONTRADICTING = 0.1  # of the rows. With more, the table mixes two taxonomies rather than has a few slips.
+
+
+def from_table(path: Path, source: Source) -> Listing | None:
+    """A CSV or Parquet file of `path` and some labels."""
+    return list_table(read_table(path), path, source) if path.is_file() else None
+
+
+def list_table(table: pd.DataFrame, file: Path, source: Source) -> Listing:
+    """List a frame of text whose index is the line in `file`. Paths are absolute, or relative to `source.root`."""
+    headings = _level_headings(table, file, source)
+    labels = pd.DataFrame({level: table[heading] for level, heading in headings.items()})
+    environments = labels.pop("environment") if "environment" in labels else None
+    labels = labels.apply(without_missing) if len(labels) else labels
+    taxonomy = is_taxonomy(labels, filled_levels(labels, list(labels)))
+    labels = _lineages(labels) if taxonomy else labels.apply(one_spelling)
+    levels = filled_levels(labels, list(labels))
+
+    details = read_details(table.drop(columns=[name for level, name in headings.items() if level != "environment"]))
+    if environments is not None:
+        details["environment"] = one_spelling(environments)
+        if headings["environment"] in HEADINGS["site"]:
+            details["site"] = details["environment"]
+    root, paths = locate(table["path"], file.parent / Path(source.root or "").expanduser())
+    photos = _once_each(with_all_ranks(labels.join(details).assign(path=paths)), file)
+
+    unlabelled = (photos[levels if taxonomy else levels[:1]] == "").all(axis=1)
+    listing = Listing(root, photos[~unlabelled], "table", levels, taxonomy, list(photos["path"][unlabelled]))
+    _require_environments(listing.photos, file)
+    listing.notes += unreadable_dates(listing.photos)
+    return _without_contradictions(listing, file) if taxonomy else listing
+
+
+def _level_headings(table: pd.DataFrame, file: Path, source: Source) -> dict[str, str]:
+    """The heading of each level's column, coarse to fine, and that of the environments if they are given."""
+    what = f"column in {file}"
+    if source.ranks:
+        found = [choose(column_name(typed), table, what) for typed in source.ranks]
+        headings = dict(zip(level_columns(source.ranks), found))
+    else:
+        found = [rank for rank in RANKS if rank in table] or [name for name in LABEL_HEADINGS if name in table][:1]
+        if not found:
+            raise ShiftsetError(
+                f"{file} has no labels. Call a column `class`, `label` or another of {', '.join(RANKS)}, "
+                f"or name yours in source.ranks. It has {some(table.columns, 12)}."
+            )
+        # Beside a taxonomy, `domain` is the rank above kingdom, and `environment` may be marine or terrestrial.
+        if len(found) == 1 or not is_taxonomy(table, found):
+            found += [name for name in ENVIRONMENT_LEVELS if name in table and table[name].nunique() > 1][:1]
+        headings = {level_column(name): name for name in found}
+    if source.environment_column:
+        headings["environment"] = choose(column_name(source.environment_column), table, what)
+    return headings
+
+
+def _lineages(labels: pd.DataFrame) -> pd.DataFrame:
+    """The seven ranks, with species as binomials and the gaps that other rows settle filled in."""
+    ranks = labels.reindex(columns=list(RANKS), fill_value="").astype("str").apply(taxon_names)
+    epithet = ~ranks["species"].isin(UNKNOWN) & ~ranks["species"].str.contains("[ _]")
+    binomials = (ranks["genus"] + " " + ranks["species"]).str.strip()
+    return complete(ranks.assign(species=one_spelling(ranks["species"].mask(epithet, binomials))))
+
+
+def _once_each(photos: pd.DataFrame, file: Path) -> pd.DataFrame:
+    photos = photos.drop_duplicates()
+    if len(repeated := photos[photos["path"].duplicated()]):
+        lines = (f"{name} (line {line})" for line, name in repeated["path"].items())
+        raise ShiftsetError(f"{file} describes a photo twice, differently: {some(lines)}. Keep one line for each.")
+    return photos
+
+
+def _require_environments(photos: pd.DataFrame, file: Path) -> None:
+    if "environment" in photos and len(blank := photos.index[photos["environment"] == ""]):
+        raise ShiftsetError(f"{file} has no environment in line {some(blank)}. Fill it in, or delete the line.")
+
+
+def _without_contradictions(listing: Listing, file: Path) -> Listing:
+    """Skip the rows whose lineage most others contradict, since nothing says which of their names is the wrong one."""
+    clauses = contradictions(listing.photos)
+    if clauses.empty:
+        return listing
+    named = "; ".join(f"{clause} (line {line})" for line, clause in clauses.drop_duplicates().head(3).items())
+    if len(clauses) > MAX_CONTRADICTING * len(listing.photos):
+        raise ShiftsetError(f"{file} contradicts itself in {len(clauses):,} lines: {named}. Use one name in all lines.")
+    listing.photos = listing.photos.drop(clauses.index)
+    listing.notes.append(f"{len(clauses):,} photos are skipped, as other lines contradict them: {named}. Mend {file}.")
+    return listing

@@ -41,7 +41,7 @@ def peer_embed(device, precision):
     return facts
 
 
-def our_embed(device, precision, decoder):
+def our_embed(device, precision):
     from shiftset.core.files import hash_files
     from shiftset.core.params import Embed
     from shiftset.embed.service import Embedder
@@ -49,7 +49,7 @@ def our_embed(device, precision, decoder):
     files = sorted(map(str, Path("photos").absolute().glob("*/*")))
     hashes = hash_files(files)
     with tempfile.TemporaryDirectory() as cache:
-        embedder = Embedder(Embed(device=device, precision=precision, decoder=decoder, cache=cache))
+        embedder = Embedder(Embed(device=device, precision=precision, cache=cache))
         warm = str(Path("warm.jpg").absolute())
         start, _ = clock(lambda: (embedder.scenes(), embedder.photos({hash_files([warm])[0]: warm}, lambda *_: None)))
         facts, (arrays, _) = clock(lambda: embedder.collect(dict(zip(hashes, files)), hashes), start=start["seconds"])

@@ -15,7 +15,6 @@ from PIL import Image
 from shiftset.core.arrays import unit
 from shiftset.core.params import Embed
 from shiftset.core.workspace import Workspace
-from shiftset.embed.cache import Cache
 from shiftset.embed.service import Embedder
 from shiftset.project.create import create
 from standin import StandIn
@@ -25,7 +24,7 @@ NOISE = 0.5  # of each feature's standard deviation
 
 def build(standin: StandIn, folder: Path, chordates: int, others: int, file_bytes: int, **changes: object) -> Workspace:
     random, embed = np.random.default_rng(0), Embed(cache=str(folder / "cache"))
-    usual, cache = Embedder(Embed()), Cache(embed)
+    usual, cache = Embedder(Embed()), Embedder(embed).cache
     usual.scenes(), usual.prompts()
     shutil.copytree(usual.cache.folder, cache.folder, ignore=shutil.ignore_patterns("photos-*"))
     fields = {name: standin.features[name] for name in ("embedding", "surround", "texture", "area", "pixels")}

@@ -71,19 +71,18 @@ class Races:
             for precision in precisions(device):
                 folder, count = self.photos(device), SAMPLE[device]
                 peer, _ = contender("peer_embed", device, precision, cwd=folder)
-                for decoder in ["pillow"] + ["device"] * (device == "cuda"):
-                    ours, facts = contender("our_embed", device, precision, decoder, cwd=folder)
-                    exact, *others = (
-                        np.load(folder / f"{name}.npy") for name in ("peer-float32", "ours", f"peer-{precision}")
-                    )
-                    cosines = [(exact * other).sum(axis=1).min() for other in others]
-                    assert cosines[0] >= 0.999, cosines
-                    note = f"{count / ours.seconds:.1f} photos/s; least cosine {cosines[0]:.4f} (peer {cosines[1]:.4f})"
-                    if device == "cpu":
-                        top = contender("ceiling", precision, cwd=folder)[1]["gflops"]
-                        note += f"; {count / ours.seconds * GFLOP / top:.0%} of {top:.0f} GFLOP/s"
-                        self.embedding[precision] = ours, facts["start"], peer
-                    show(f"embedding {count} photos, {device}, {precision}, {decoder}", ours, peer, note)
+                ours, facts = contender("our_embed", device, precision, cwd=folder)
+                exact, *others = (
+                    np.load(folder / f"{name}.npy") for name in ("peer-float32", "ours", f"peer-{precision}")
+                )
+                cosines = [(exact * other).sum(axis=1).min() for other in others]
+                assert cosines[0] >= 0.999, cosines
+                note = f"{count / ours.seconds:.1f} photos/s; least cosine {cosines[0]:.4f} (peer {cosines[1]:.4f})"
+                if device == "cpu":
+                    top = contender("ceiling", precision, cwd=folder)[1]["gflops"]
+                    note += f"; {count / ours.seconds * GFLOP / top:.0%} of {top:.0f} GFLOP/s"
+                    self.embedding[precision] = ours, facts["start"], peer
+                show(f"embedding {count} photos, {device}, {precision}", ours, peer, note)
 
     def cluster(self) -> None:
         _ = self.real_size

@@ -1,25 +1,31 @@
-import os
+import json
 import shutil
 import signal
 import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import open_clip
+import pandas as pd
 import pytest
+import timm
 import torch
 from PIL import Image
+from safetensors.torch import load_file, save_file
 
-from helpers import cli, picture, stages
+from helpers import REPOSITORY, cli, picture, stages
 from shiftset import ShiftsetError
-from shiftset.core.files import hash_files
-from shiftset.core.params import Embed
-from shiftset.embed import encoder, tower
-from shiftset.embed.clip import encode_text, load_clip
-from shiftset.embed.service import Embedder
+from shiftset.core import images
+from shiftset.core.features import Features
+from shiftset.core.files import hash_files, read_json, write_json
+from shiftset.core.params import DINO, Embed, Encoder, Params
+from shiftset.core.workspace import Workspace
+from shiftset.embed import encoder, plain, stage, tower, workers
+from shiftset.embed.service import Embedder, embed_together
 
 DEFAULT = "ViT-B-32-quickgelu", "openai"
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
@@ -32,8 +38,39 @@ def photos(folder, count):
     return files
 
 
-def embed(settings, files):
-    embedder, hashes = Embedder(settings), hash_files(files)
+@pytest.fixture(autouse=True)
+def no_loaded_encoders():
+    """A test that patches an encoder must not leave it to the next."""
+    workers._encoders.cache_clear()
+
+
+def saved_by_timm(folder, architecture, **preprocessing):
+    """A small seeded model in a folder, laid out as on the hub."""
+    torch.manual_seed(0)
+    model = timm.create_model(architecture).train()
+    model(torch.randn(4, *model.pretrained_cfg["input_size"]))  # gives BatchNorm statistics of its own
+    save_file(model.state_dict(), folder / "model.safetensors")
+    config = {"architecture": architecture, "pretrained_cfg": model.pretrained_cfg | preprocessing}
+    write_json(folder / "config.json", config)
+    return Encoder(name=f"local-dir:{folder}")
+
+
+@pytest.fixture(scope="module")
+def resnet(tmp_path_factory):
+    return saved_by_timm(tmp_path_factory.mktemp("resnet"), "test_resnet", crop_pct=0.8, interpolation="bilinear")
+
+
+@pytest.fixture(scope="module")
+def vit(tmp_path_factory):
+    return saved_by_timm(tmp_path_factory.mktemp("vit"), "test_vit", crop_mode="squash", mean=[0.2, 0.4, 0.6])
+
+
+def changed(settings, **changes):
+    return settings.model_copy(update={name: value and str(value) for name, value in changes.items()})
+
+
+def embed(settings, files, further=None):
+    embedder, hashes = Embedder(settings, further), hash_files(files)
     arrays, problems = embedder.collect(dict(zip(hashes, files)), hashes)
     return arrays, [problems.get(digest, "") for digest in hashes], embedder.computed
 
@@ -42,33 +79,200 @@ def same(a, b):
     return a.keys() == b.keys() and all(np.array_equal(a[name], b[name]) for name in a)
 
 
-def plain_open_clip(name, pretrained, files):
-    model = load_clip(name, pretrained)
-    transform = open_clip.transform.image_transform_v2(
-        open_clip.transform.PreprocessCfg(**model.visual.preprocess_cfg), False
-    )
-    return model.encode_image(torch.stack([transform(Image.open(file)) for file in files]), normalize=True).numpy()
+@torch.no_grad()
+def plain_open_clip(name, pretrained, files, **options):
+    model, transform = open_clip.create_model_from_pretrained(name, pretrained, **options)
+    batch = torch.stack([transform(Image.open(file)) for file in files])
+    return model.eval().encode_image(batch, normalize=True).numpy()
+
+
+@torch.no_grad()
+def plain_timm(name, files, size=None, **options):
+    model = timm.create_model(name, pretrained=True, num_classes=0, **options).eval()
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model, {"img_size": size}))
+    return torch.nn.functional.normalize(model(torch.stack([transform(Image.open(file)) for file in files]))).numpy()
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=cuda)])
+def test_the_default_encoders_give_their_libraries_embeddings(tmp_path, device):
+    files, settings = photos(tmp_path, 4), Embed(device=device)
+    assert (embed(settings, files)[0]["embedding"] * plain_open_clip(*DEFAULT, files)).sum(axis=1).min() >= 0.999
+    ours = embed(settings, files, Encoder(name=DINO))[0]["embedding"]
+    assert (ours * plain_timm(DINO, files, 224, img_size=224)).sum(axis=1).min() >= 0.999
+
+
+def test_text_is_open_clips_and_the_same_bytes_in_any_batch_and_on_any_threads(tmp_path):
+    texts = ["a photo of a frog, with dead leaves on the ground as the background", "snow"]
+    model = open_clip.create_model_from_pretrained(*DEFAULT, return_transform=False).eval().requires_grad_(False)
+    embedder, before = Embedder(Embed(cache=str(tmp_path))), torch.get_num_threads()
+    try:
+        torch.set_num_threads(1)
+        together = embedder.text(texts)
+        torch.set_num_threads(3)
+        apart = np.concatenate([embedder.text([text]) for text in texts])
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(before)
+    assert np.array_equal(together, apart)
+    np.testing.assert_allclose(together, model.encode_text(open_clip.tokenize(texts), normalize=True), atol=1e-5)
+
+
+@pytest.mark.parametrize("size", [None, 96])
+def test_further_encoders_use_their_own_preprocessing(tiny, resnet, vit, tmp_path, size):
+    files, exact = photos(tmp_path, 3), changed(tiny, precision="float32")
+    expected = {
+        resnet.name: plain_timm(resnet.name, files, size),
+        vit.name: plain_timm(vit.name, files, size, img_size=size),
+        tiny.model: plain_open_clip(tiny.model, None, files, force_image_size=size),
+    }
+    for name, theirs in expected.items():
+        arrays = embed(exact, files, Encoder(name=name, size=size))[0]
+        assert [(field, rows.dtype) for field, rows in arrays.items()] == [("embedding", np.float32)]
+        np.testing.assert_allclose(arrays["embedding"], theirs, atol=1e-5)
+
+
+def test_a_checkpoint_may_have_other_classes_but_may_lack_no_weight(tiny, tmp_path):
+    torch.manual_seed(1)
+    weights, path = timm.create_model("test_resnet", num_classes=7).state_dict(), tmp_path / "own.safetensors"
+    save_file(weights, path)
+    files, own = photos(tmp_path, 2), Encoder(name="test_resnet", pretrained=str(path))
+    theirs = plain_timm("test_resnet", files, pretrained_cfg_overlay={"file": str(path)})
+    np.testing.assert_allclose(embed(changed(tiny, precision="float32"), files, own)[0]["embedding"], theirs, atol=1e-5)
+
+    record = Embedder(tiny, own).record()
+    save_file({key: value for key, value in weights.items() if key != "conv1.0.weight"}, path)
+    with pytest.raises(ShiftsetError, match=r"Missing key.*conv1\.0\.weight"):
+        embed(tiny, files, own)
+    with pytest.raises(ShiftsetError, match="is not the file that was embedded with"):
+        Embedder.as_recorded(record, tiny)
+
+
+def test_a_folder_that_lacks_a_weight_is_refused(tiny, tmp_path):
+    broken = saved_by_timm(tmp_path, "test_vit")
+    weights = load_file(tmp_path / "model.safetensors")
+    save_file({key: value.clone() for key, value in weights.items() if key != "cls_token"}, tmp_path / "less")
+    (tmp_path / "less").replace(tmp_path / "model.safetensors")
+    with pytest.raises(ShiftsetError, match=r"Missing key.*cls_token"):
+        embed(tiny, [str(tmp_path / "config.json")], broken)
 
 
 @pytest.mark.parametrize(
-    ("device", "precision", "decoder"),
+    ("name", "pretrained", "settled"),
     [
-        ("cpu", "auto", "pillow"),
-        ("cpu", "float32", "device"),
-        pytest.param("cuda", "auto", "pillow", marks=cuda),
-        pytest.param("cuda", "auto", "device", marks=cuda),
+        (DINO, None, {"family": "timm", "size": 224, "reads_text": False}),
+        ("vit_base_patch14_reg4_dinov2", None, {"pretrained": "lvd142m", "size": 224}),
+        ("resnet50", "a1_in1k", {"family": "timm", "pretrained": "a1_in1k", "size": None}),
+        ("convnext_base.fb_in22k_ft_in1k_384", None, {"family": "timm", "size": None}),
+        ("convnext_base", "fb_in1k", {"family": "timm"}),
+        ("convnext_base", None, {"family": "timm"}),
+        ("convnext_base", "laion400m_s13b_b51k", {"family": "open_clip", "reads_text": True}),
+        ("ViT-B-16-SigLIP", "webli", {"family": "open_clip", "size": None, "reads_text": False}),
     ],
 )
-def test_embeddings_are_open_clips(tmp_path, device, precision, decoder):
-    files = photos(tmp_path, 6)
-    ours = embed(Embed(device=device, precision=precision, decoder=decoder), files)[0]["embedding"]
-    assert (ours * plain_open_clip(*DEFAULT, files)).sum(axis=1).min() >= 0.999
+def test_a_record_settles_the_library_the_size_and_text(tiny, name, pretrained, settled):
+    record = Embedder(tiny, Encoder(name=name, pretrained=pretrained)).record()
+    assert record.items() >= (settled | {"model": name}).items()
+    again = Embedder.as_recorded(json.loads(json.dumps(record)), tiny)
+    assert (again.record(), again.reads_text) == (record, record["reads_text"])
 
 
-def test_shortened_text_is_open_clips():
-    texts = ["a photo of a frog, with dead leaves on the ground as the background", "snow"]
-    theirs = load_clip(*DEFAULT).encode_text(open_clip.tokenize(texts), normalize=True).numpy()
-    np.testing.assert_allclose(encode_text(*DEFAULT, texts), theirs, atol=1e-5)
+def test_text_needs_a_text_tower(tiny, vit):
+    np.testing.assert_array_equal(
+        Embedder(tiny, Encoder(name=tiny.model)).text(["snow"]), Embedder(tiny).text(["snow"])
+    )
+    with pytest.raises(ShiftsetError, match="cannot embed text"):
+        Embedder(tiny, vit).text(["snow"])
+
+
+def test_a_record_of_format_1_is_the_judge():
+    record = read_json(REPOSITORY / "tests/stored/1/clip/model.json")["settings"]["encoder"]
+    old = Embedder.as_recorded(record, Embed(model="ViT-L-14", precision="float32"))
+    assert old.reads_text
+    assert old.cache.folder == Embedder(Embed()).cache.folder
+
+
+def run_stage(folder, settings, encoders):
+    """Run embed on the photos in `folder`, of which the last is an extra photo."""
+    work, files = Workspace(folder), sorted(folder.glob("*.jpg"))
+    rows = pd.DataFrame({"path": [file.name for file in files], "sha256": hash_files(list(map(str, files)))})
+    write_json(work.source, {"root": "."})
+    write_json(work.extra_folders, {"far": "."})
+    rows[:-1].assign(environment="here", included=True).to_parquet(work.photos)
+    rows[-1:].assign(name="far")[["name", "path", "sha256"]].to_parquet(work.extra_photos)
+    shutil.rmtree(work.store(None), ignore_errors=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Params, "encoders", lambda _: encoders)
+        return work, stage.run(work, work, Params(embed=settings))
+
+
+def judges_files(work):
+    files = [path for path in work.store(None).rglob("*.*") if "encoders" not in path.relative_to(work.root).parts]
+    return {path: path.read_bytes() for path in files}
+
+
+def test_adding_encoders_decodes_once_and_leaves_the_judge_alone(tiny, resnet, vit, tmp_path, monkeypatch):
+    files, decoded, decode = photos(tmp_path, 6), [], images.decode
+    Path(files[2]).write_bytes(b"no photo")
+    monkeypatch.setattr(images, "decode", lambda data: decoded.append(data) or decode(data))
+    alone = judges_files(run_stage(tmp_path, tiny, [])[0])
+    work, summary = run_stage(tmp_path, tiny, [resnet, vit, resnet])
+    assert summary.startswith("0 photos embedded, 5 from the cache, 1 unreadable.")
+    assert summary.count(": 5 photos embedded") == 2
+    assert judges_files(work) == alone
+
+    decoded.clear()
+    run_stage(tmp_path, changed(tiny, cache=tmp_path / "cold"), [resnet, vit])
+    assert (len(decoded), judges_files(work)) == (6, alone)
+    hashes = hash_files(files)
+    for store in map(work.store, (None, resnet, vit)):
+        stored = np.concatenate([Features(store / part)["embedding"] for part in ("photos", "extra")])
+        np.testing.assert_allclose(np.linalg.norm(stored, axis=1), [1, 1, 0, 1, 1, 1], atol=1e-5)
+        assert Features(store / "photos").problems().tolist() == ["", "", "not an image", "", ""]
+        recorded = Embedder.as_recorded(read_json(store / "model.json"), changed(tiny, model="another"))
+        assert np.array_equal(recorded.collect(dict(zip(hashes, files)), hashes)[0]["embedding"], stored)
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        ({"name": "vit_smal_patch14_dinov2.lvd142m"}, f"Did you mean {DINO}"),
+        ({"name": "vit_small_patch14_dinov2.lvd142"}, "Did you mean lvd142m"),
+        ({"name": "dinov2"}, "dinov2.lvd142m"),
+        ({"name": "imageomics/bioclip"}, "Did you mean hf-hub:imageomics/bioclip"),
+        ({"name": "ViT-B-16-SigLIP"}, "never runs on random weights. Choose from webli"),
+        ({"name": "ViT-B-16", "pretrained": "openai"}, "to ViT-B-16-quickgelu"),
+        ({"name": "resnet50", "pretrained": "lost.pt"}, "lost.pt is neither a file nor weights"),
+        ({"name": "vit_giant_patch14_224"}, "never runs on random weights"),
+        ({"name": "local-dir:nowhere"}, "offers neither"),
+        ({"name": "local-dir:nowhere", "pretrained": "openai"}, "brings its own weights"),
+    ],
+)
+def test_a_bad_encoder_is_refused_before_anything_is_embedded(tiny, tmp_path, bad, message):
+    photos(tmp_path, 2)
+    with pytest.raises(ShiftsetError, match=message):
+        run_stage(tmp_path, tiny, [Encoder(**bad)])
+    assert not Path(tiny.cache).exists()
+
+
+def test_a_size_that_the_model_cannot_take_is_refused_before_any_photo(tiny, vit, tmp_path):
+    photos(tmp_path, 2)
+    with pytest.raises(ShiftsetError, match=r"its size|at 8 px"):
+        run_stage(tmp_path, tiny, [vit.model_copy(update={"size": 8})])
+    assert not list(Path(tiny.cache).rglob("photos-*"))
+
+
+def test_a_photo_that_only_one_store_could_hold_stops_the_run(tiny, vit, tmp_path):
+    files = photos(tmp_path, 2)
+    paths = dict(zip(hash_files(files), files))
+    embed(tiny, files)
+    Path(files[0]).unlink()
+    with pytest.raises(ShiftsetError, match="cannot be read now"):
+        embed_together([Embedder(tiny), Embedder(tiny, vit)], paths, [lambda *_: None] * 2)
+
+
+def test_a_very_long_photo_is_cut_before_it_is_resized(tiny, resnet, tmp_path):
+    picture(0, (30_000, 2)).save(file := str(tmp_path / "long.png"))
+    assert np.linalg.norm(embed(tiny, [file], resnet)[0]["embedding"]) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
@@ -76,23 +280,58 @@ def test_the_path_without_onednn_on_another_architecture(tiny, tmp_path, monkeyp
     """This is the code that CUDA and MPS run."""
     monkeypatch.setattr(tower, "has_onednn", lambda device: False)
     monkeypatch.setattr(encoder, "pick_dtype", lambda *_: dtype)
-    encoder._encoder.cache_clear()
     ours = embed(tiny, files := photos(tmp_path, 4))[0]["embedding"]
-    encoder._encoder.cache_clear()
     np.testing.assert_allclose(
         ours, plain_open_clip(tiny.model, None, files), atol=1e-5 if dtype == torch.float32 else 5e-3
     )
 
 
-def test_a_photo_gives_the_same_bytes_in_any_batch(tmp_path):
+@pytest.mark.parametrize("further", [None, Encoder(name=DINO)])
+def test_a_photo_gives_the_same_bytes_in_any_batch_and_on_any_threads(tmp_path, monkeypatch, further):
     files = photos(tmp_path, 11)
-    shutil.copytree(os.environ["SHIFTSET_CACHE"], tmp_path / "a", ignore=shutil.ignore_patterns("photos-*"))
-    whole = embed(Embed(cache=str(tmp_path / "a")), files)[0]
+    whole = embed(Embed(cache=str(tmp_path / "a")), files, further)[0]
     shutil.copytree(tmp_path / "a", tmp_path / "b", ignore=shutil.ignore_patterns("photos-*"))
-    embed(Embed(cache=str(tmp_path / "b")), files[:4:-1])
-    pieced, _, computed = embed(Embed(cache=str(tmp_path / "b")), files)
+    monkeypatch.setattr(workers, "cores", lambda: 1)
+    embed(Embed(cache=str(tmp_path / "b")), files[:4:-1], further)
+    pieced, _, computed = embed(Embed(cache=str(tmp_path / "b")), files, further)
     assert computed == 5
     assert same(whole, pieced)
+
+
+def spoil_sixteen_bits(monkeypatch, spoil):
+    """Run further encoders in bfloat16 on any CPU, with `spoil(inputs, embeddings)` changing their result."""
+    on = plain.PlainNetwork.on
+
+    def spoilt(self, device, dtype, prompts):
+        forward = on(self, device, torch.float32, prompts)
+        return forward if dtype == torch.float32 else lambda x: {"embedding": spoil(x, forward(x)["embedding"])}
+
+    monkeypatch.setattr(plain.PlainNetwork, "on", spoilt)
+    monkeypatch.setattr(encoder, "pick_dtype", lambda *_: torch.bfloat16)
+
+
+@pytest.mark.parametrize("strays", [True, False])
+def test_sixteen_bits_that_stray_give_way_to_float32(tiny, vit, tmp_path, monkeypatch, capsys, strays):
+    spoil_sixteen_bits(monkeypatch, lambda _, embeddings: embeddings + 0.05 * strays)
+    ours = embed(tiny, files := photos(tmp_path, 2), vit)[0]["embedding"]
+    np.testing.assert_allclose(ours, plain_timm(vit.name, files), atol=1e-5)
+    assert ("runs in float32" in capsys.readouterr().err) == strays
+
+
+def test_a_photo_that_overflows_is_embedded_again_in_float32(tiny, vit, tmp_path, monkeypatch, capsys):
+    spoil_sixteen_bits(monkeypatch, lambda inputs, embeddings: embeddings / (inputs[0, 0].std() > 1e-3))
+    files = photos(tmp_path, 3)
+    Image.new("RGB", (90, 90), "white").save(files[1])
+    np.testing.assert_allclose(embed(tiny, files, vit)[0]["embedding"], plain_timm(vit.name, files), atol=1e-5)
+    assert "in bfloat16" in capsys.readouterr().err
+
+
+def test_nan_is_never_stored(tiny, tmp_path, monkeypatch):
+    forward = tower.Tower.__call__
+    monkeypatch.setattr(tower.Tower, "__call__", lambda *both: forward(*both) | {"area": torch.full([8], torch.nan)})
+    with pytest.raises(ShiftsetError, match="not finite, even in float32"):
+        embed(tiny, photos(tmp_path, 2))
+    assert not list(Path(tiny.cache).rglob("photos-*"))
 
 
 def test_the_cache_goes_by_content_and_mends_itself(tiny, tmp_path):
@@ -121,31 +360,28 @@ def test_two_runs_share_a_cache(tiny, tmp_path):
     assert computed == 0
 
 
-@pytest.mark.parametrize(
-    ("decoder", "device"), [("pillow", "cpu"), ("device", "cpu"), pytest.param("device", "cuda", marks=cuda)]
-)
-def test_a_bad_file_costs_that_file_only(tiny, tmp_path, decoder, device):
+def test_a_bad_file_costs_that_file_only(tiny, tmp_path):
     files = photos(tmp_path, 6)
     data = Path(files[1]).read_bytes()
     Path(files[1]).write_bytes(data[:3000])
     Path(files[2]).write_bytes(data[:170] + b"\xff\xd9")
     picture(9).convert("P").save(files[3], "PNG")
-    arrays, problems, _ = embed(tiny.model_copy(update={"decoder": decoder, "device": device}), files)
+    arrays, problems, _ = embed(tiny, files)
     assert [bool(problem) for problem in problems] == [False, True, True, False, False, False]
     np.testing.assert_allclose(np.linalg.norm(arrays["embedding"], axis=1), [1, 0, 0, 1, 1, 1], atol=1e-5)
 
 
-def test_running_out_of_memory_lowers_the_batch(tiny, tmp_path, monkeypatch):
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory (MPS allocated")])
+def test_running_out_of_memory_lowers_the_batch(tiny, tmp_path, monkeypatch, error):
     forward, files = tower.Tower.__call__, photos(tmp_path, 7)
 
     def cramped(self, views):
         if len(views) > 2:
-            raise torch.OutOfMemoryError
+            raise error
         return forward(self, views)
 
     monkeypatch.setattr(tower.Tower, "__call__", cramped)
     ours = embed(tiny, files)[0]["embedding"]
-    encoder._encoder.cache_clear()
     assert (ours * plain_open_clip(tiny.model, None, files)).sum(axis=1).min() > 0.999
 
 
@@ -167,13 +403,13 @@ def test_a_photo_changed_since_scan_cannot_poison_the_cache(tiny, tmp_path):
 )
 def test_unfit_models_are_refused(name, pretrained, message):
     with pytest.raises(ShiftsetError, match=message):
-        load_clip(name, pretrained)
+        Embedder(Embed(model=name, pretrained=pretrained)).text(["snow"])
 
 
 def test_a_folder_without_weights_is_refused(tiny_clip, tmp_path):
     shutil.copy(Path(tiny_clip.partition(":")[2], "open_clip_config.json"), tmp_path)
     with pytest.raises(ShiftsetError, match="Cannot load the weights"):
-        load_clip(f"local-dir:{tmp_path}", None)
+        Embedder(Embed(model=f"local-dir:{tmp_path}")).text(["snow"])
 
 
 def test_without_a_hub_cached_weights_work_and_missing_ones_are_named(work, tmp_path, monkeypatch):
@@ -191,8 +427,9 @@ def test_without_a_hub_cached_weights_work_and_missing_ones_are_named(work, tmp_
     assert "Cannot load the weights" in output
 
 
-def test_impossible_limits_and_lost_disks_stop_the_run(work, tiny):
+def test_impossible_limits_and_lost_disks_stop_the_run(work, tiny, monkeypatch):
     changes = {"embed.model": tiny.model, "embed.cache": tiny.cache}
+    monkeypatch.setattr(Params, "encoders", lambda _: [])
     with pytest.raises(ShiftsetError, match=r"largest cluster\.size_min that fits is 69;"):  # 713 photos, less 2%
         stages(work, "embed", changes=changes | {"cluster.size_min": 70})
     assert not Path(tiny.cache).exists()
@@ -202,28 +439,31 @@ def test_impossible_limits_and_lost_disks_stop_the_run(work, tiny):
         stages(work, "scan", "embed", changes=changes)
 
 
-def test_dask_equals_one_machine_even_when_a_worker_dies(tiny, tmp_path):
+def test_dask_equals_one_machine_even_when_a_worker_dies(tiny, resnet, tmp_path):
     from distributed import Client, LocalCluster
 
-    files = photos(tmp_path, 700)
-    hashes, found = hash_files(files), {}
-    local = embed(tiny, files)[0]
+    files = photos(tmp_path, 600)
+    hashes, found = hash_files(files), {None: {}, resnet: {}}
+    local = {further: embed(tiny, files, further)[0] for further in found}
     with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster, Client(cluster) as client:
         start = [sys.executable, "-m", "dask", "worker", cluster.scheduler_address, "--host", "127.0.0.1"]
-        workers = [subprocess.Popen([*start, "--nthreads=1", "--no-nanny", "--no-dashboard"]) for _ in range(2)]
+        children = [subprocess.Popen([*start, "--nthreads=1", "--no-nanny", "--no-dashboard"]) for _ in range(2)]
         try:
             client.wait_for_workers(2, timeout=120)
 
-            def receive(done, arrays):
-                workers[0].kill()
-                found.update({digest: {name: arrays[name][row] for name in arrays} for row, digest in enumerate(done)})
+            def receive(further, done, arrays):
+                children[0].kill()
+                for row, digest in enumerate(done):
+                    found[further][digest] = {name: arrays[name][row] for name in arrays}
 
             spread = tiny.model_copy(update={"scheduler": cluster.scheduler_address, "cache": str(tmp_path / "other")})
-            Embedder(spread).photos(dict(zip(hashes, files)), receive)
-            assert (workers[0].wait(), workers[1].poll()) == (-signal.SIGKILL, None)
+            embedders = [Embedder(spread, further) for further in found]
+            embed_together(embedders, dict(zip(hashes, files)), [partial(receive, further) for further in found])
+            assert (children[0].wait(), children[1].poll()) == (-signal.SIGKILL, None)
         finally:
-            for worker in workers:
+            for worker in children:
                 worker.kill()
                 worker.wait()
-    assert same(local, {name: np.stack([found[digest][name] for digest in hashes]) for name in local})
-    assert embed(spread.model_copy(update={"scheduler": None}), files)[2] == 0
+    for further, arrays in local.items():
+        assert same(arrays, {name: np.stack([found[further][digest][name] for digest in hashes]) for name in arrays})
+        assert embed(changed(spread, scheduler=None), files, further)[2] == 0

@@ -1,8 +1,10 @@
 """The feature store that embed writes: one `.npy` for each field, with a row for each scanned photo.
 
+The judge's store has every field. The store of a further encoder has the embedding alone.
+
 | field | shape | what |
 |---|---|---|
-| embedding | (D,) float32 | the unit-length CLIP embedding |
+| embedding | (D,) float32 | the unit-length embedding |
 | surround | (D,) float16 | the outer patches, in the space that text is embedded in |
 | texture | (W,) float16 | the outer patches after two thirds of the blocks |
 | area | () float32 | the share of patches that look more like an animal than like scenery |
@@ -11,9 +13,12 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from shiftset.core.files import write_json
 
 Arrays = dict[str, np.ndarray]
 PROBLEMS = "problems.parquet"
@@ -62,3 +67,20 @@ class FeatureWriter:
         reasons = self.hashes.map(lambda digest: problems.get(digest, "")).astype("str")
         reasons.to_frame("problem").to_parquet(self.folder / PROBLEMS)
         return reasons
+
+
+class StoreWriter:
+    """Fills an encoder's folder: a store for the source's photos, one for the extra photos, and its record."""
+
+    def __init__(self, folder: Path, hashes: pd.Series, extra_hashes: pd.Series) -> None:
+        self.folder = folder
+        self.writers = FeatureWriter(folder / "photos", hashes), FeatureWriter(folder / "extra", extra_hashes)
+
+    def add(self, hashes: list[str], arrays: Arrays) -> None:
+        for writer in self.writers:
+            writer.add(hashes, arrays)
+
+    def finish(self, problems: Mapping[str, str], record: dict[str, Any]) -> None:
+        for writer in self.writers:
+            writer.finish(problems)
+        write_json(self.folder / "model.json", record)

@@ -1,16 +1,13 @@
-"""Choosing the device and the precision."""
+"""Choosing the precision and the threads, which decide how features are rounded."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
-from shiftset.core.errors import ShiftsetError
+from shiftset.hardware import pick_device
 
-
-def pick_device(name: str) -> torch.device:
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    device = torch.device(next(kind for kind, there in available.items() if there) if name == "auto" else name)
-    if not available[device.type] or (device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count()):
-        raise ShiftsetError(f"embed.device is {name}, but torch finds no such device. Set it to auto.")
-    return device
+__all__ = ["has_onednn", "one_thread", "pick_device", "pick_dtype"]
 
 
 def pick_dtype(device: torch.device, precision: str) -> torch.dtype:
@@ -25,3 +22,14 @@ def pick_dtype(device: torch.device, precision: str) -> torch.dtype:
 
 def has_onednn(device: torch.device) -> bool:
     return device.type == "cpu" and torch.backends.mkldnn.is_available() and "avx2" in torch.cpu.get_capabilities()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep torch on the calling thread. A sum that is shared between threads rounds differently with their number."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

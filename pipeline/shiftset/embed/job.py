@@ -1,27 +1,32 @@
 """What is sent to a worker, and what comes back."""
 
 from dataclasses import dataclass, field
-
-import numpy as np
+from typing import NamedTuple
 
 from shiftset.core.features import Arrays
-
-Photo = tuple[str, str]  # absolute path, SHA-256
+from shiftset.embed.spec import Spec
 
 
 @dataclass(frozen=True)
 class Job:
-    model: str
-    pretrained: str | None
+    """One encoder's part in a run."""
+
+    spec: Spec
     device: str
-    precision: str
-    decoder: str
-    animals: np.ndarray = field(compare=False, repr=False)  # text embeddings that patches are compared with
-    scenery: np.ndarray = field(compare=False, repr=False)
+    key: str  # the cache's key, which covers the code and the prompts
+    prompts: Arrays = field(compare=False, repr=False)  # the text embeddings that the judge compares patches with
+
+
+class Photo(NamedTuple):
+    path: str
+    sha256: str
+    jobs: tuple[int, ...]  # the places of the jobs whose cache lacks it
 
 
 @dataclass
 class Result:
+    """What one encoder made of a few photos."""
+
     hashes: list[str] = field(default_factory=list)
     arrays: Arrays = field(default_factory=dict)  # a row for each hash
     problems: dict[str, str] = field(default_factory=dict)  # by hash

@@ -1,6 +1,7 @@
 """Features for photos and text: from the cache where it has them, from the model otherwise."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -10,38 +11,58 @@ from shiftset.core.arrays import unit
 from shiftset.core.console import progress
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.features import Arrays
-from shiftset.core.params import Embed
-from shiftset.embed.cache import Cache, weights_identity
-from shiftset.embed.job import Job
+from shiftset.core.params import Embed, Encoder
+from shiftset.embed.cache import PATCH_PROMPTS, Cache
+from shiftset.embed.job import Job, Photo
+from shiftset.embed.spec import JUDGE, Spec, weights_identity
 from shiftset.embed.vocabulary import PROMPTS, SCENES, scene_prompts
+
+Receiver = Callable[[list[str], Arrays], None]  # takes hashes, and arrays with a row for each
 
 
 class Embedder:
-    """Imports torch only when something is missing from the cache."""
+    """One encoder with its cache. It loads weights only when something is missing from the cache."""
 
-    def __init__(self, embed: Embed) -> None:
-        self.embed, self.cache = embed, Cache(embed)
+    def __init__(self, embed: Embed, encoder: Encoder | Spec | None = None) -> None:
+        """Without `encoder` this is the judge."""
+        if encoder is None:
+            encoder = Spec(
+                embed.model, embed.pretrained, embed.precision, weights_identity(embed.model, embed.pretrained)
+            )
+        elif isinstance(encoder, Encoder):
+            from shiftset.embed.catalogue import look_up
+
+            encoder = look_up(encoder, embed.precision)
+        self.embed, self.spec, self.cache = embed, encoder, Cache(encoder, embed.cache)
         self.computed = 0
 
     def record(self) -> dict[str, Any]:
         """What it takes to embed other photos the same way later."""
-        chosen = self.embed.model_dump(include={"model", "pretrained", "precision", "decoder"})
-        return chosen | {"weights": weights_identity(self.embed)}
+        return self.spec.record()
 
     @classmethod
     def as_recorded(cls, record: dict[str, Any], here: Embed) -> "Embedder":
         """The recorded model, on the device and cache of `here`."""
-        embedder = cls(here.model_copy(update={key: value for key, value in record.items() if key != "weights"}))
-        if embedder.record() != record:
-            weights = record["pretrained"] or record["model"]
-            raise ShiftsetError(f"{weights} is missing, or is not the file that was embedded with. Put that back.")
-        return embedder
+        return cls(here, Spec.from_record(record))
+
+    @property
+    def reads_text(self) -> bool:
+        """Whether `text` works."""
+        return self.spec.reads_text
 
     def text(self, texts: list[str]) -> np.ndarray:
-        def encode(texts: list[str]) -> np.ndarray:
-            from shiftset.embed.clip import encode_text
+        """Unit-length embeddings, one row for each text."""
+        name = self.spec.model
+        if not self.reads_text:
+            raise ShiftsetError(f"shiftset cannot embed text with {name}. Choose a CLIP model, such as ViT-B-16.")
 
-            return encode_text(self.embed.model, self.embed.pretrained, texts)
+        def encode(texts: list[str]) -> np.ndarray:
+            from shiftset.embed.families import load_network
+
+            vectors = load_network(self.spec).text(texts)
+            if not np.isfinite(vectors).all():
+                raise ShiftsetError(f"{name} gives values that are not finite for text. Get its weights again.")
+            return vectors
 
         return self.cache.text(texts, encode)
 
@@ -56,34 +77,9 @@ class Embedder:
         blended = unit(vectors[:, 0] + unit(vectors[:, 1:].mean(axis=1)))
         return pd.DataFrame(pairs, columns=["scene", "phrase"]).assign(vector=list(blended))
 
-    def photos(self, paths: Mapping[str, str], receive: Callable[[list[str], Arrays], None]) -> dict[str, str]:
+    def photos(self, paths: Mapping[str, str], receive: Receiver) -> dict[str, str]:
         """Hand over the features for a path of each hash, in pieces. Return why the unreadable ones have none."""
-        missing = {digest: path for digest, path in paths.items() if digest}
-        problems = {"": "cannot be opened"}
-        for hashes, arrays in self.cache.find(missing):
-            receive(hashes, arrays)
-            for digest in hashes:
-                missing.pop(digest, None)
-        if not missing:
-            return problems
-
-        from shiftset.embed.workers import embed_all
-
-        embed, prompts = self.embed, self.prompts()
-        choices = embed.model, embed.pretrained, embed.device, embed.precision, embed.decoder
-        job = Job(*choices, prompts["animals"], prompts["scenery"])
-        try:
-            with progress("Embedding", len(missing)) as advance:
-                for result in embed_all(job, [(path, digest) for digest, path in missing.items()], embed.scheduler):
-                    if result.hashes:
-                        self.cache.add(result.hashes, result.arrays)
-                        receive(result.hashes, result.arrays)
-                    problems |= result.problems
-                    self.computed += len(result.hashes)
-                    advance(len(result.hashes) + len(result.problems))
-        finally:
-            self.cache.flush()
-        return problems
+        return embed_together([self], paths, [receive])
 
     def collect(self, paths: Mapping[str, str], hashes: list[str]) -> tuple[Arrays, dict[str, str]]:
         """As `photos`, but into arrays with a row for each of `hashes`. An unreadable photo's row is zeros."""
@@ -97,3 +93,60 @@ class Embedder:
                     collected[field][rows[digest]] = value
 
         return collected, self.photos(paths, receive)
+
+    def job(self) -> Job:
+        prompts = {name: self.text(PROMPTS[name]) for name in PATCH_PROMPTS} if self.spec.family == JUDGE else {}
+        return Job(self.spec, self.embed.device, self.cache.key, prompts)
+
+
+def embed_together(
+    embedders: Sequence[Embedder], paths: Mapping[str, str], receivers: Sequence[Receiver]
+) -> dict[str, str]:
+    """As `Embedder.photos` for several encoders. A photo is decoded once, for those whose cache lacks it."""
+    problems = {"": "cannot be opened"}
+    lacking = [_serve_cached(embedder.cache, paths, receive) for embedder, receive in zip(embedders, receivers)]
+    busy = [(embedder, receive) for embedder, receive, hashes in zip(embedders, receivers, lacking) if hashes]
+    if not busy:
+        return problems
+
+    from shiftset.embed.workers import embed_all
+
+    photos = _plan(paths, [hashes for hashes in lacking if hashes])
+    jobs = tuple(embedder.job() for embedder, _ in busy)
+    with ExitStack() as leaving, progress("Embedding", len(photos)) as advance:
+        for embedder, _ in busy:
+            leaving.callback(embedder.cache.flush)
+        for results in embed_all(jobs, photos, embedders[0].embed.scheduler):
+            for (embedder, receive), result in zip(busy, results):
+                if result.hashes:
+                    embedder.cache.add(result.hashes, result.arrays)
+                    receive(result.hashes, result.arrays)
+                embedder.computed += len(result.hashes)
+                problems |= result.problems
+            advance(len({digest for result in results for digest in (*result.hashes, *result.problems)}))
+
+    for digest, problem in problems.items():
+        if digest and not all(digest in hashes for hashes in lacking):  # one store has its features, another none
+            raise ShiftsetError(
+                f"{paths[digest]} was embedded before, but cannot be read now ({problem}). "
+                "Put it back, or run `shiftset scan` again."
+            )
+    return problems
+
+
+def _serve_cached(cache: Cache, paths: Mapping[str, str], receive: Receiver) -> set[str]:
+    """Hand over what the cache has, and return the hashes that it lacks."""
+    lacking = set(paths) - {""}
+    for hashes, arrays in cache.find(lacking):
+        receive(hashes, arrays)
+        lacking.difference_update(hashes)
+    return lacking
+
+
+def _plan(paths: Mapping[str, str], lacking: list[set[str]]) -> list[Photo]:
+    """The photos that any job lacks. Those for the same jobs come together, so that batches are full."""
+    photos = [
+        Photo(path, digest, tuple(place for place, hashes in enumerate(lacking) if digest in hashes))
+        for digest, path in paths.items()
+    ]
+    return sorted((photo for photo in photos if photo.jobs), key=lambda photo: photo.jobs)

@@ -4,12 +4,12 @@ import pandas as pd
 from safetensors.numpy import save
 
 from shiftset.core.errors import ShiftsetError, some
-from shiftset.core.features import Arrays, FeatureWriter
-from shiftset.core.files import read_json, write_json
+from shiftset.core.features import Features, StoreWriter
+from shiftset.core.files import read_json
 from shiftset.core.limits import minimum_size
 from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
-from shiftset.embed.service import Embedder
+from shiftset.embed.service import Embedder, embed_together
 
 TOLERATED = 10  # unreadable files that never stop a run, however small the source
 
@@ -24,21 +24,25 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     folders = {name: str(work.locate(folder)) for name, folder in read_json(work.extra_folders).items()}
     paths = dict(zip(photos["sha256"], f"{work.locate(source['root'])}/" + photos["path"]))
     paths |= {digest: f"{folders[name]}/{path}" for name, path, digest in extra.itertuples(index=False)}
-    writers = FeatureWriter(out.features, photos["sha256"]), FeatureWriter(out.extra_features, extra["sha256"])
 
-    def receive(hashes: list[str], arrays: Arrays) -> None:
-        for writer in writers:
-            writer.add(hashes, arrays)
-
-    embedder = Embedder(params.embed)
-    embedder.scenes().to_parquet(out.scenes)
-    out.prompts.write_bytes(save(embedder.prompts()))
-    problems = embedder.photos(paths, receive)
-    reasons, _ = (writer.finish(problems) for writer in writers)
+    encoders = [None, *dict.fromkeys(params.encoders())]  # None is the judge
+    embedders = [Embedder(params.embed, encoder) for encoder in encoders]
+    stores = [StoreWriter(out.store(encoder), photos["sha256"], extra["sha256"]) for encoder in encoders]
+    judge = embedders[0]
+    judge.scenes().to_parquet(out.scenes)
+    out.prompts.write_bytes(save(judge.prompts()))
+    problems = embed_together(embedders, paths, [store.add for store in stores])
+    for embedder, store in zip(embedders, stores):
+        store.finish(problems, embedder.record())
+    reasons = Features(out.features).problems()
     _check_readable(photos, reasons, params)
-    write_json(out.encoder, embedder.record())
-    cached = len(paths.keys() - problems.keys()) - embedder.computed
-    return f"{embedder.computed:,} photos embedded, {cached:,} from the cache, {(reasons != '').sum():,} unreadable."
+
+    readable = len(paths.keys() - problems.keys())
+    judged, *further = (
+        f"{one.computed:,} photos embedded, {readable - one.computed:,} from the cache" for one in embedders
+    )
+    others = [f"{embedder.spec.model}: {counts}." for embedder, counts in zip(embedders[1:], further)]
+    return " ".join([f"{judged}, {(reasons != '').sum():,} unreadable.", *others])
 
 
 def _check_readable(photos: pd.DataFrame, reasons: pd.Series, params: Params) -> None:

@@ -1,3 +1,5 @@
+import struct
+import zlib
 from io import BytesIO
 
 import numpy as np
@@ -66,3 +68,52 @@ def test_the_square_is_torchvisions(size):
 
     theirs = transforms.CenterCrop(224)(transforms.Resize(224, transforms.InterpolationMode.BICUBIC)(picture(1, size)))
     assert images.square(picture(1, size), 224).tobytes() == theirs.tobytes()
+
+
+def deep_png(samples):
+    """A PNG file of 16-bit RGB, which Pillow cannot write."""
+
+    def chunk(kind, body):
+        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+
+    header = struct.pack(">IIBBBBB", samples.shape[1], samples.shape[0], 16, 2, 0, 0, 0)
+    pixels = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in samples))
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", pixels) + chunk(b"IEND", b"")
+
+
+def deep_tiff(samples, deflate):
+    """A TIFF file of 16-bit RGB in one strip."""
+    pixels = (zlib.compress if deflate else bytes)(samples.astype("<u2").tobytes())
+    height, width, _ = samples.shape
+    tags = {256: width, 257: height, 258: 16, 259: 8 if deflate else 1, 262: 2, 273: 8, 277: 3, 279: len(pixels)}
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    return b"II*\0" + struct.pack("<I", 8 + len(pixels)) + pixels + struct.pack("<H", len(tags)) + entries + bytes(4)
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_deep_files_have_full_contrast_however_many_bits_they_use(bits):
+    grey, colour = (np.round(np.asarray(image) / 255 * (2**bits - 1)) for image in (GREY, COLOUR))
+    for data, expected in [
+        (saved(Image.fromarray(grey.astype(np.uint16)), "TIFF"), GREY),
+        (saved(Image.fromarray(grey.astype(np.uint16)), "PNG"), GREY),
+        (saved(Image.fromarray(grey.astype(np.float32)), "TIFF"), GREY),
+        (deep_png(colour), COLOUR),
+        (deep_tiff(colour, deflate=False), COLOUR),
+        (deep_tiff(colour, deflate=True), COLOUR),
+    ]:
+        assert np.array_equal(images.decode(data), expected.convert("RGB"))
+
+
+def test_a_dim_photo_stays_dim():
+    assert np.asarray(images.decode(saved(Image.new("I;16", (4, 4), 80 * 257), "PNG"))).max() == 80
+    assert np.asarray(images.decode(saved(Image.new("L", (4, 4), 9), "PNG"))).max() == 9
+    assert np.asarray(images.decode(saved(Image.new("F", (4, 4), 0.2), "TIFF"))).max() == 51
+
+
+def test_a_pillow_without_avif_reads_the_other_formats(monkeypatch):
+    Image.init()
+    monkeypatch.delitem(Image.OPEN, "AVIF", raising=False)
+    monkeypatch.setattr(images, "_installed_formats", images._installed_formats.__wrapped__)
+    assert images.decode(saved(COLOUR, "TIFF")).tobytes() == COLOUR.tobytes()
+    with pytest.raises(images.Unreadable, match=r"AVIF needs Pillow 11\.3"):
+        images.decode(b"\0\0\0 ftypavif" + bytes(40))

@@ -1,8 +1,11 @@
 """The one place that opens images."""
 
+import sys
 import warnings
+from functools import cache
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -13,6 +16,7 @@ MAX_PIXELS = 120_000_000
 MAX_BYTES = 512 * 2**20
 MAX_ASPECT = 15
 THUMBNAIL = 64
+BIT_DEPTHS = (8, 10, 12, 14, 16)  # what sensors give; files hold any of them in 16 bits or more
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", message=".*(EXIF|Metadata Warning).*", module="PIL")
@@ -36,16 +40,18 @@ def decode(data: bytes) -> Image.Image:
     if not data:
         raise Unreadable("empty file")
     try:
-        image: Image.Image = Image.open(BytesIO(data), formats=FORMATS)
+        image = Image.open(BytesIO(data), formats=_installed_formats())
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
+        deep_colour = image.mode == "RGB" and any(";16" in _raw_mode(tile) for tile in image.tile)
         image.load()
         ImageOps.exif_transpose(image, in_place=True)
-        return _rgb(image)
+        return _rgb(_with_low_bytes(image, data) if deep_colour else image)
     except Image.DecompressionBombError as error:
         raise Unreadable(f"more than {MAX_PIXELS:,} pixels") from error
     except Image.UnidentifiedImageError as error:
-        raise Unreadable("not an image") from error
+        lacks_avif = data[4:11] == b"ftypavi" and "AVIF" not in _installed_formats()
+        raise Unreadable("AVIF needs Pillow 11.3 or later" if lacks_avif else "not an image") from error
     except Exception as error:  # Pillow's decoders raise many kinds
         raise Unreadable(f"damaged: {error}") from error
 
@@ -86,11 +92,49 @@ def thumbnail(view: Image.Image, size: int = THUMBNAIL) -> np.ndarray:
     return np.asarray(view.resize((size, size), Image.Resampling.BILINEAR))
 
 
+@cache
+def _installed_formats() -> tuple[str, ...]:
+    """Naming a format that this Pillow lacks would fail files of the other formats too."""
+    Image.init()
+    return tuple(name for name in FORMATS if name in Image.OPEN)
+
+
+def _raw_mode(tile: Any) -> str:
+    """How the file lays out a tile's pixels, such as RGB;16B. It is a decoder's first or only argument."""
+    return str(tile.args[0] if isinstance(tile.args, tuple) and tile.args else tile.args)
+
+
+def _with_low_bytes(high: Image.Image, data: bytes) -> Image.Image:
+    """A 16-bit colour photo at full contrast, from the `high` bytes that are all that Pillow keeps of it.
+
+    Of 12 bits that leaves 4. Decoding again in the opposite byte order gives the low bytes.
+    """
+    low = Image.open(BytesIO(data), formats=_installed_formats())
+    opposite = {"16B": "16L", "16L": "16B", "16N": "16B" if sys.byteorder == "little" else "16L"}
+    for number, tile in enumerate(low.tile):
+        bands, _, order = _raw_mode(tile).partition(";")
+        if order not in opposite:  # a BMP with 16 bits for the whole pixel
+            return high
+        swapped = f"{bands};{opposite[order]}"
+        low.tile[number] = tile._replace(args=(swapped, *tile.args[1:]) if isinstance(tile.args, tuple) else swapped)
+    ImageOps.exif_transpose(low, in_place=True)
+    return _eight_bits(np.asarray(high).astype(np.uint16) << 8 | np.asarray(low))
+
+
+def _eight_bits(values: np.ndarray) -> Image.Image:
+    """Scale samples to 8 bits from the least bit depth that holds them, since files do not say how many are used."""
+    samples = np.nan_to_num(values.astype(np.float32), copy=False, posinf=0, neginf=0)
+    brightest = float(samples.max())
+    if values.dtype.kind == "f" and brightest < 2:  # from 0 to 1, perhaps with highlights beyond
+        white = 1.0
+    else:
+        white = next((2.0**bits - 1 for bits in BIT_DEPTHS if brightest < 2**bits), brightest)
+    return Image.fromarray((samples.clip(0, white) * (255 / white)).round().astype(np.uint8))
+
+
 def _rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
-        values = np.asarray(image, dtype=np.float32)
-        white = 1 if image.mode == "F" else 65535
-        image = Image.fromarray((values.clip(0, white) * (255 / white)).round().astype(np.uint8))
+        image = _eight_bits(np.asarray(image))
     if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
         from PIL import ImageCms
 

@@ -1,12 +1,17 @@
 """CSV files: read as people save them, and written so that a spreadsheet shows text as text."""
 
 import csv
+import math
+import os
 import re
 import unicodedata
-from collections.abc import Iterable
-from io import StringIO
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
+import charset_normalizer
 import pandas as pd
 
 from shiftset.core.errors import ShiftsetError, some
@@ -14,6 +19,9 @@ from shiftset.core.files import atomic
 
 FORMULA = r"'*[=+\-@\t\r]"
 HEADER_WITHIN = 50  # lines
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what Excel saves. Among all code pages, a few accents would be a toss-up.
+CELLS_AT_ONCE = 4_000_000  # as Python strings, which take six times the room that they do in a frame
+PHOTO_NAME = re.compile(r"\.(?:jpe?g|png|webp|avif|bmp|gif|tiff?)\b", re.IGNORECASE)
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
@@ -32,60 +40,107 @@ def as_text(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def read_table(path: Path) -> pd.DataFrame:
-    """Read a CSV or Parquet file that has a `path` column. Every cell is text, and the index is the line number."""
+    """Read a CSV or Parquet file that has a `path` column. The index is the line number.
+
+    Every cell of a CSV file is text. A Parquet file's numbers stay numbers.
+    """
     if not path.is_file():
         raise ShiftsetError(f"There is no file {path}. Check the name.")
     return tidy(_read_parquet(path) if path.suffix.lower() in (".parquet", ".pq") else _read_csv(path), str(path))
 
 
 def tidy(table: pd.DataFrame, origin: str) -> pd.DataFrame:
-    """Undo what spreadsheets and `as_text` do to a table."""
-    table = table.rename(columns=column_name).drop(columns="", errors="ignore")
+    """Undo what spreadsheets and `as_text` do to a table. Columns of numbers stay so, and all others become text."""
+    table = table.infer_objects().rename(columns=column_name).drop(columns="", errors="ignore")
     if repeated := set(table.columns[table.columns.duplicated()]):
         raise ShiftsetError(f"{origin} has more than one column called {some(sorted(repeated))}. Keep one.")
     if "path" not in table:
         raise ShiftsetError(f"{origin} has no `path` column, only {some(table.columns, 12)}. Rename one to `path`.")
-    for name in table:
-        text = table[name].astype("str").fillna("").str.strip()
-        if name == "path":
-            table[name] = text.str.replace("\\", "/").str.replace(r"^(\./)+", "", regex=True)
-        else:
-            table[name] = text.str.replace(f"^'({FORMULA})", r"\1", regex=True)
-    table = table[(table != "").any(axis=1) & (table["path"].str.lower() != "path")]
+    table = pd.DataFrame({name: _tidy_column(column) for name, column in table.items()})
+    pathless = table[table["path"] == ""]
+    empty = pathless.index[(pathless.isna() | pathless.isin([""])).all(axis=1)]
+    table = table[~table.index.isin(empty) & (table["path"].str.lower() != "path")]
     if len(blank := table.index[table["path"] == ""]):
         raise ShiftsetError(f"{origin} has no path in line {some(blank)}. Fill it in, or delete the line.")
     if len(runaway := table.index[table["path"].str.contains("\n", regex=False)]):
-        raise ShiftsetError(f"{origin}: a path runs on to line {runaway[0]}. Close the quote before it.")
+        raise ShiftsetError(f"{origin}: the path in line {runaway[0]} has a line break. Close its quote before that.")
     return table
 
 
+def cell_texts(column: pd.Series) -> pd.Series:
+    """A column as the text that a CSV file would hold: 1 for 1.0, and "" for NaN."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = pd.Series(column.to_numpy(), column.index, name=column.name)
+    if pd.api.types.infer_dtype(column) == "bytes":
+        column = column.str.decode("utf-8", errors="replace")
+    text = column.astype("str").fillna("")
+    return text.str.removesuffix(".0") if column.dtype.kind == "f" else text
+
+
 def column_name(typed: object) -> str:
-    return re.sub(r"[\s_-]+", "_", str(typed).strip().lower())
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", str(typed)).strip().lower())
 
 
 def numbers(table: pd.DataFrame, column: str, origin: str) -> pd.Series:
-    """A column as finite float64, with decimal commas and per cent signs understood."""
-    text = table[column].str.replace("−", "-")
+    """A column of numbers or of text as finite float64. Text may have decimal commas and per cent signs."""
+    cells = table[column]
+    values = cells.astype("float64") if _is_numeric(cells) else _parse_numbers(cells, origin)
+    if (bad := ~(values.abs() < float("inf"))).any():
+        texts = cell_texts(cells[bad])
+        lines = (f"line {line} ({table['path'][line]}: {text or 'NaN or empty'})" for line, text in texts.items())
+        raise ShiftsetError(f"{origin}: {column} must be a finite number, and is not in {some(lines)}.")
+    return values
+
+
+def match_paths(typed: pd.Series, known: Iterable[str], root: Path | None = None) -> pd.Series:
+    """The known path that each typed one means, whichever way its accents are encoded; NaN where there is none.
+
+    Given the `root` that known paths start from, a typed path may also be absolute or start from a folder above it.
+    So it still finds its photo after the root has moved down.
+    """
+    names = list(known)
+    spellings = {unicodedata.normalize("NFC", name): name for name in names} | {name: name for name in names}
+    found = typed.map(lambda path: spellings.get(path) or spellings.get(unicodedata.normalize("NFC", path)))
+    if root is None or found.notna().all():
+        return found
+
+    def absolute(start: Path, path: str) -> str:
+        return unicodedata.normalize("NFC", os.path.abspath(os.path.join(start, path)))
+
+    files = {absolute(start, name): name for start in {root, root.resolve()} for name in names}
+    for start in (root, *root.absolute().parents):
+        found = found.astype(object).fillna(typed[found.isna()].map(partial(absolute, start)).map(files))
+    return found.astype("str")
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    return column.dtype.kind in "iuf"
+
+
+def _tidy_column(column: pd.Series) -> pd.Series:
+    if column.name == "path":
+        return cell_texts(column).str.strip().str.replace("\\", "/").str.replace(r"^(\./)+", "", regex=True)
+    if _is_numeric(column) and column.notna().any():
+        return column
+    text = cell_texts(column).str.strip()
+    return text.str.replace(f"^'({FORMULA})", r"\1", regex=True) if text.str.startswith("'").any() else text
+
+
+def _parse_numbers(cells: pd.Series, origin: str) -> pd.Series:
+    """The number in each cell, or NaN."""
+    with suppress(ValueError):  # plain numbers, of which a file of features has millions
+        return cells.astype("float64[pyarrow]").astype("float64")
+    text = cells.str.replace("−", "-")
     grouped = text.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}")
     only_decimal = text.str.contains(",") & ~grouped  # such as 0,25, which settles what the comma means
     if grouped.any() and (text.str.contains(".", regex=False).any() or not only_decimal.any()):
         raise ShiftsetError(
-            f"{origin}: the comma in {column} could be a decimal mark or not, as in line {grouped.idxmax()} "
+            f"{origin}: the comma in {cells.name} could be a decimal mark or not, as in line {grouped.idxmax()} "
             f"({text[grouped].iloc[0]}). Save it with decimal points and without thousands separators."
         )
     bare = text.str.replace(r"\s*%$", "", regex=True).str.replace(",", ".")
     values = bare.where(bare.str.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"), "nan").astype("float64")
-    if (bad := ~(values.abs() < float("inf"))).any():
-        cells = (f"line {line} ({table['path'][line]}: {text[line] or 'NaN or empty'})" for line in table.index[bad])
-        raise ShiftsetError(f"{origin}: {column} must be a finite number, and is not in {some(cells)}.")
     return values.mask(text.str.endswith("%"), values / 100)
-
-
-def match_paths(typed: pd.Series, known: Iterable[str]) -> pd.Series:
-    """The known path that each typed one means, whichever way its accents are encoded; NaN where there is none."""
-    names = list(known)
-    spellings = {unicodedata.normalize("NFC", name): name for name in names} | {name: name for name in names}
-    return typed.map(lambda path: spellings.get(path) or spellings.get(unicodedata.normalize("NFC", path)))
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
@@ -97,23 +152,54 @@ def _read_parquet(path: Path) -> pd.DataFrame:
 
 
 def _read_csv(path: Path) -> pd.DataFrame:
+    lines = _read_lines(path)
+    start, separator = _find_header(lines[:HEADER_WITHIN], path)
+    records = _records(lines, start, separator, path)
+    _, header = next(records)
+    blocks = [pd.DataFrame(columns=header, dtype="str")]
+    while rows := dict(islice(records, CELLS_AT_ONCE // len(header))):
+        blocks.append(pd.DataFrame(list(rows.values()), index=list(rows), columns=header, dtype="str"))
+    return pd.concat(blocks[1:] or blocks)
+
+
+def _read_lines(path: Path) -> list[str]:
+    """The first of ENCODINGS that fits is taken. How much the text looks like prose says nothing about a table."""
+    fits = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    text = min(fits, key=lambda fit: ENCODINGS.index(fit.encoding), default=None)
+    if text is None:
+        raise ShiftsetError(f'{path} is not a CSV file in UTF-8, UTF-16 or Windows-1252. Save it as "CSV UTF-8".')
+    return [line + "\n" for line in re.split(r"\r\n?|\n", str(text).lstrip("\ufeff").replace("\0", ""))]
+
+
+def _records(lines: list[str], start: int, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
+    """The header and then each row, as the number of its first line and as many cells as there are headings."""
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+    width, first = 0, start + 1
+    open_quote = "a cell starts with a quote that is not closed. Close it, or delete it."
     try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ShiftsetError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from error
-    start, separator = _find_header(text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN], path)
-    reader = csv.reader(StringIO(text.split("\n", start)[-1]), delimiter=separator, skipinitialspace=True)
+        for cells in reader:
+            width, last = width or len(cells), start + reader.line_num
+            if last > first and _swallows_rows(cells, lines[first - 1 : last], separator, width):
+                raise ShiftsetError(f"{path}, line {first}: {open_quote}")
+            if any(cell.strip() for cell in cells[width:]):
+                raise ShiftsetError(
+                    f"{path}, line {first}: it has {len(cells)} cells under {width} headings. "
+                    f"Put quotes around cells that hold {separator!r}."
+                )
+            yield first, cells[:width] + [""] * (width - len(cells))
+            first = last + 1
+    except csv.Error as error:  # the open cell has outgrown the csv module's limit, or is malformed
+        raise ShiftsetError(f"{path}, line {first}: {open_quote}") from error
+
+
+def _swallows_rows(cells: list[str], lines: list[str], separator: str, width: int) -> bool:
+    """Whether a record spans these `lines` because of a stray quote, rather than a note with line breaks."""
     try:
-        header, rows = next(reader), {}
-        for row in reader:
-            if any(cell.strip() for cell in row[len(header) :]):
-                raise csv.Error(f"it has {len(row)} cells under {len(header)} headings")
-            rows[start + reader.line_num] = row[: len(header)] + [""] * (len(header) - len(row))
-    except csv.Error as error:
-        raise ShiftsetError(
-            f"{path}, line {start + reader.line_num}: {error}. Put quotes around cells that hold {separator!r}."
-        ) from error
-    return pd.DataFrame(list(rows.values()), index=list(rows), columns=header, dtype="str")
+        next(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return True
+    # A later stray quote has closed it, so look for a row's worth of separators and a photo's name in one cell.
+    return any("\n" in cell and cell.count(separator) >= width - 1 and PHOTO_NAME.search(cell) for cell in cells)
 
 
 def _find_header(lines: list[str], path: Path) -> tuple[int, str]:

@@ -25,7 +25,7 @@ YEAR_LAST = re.compile(r"\d{1,2}[/. -]+\d{1,2}[/. -]+(?:\d\d|\d{4})\.?")
 
 
 def read_dates(texts: pd.Series) -> pd.DataFrame:
-    """The `day` and the `time` of day that each text gives, NaT where it gives none.
+    """The `day` and the `time` of day that each text gives, NaT where it gives none, and whether the day is `guessed`.
 
     Times are read as the clock showed them, without their zone. A column that is mostly at midnight has no times.
     """
@@ -33,7 +33,8 @@ def read_dates(texts: pd.Series) -> pd.DataFrame:
     for pattern, usual in REWRITES:
         text = text.str.replace(pattern, usual, regex=True)
     day_text = text.str.replace(f"(?:T|_|\\bat )?{CLOCK}{ZONE}", " ", regex=True).str.strip(" ,")
-    day = day_text.map(_days(day_text.unique())).astype("datetime64[s]")
+    days, guessed = _days(day_text.unique())
+    day = day_text.map(days).astype("datetime64[s]")
     time = _clock_times(text)
 
     counted = _counted_moments(text)
@@ -42,7 +43,13 @@ def read_dates(texts: pd.Series) -> pd.DataFrame:
     at_midnight = time == pd.Timedelta(0)
     if at_midnight.sum() > time.notna().sum() / 2:
         time = time.mask(at_midnight)
-    return pd.DataFrame({"day": day, "time": time})
+    return pd.DataFrame({"day": day, "time": time, "guessed": day_text.isin(guessed)})
+
+
+def iso_texts(moments: pd.DataFrame) -> pd.Series:
+    """Each moment as 2024-12-31 10:15:00, or as 2024-12-31 if it has no time, or NaN if it has no day."""
+    with_time = (moments["day"] + moments["time"]).dt.strftime("%Y-%m-%d %H:%M:%S").astype("str")
+    return with_time.fillna(moments["day"].dt.strftime("%Y-%m-%d").astype("str"))
 
 
 def with_times(moments: pd.DataFrame, texts: pd.Series) -> pd.DataFrame:
@@ -74,8 +81,12 @@ def _counted_moments(text: pd.Series) -> pd.Series:
     return pd.to_datetime(unix_seconds.round(), unit="s").astype("datetime64[s]")
 
 
-def _days(spellings: Iterable[str]) -> dict[str, date | None]:
-    """The day that each spelling means. 1/2/2024 is read in the order that the rest of the column supports."""
+def _days(spellings: Iterable[str]) -> tuple[dict[str, date | None], list[str]]:
+    """The day that each spelling means, and the spellings for which that is a guess.
+
+    1/2/2024 is read in the order that the rest of the column supports. If nothing settles it, the day comes first,
+    as it always does in 1.2.2024.
+    """
     day_first = {text: _day(text, day_first=True) for text in spellings}
     month_first = {text: _day(text, day_first=False) for text in day_first}
     certain = {day for text, day in day_first.items() if day == month_first[text]}
@@ -85,7 +96,9 @@ def _days(spellings: Iterable[str]) -> dict[str, date | None]:
         numbers = [re.findall(r"\d+", text) for text in reading if YEAR_LAST.fullmatch(text)]
         return sum(int(parts[day_at]) > 12 for parts in numbers), sum(day in certain for day in reading.values())
 
-    return month_first if support(month_first, 1) > support(day_first, 0) else day_first
+    for_day, for_month = support(day_first, 0), support(month_first, 1)
+    guessed = [text for text, day in day_first.items() if for_day == for_month and day != month_first[text]]
+    return month_first if for_month > for_day else day_first, [text for text in guessed if "." not in text]
 
 
 def _day(text: str, day_first: bool) -> date | None:

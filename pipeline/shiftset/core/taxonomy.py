@@ -45,10 +45,17 @@ def find_taxon(photos: pd.DataFrame, typed: str, what: str, levels: Sequence[str
     raise ShiftsetError(f"{what}: no photo belongs to {typed!r}. {suggest(typed, known)}")
 
 
+def printable(name: str) -> str:
+    """The name with composed accents, single spaces, and none of the invisible marks that copying brings along."""
+    return " ".join(re.sub("[\u00ad\u200b\u200e\u200f\u2060\ufeff]", "", unicodedata.normalize("NFC", name)).split())
+
+
 def spelling_key(name: str) -> str:
     """What all spellings of a name share, whatever their letter case, spacing, encoding of accents or padding zeros."""
-    plain = " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
-    whole_number = re.fullmatch(r"0*(\d+)(?:[.,]0+)?", plain)
+    plain = printable(unicodedata.normalize("NFKC", name).casefold().replace("_", " ")).removesuffix(".")
+    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", plain):  # a spreadsheet's thousands separators
+        return plain.replace(",", "")
+    whole_number = re.fullmatch(r"0*(\d+)(?:[.,]00?)?", plain)
     return whole_number[1] if whole_number else plain
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from shiftset.core.dates import read_dates
+from shiftset.core.dates import iso_texts, read_dates
 from shiftset.core.taxonomy import RANKS, finest_taxon, spelling_key
 
 SAME_TAXON_GAP = pd.Timedelta(minutes=30)  # the usual interval between independent events in camera-trap studies
@@ -37,6 +37,7 @@ def together(photos: pd.DataFrame, levels: Sequence[str] = RANKS) -> dict[str, p
             "site": (_column(rows, "environment") + "/" + _column(rows, "site")).str.strip("/"),
             "day": moments["day"].dt.strftime("%Y-%m-%d").astype("str").fillna(unread),
             "moment": moments["day"] + moments["time"],
+            "when": iso_texts(moments).fillna(unread),
         }
     )
     dated = frames[frames["day"] != ""]
@@ -76,8 +77,7 @@ def _bursts(dated: pd.DataFrame) -> pd.Series:
     )
     graph = coo_array((np.ones(links.shape[1]), tuple(links)), shape=(len(frames), len(frames)))
     _, burst = connected_components(graph, directed=False)
-    when = frames["moment"].dt.strftime("%Y-%m-%d %H:%M:%S").astype("str").fillna(frames["day"])
-    names = frames["site"] + "/" + when + "/" + frames["taxon"]
+    names = frames["site"] + "/" + frames["when"] + "/" + frames["taxon"]
     return names.groupby(burst).transform("first").set_axis(ordered.index)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from shiftset.core.dates import read_dates, with_times
+from shiftset.core.dates import iso_texts, read_dates, with_times
 from shiftset.core.errors import some
 from shiftset.scan.names import is_placeholder, one_spelling, without_missing
 
@@ -18,16 +18,16 @@ HEADINGS = {
         *("deployment", "deployment_id", "location", "camera_id", "camera_name", "camera", "trap", "trap_id"),
     ),
     "date": (
-        *("datetime", "timestamp", "date_time_original", "time_observed_at", "date_captured", "captured_at"),
-        *("taken_at", "date", "observed_on", "event_date", "date_taken", "capture_date", "time"),
+        *("datetime", "timestamp", "date_time_original", "date_captured", "captured_at"),
+        *("taken_at", "date", "observed_on", "event_date", "date_taken", "capture_date"),
     ),
     "time": ("time", "event_time", "time_taken", "capture_time", "time_of_day", "timestamp"),
 }
 
 
-def read_details(table: pd.DataFrame) -> pd.DataFrame:
-    """The columns `license`, `rights_holder`, `group`, `site` and `date`, as far as the table has them."""
-    details = pd.DataFrame(index=table.index)
+def read_details(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """The columns `license`, `rights_holder`, `group`, `site` and `date` that the table has, and notes on its dates."""
+    details, notes = pd.DataFrame(index=table.index), []
     for name in ("license", "rights_holder"):
         if columns := _columns(table, HEADINGS[name]):
             details[name] = without_missing(columns[0])
@@ -35,22 +35,11 @@ def read_details(table: pd.DataFrame) -> pd.DataFrame:
         details["group"] = one_spelling(_given(columns[0]))
     if columns := [column for column in _columns(table, HEADINGS["site"]) if not column.str.contains("://").any()]:
         details["site"] = one_spelling(columns[0])
-    if _columns(table, HEADINGS["date"]):
-        details["date"] = _dates(table)
-    return details
-
-
-def unreadable_dates(details: pd.DataFrame) -> list[str]:
-    """A note that names the dates that cannot be read, if there are any."""
-    if "date" not in details:
-        return []
-    unread = details["date"][(details["date"] != "") & read_dates(details["date"])["day"].isna()]
-    if unread.empty:
-        return []
-    cells = some((f"{text!r} (line {line})" for line, text in unread.items()), 3)
-    return [
-        f"{len(unread):,} dates cannot be read, and all count as one day: {cells}. Write them as 2024-12-31 10:15:00."
-    ]
+    if columns := _date_columns(table):
+        moments = _moments(columns, _columns(table, HEADINGS["time"]))
+        details["date"] = iso_texts(moments).fillna(moments["text"])
+        notes = _date_notes(moments)
+    return details, notes
 
 
 def _columns(table: pd.DataFrame, headings: Sequence[str]) -> list[pd.Series]:
@@ -64,15 +53,37 @@ def _given(cells: pd.Series) -> pd.Series:
     return without_missing(cells).mask(is_placeholder(cells), "")
 
 
-def _dates(table: pd.DataFrame) -> pd.Series:
-    """Each photo's date in ISO 8601, from the best column that has one. Text that cannot be read stays as it is."""
-    columns = [_given(column) for column in _columns(table, HEADINGS["date"])]
-    moments = read_dates(columns[0])
-    for column in columns[1:]:
-        other = read_dates(column)
-        better = (moments["day"].isna() & other["day"].notna()) | (moments["time"].isna() & other["time"].notna())
-        moments.loc[better] = other[better]
-    for column in _columns(table, HEADINGS["time"]):
+def _date_columns(table: pd.DataFrame) -> list[pd.Series]:
+    """The columns that may hold a date, best first. One called `time` can also hold a clock time, or `night`."""
+    columns = _columns(table, HEADINGS["date"])
+    if not columns:
+        columns = [column for column in _columns(table, ["time"]) if read_dates(column)["day"].notna().any()]
+    if not columns and len(parts := _columns(table, ["year", "month", "day"])) == 3:
+        year, month, day = map(_given, parts)
+        columns = [(year + "-" + month + "-" + day).where((year != "") & (month != "") & (day != ""), "")]
+    return [_given(column) for column in columns]
+
+
+def _moments(dates: list[pd.Series], times: list[pd.Series]) -> pd.DataFrame:
+    """What `read_dates` gives, and the `text` that it read, from the best column that has a day and a time."""
+    moments, *others = (read_dates(column).assign(text=column) for column in dates)
+    for other in others:
+        adds_text = (moments["text"] == "") & (other["text"] != "")
+        adds_day, adds_time = (moments[part].isna() & other[part].notna() for part in ("day", "time"))
+        moments = moments.mask(adds_text | adds_day | adds_time, other, axis="index")
+    for column in times:
         moments = with_times(moments, column)
-    with_time = (moments["day"] + moments["time"]).dt.strftime("%Y-%m-%d %H:%M:%S")
-    return with_time.fillna(moments["day"].dt.strftime("%Y-%m-%d")).fillna(columns[0]).astype("str")
+    return moments
+
+
+def _date_notes(moments: pd.DataFrame) -> list[str]:
+    faults = {
+        "cannot be read, and all count as one day": (moments["text"] != "") & moments["day"].isna(),
+        "could have the day or the month first, and are read day first": moments["guessed"],
+    }
+    notes = []
+    for fault, faulty in faults.items():
+        if faulty.any():
+            cells = some((f"{text!r} (line {line})" for line, text in moments["text"][faulty].items()), 3)
+            notes.append(f"{faulty.sum():,} dates {fault}: {cells}. Write them as 2024-12-31 or 2024-12-31 10:15:00.")
+    return notes

@@ -9,7 +9,7 @@ from shiftset.core.errors import ShiftsetError, some
 from shiftset.core.params import Source
 from shiftset.core.taxonomy import RANKS
 from shiftset.scan.known import is_taxonomy
-from shiftset.scan.layout import name_levels
+from shiftset.scan.layout import folder_labels
 from shiftset.scan.listing import Listing, filled_levels, with_all_ranks
 from shiftset.scan.names import one_spelling, taxon_names
 from shiftset.scan.walk import walk
@@ -34,7 +34,7 @@ def from_folders(path: Path, source: Source) -> Listing | None:
     labels, layout = _inaturalist_labels(path, [] if source.ranks else folders), "inaturalist"  # [folder, level]
     if labels.empty:
         labels, layout = _nested_labels(path, folders, source.ranks), "nested"
-    levels = filled_levels(labels, list(labels))
+    levels = filled_levels(labels)
 
     photos = labels.loc[labels.index.repeat([len(files[folder]) for folder in labels.index])]
     photos = photos.assign(path=[folder + name for folder in labels.index for name in files[folder]])
@@ -59,11 +59,8 @@ def _inaturalist_labels(root: Path, folders: list[str]) -> pd.DataFrame:
 
 
 def _nested_labels(root: Path, folders: list[str], typed: list[str] | None) -> pd.DataFrame:
-    levels = name_levels(root, folders, typed)
-    deep = [folder for folder in folders if folder.count("/") > max(levels)]
-    names = {level: [folder.split("/")[depth].strip() for folder in deep] for depth, level in levels.items()}
-    labels = pd.DataFrame(names, index=deep, dtype="str")
-    taxonomy = is_taxonomy(labels, filled_levels(labels, list(labels)))
-    for level in levels.values():
-        labels[level] = taxon_names(labels[level]) if taxonomy and level in RANKS else one_spelling(labels[level])
-    return labels
+    labels = folder_labels(root, folders, typed)
+    if not is_taxonomy(labels, filled_levels(labels)):
+        return labels.apply(one_spelling)
+    ranks = labels.filter(RANKS).apply(taxon_names)
+    return ranks.assign(environment=one_spelling(labels["environment"])) if "environment" in labels else ranks

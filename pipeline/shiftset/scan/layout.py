@@ -1,5 +1,7 @@
 """What each level of a tree of folders stands for."""
 
+import re
+from collections import defaultdict
 from pathlib import Path
 
 import pandas as pd
@@ -10,53 +12,92 @@ from shiftset.scan.known import HIGH_TAXA, has_scientific_name
 from shiftset.scan.listing import level_columns
 from shiftset.scan.names import is_placeholder
 
-# Folders that hold someone else's split. shiftset makes its own, so their photos are pooled.
-SPLIT_FOLDER = r"(?:train(?:ing)?|val(?:id|idation)?|crossval|dev|eval|test(?:ing)?|full)(?:[ _-]?(?:set|data|\d+))?"
+# Folders that hold someone else's split, such as `train` or `seg_test`. shiftset pools them, and makes its own.
+SPLIT_WORDS = "train|training|val|valid|validation|crossval|dev|eval|test|testing|pred|extra|unlabell?ed|full"
+SPLIT_FOLDER = re.compile(rf"(?:.*[ _-])?({SPLIT_WORDS})(?:[ _-]?(?:set|data|images|\d+))?", re.IGNORECASE)
+ONLY_CHILD = re.compile(rf"{SPLIT_WORDS}|images|imgs|photos|jpe?g", re.IGNORECASE)  # says nothing if it has no sibling
 LEVELS_BY_DEPTH = {1: ["class"], 2: ["class", "order"], len(RANKS): list(RANKS)}
 RECURRING = 0.5  # the share of second-level folders that must have a namesake for the top folders to be environments
 
+Names = dict[str, list[str]]  # for the path of each folder that holds photos, the names along it
 
-def name_levels(root: Path, folders: list[str], typed: list[str] | None) -> dict[int, str]:
-    """The level that the folders at each depth name, from 0. `folders` are the paths of those that hold photos."""
-    depths = pd.Series([folder.count("/") for folder in folders])
-    depth = int(depths.mode().max())
-    usual = [folder for folder in folders if folder.count("/") == depth]
-    names = pd.DataFrame([folder.split("/")[:depth] for folder in usual], dtype="str")  # [folder, depth]
-    splits = [at for at in range(depth) if names[at].str.fullmatch(SPLIT_FOLDER, case=False).all()]
 
+def folder_labels(root: Path, folders: list[str], typed: list[str] | None) -> pd.DataFrame:
+    """[folder, level]: the names that each folder's path gives. A folder that is not deep enough has no row."""
+    whole = {folder: [name.strip() for name in folder.split("/")[:-1]] for folder in folders}
+    names = _without_splits(whole)
     if typed:
         levels = level_columns(typed)
-        if depths.max() < len(levels):
-            raise ShiftsetError(f"No photo in {root} is {len(levels)} folders deep. Name fewer levels in source.ranks.")
-        if depth - len(splits) >= len(levels) and splits:
-            return dict(zip(names.columns.drop(splits), levels))
-        if depth > len(levels) and names[0].nunique() == 1:
-            raise ShiftsetError(f"{root} looks one level too high. Point source.path to {root / names[0][0]}.")
-        return dict(enumerate(levels))
+        names = names if _usual(names).shape[1] >= len(levels) else whole
+        _check_depth(root, names, len(levels))
+    else:
+        names = _without_wrappers(names)
+        levels = _guess_levels(root, _usual(names))
+    deep = {folder: along[: len(levels)] for folder, along in names.items() if len(along) >= len(levels)}
+    return pd.DataFrame(list(deep.values()), index=list(deep), columns=levels, dtype="str")
 
-    wrappers = [at for at in range(depth) if depth not in (1, len(RANKS)) and _is_wrapper(names[at])]
-    telling = names.drop(columns=[*splits, *wrappers])
-    environment = ["environment"] if _tops_are_environments(telling) else []
-    if labels := LEVELS_BY_DEPTH.get(telling.shape[1] - len(environment)):
-        return dict(zip(telling.columns, environment + labels))
+
+def _usual(names: Names) -> pd.DataFrame:
+    """[folder, depth]: the names along the folders of the commonest depth."""
+    depth = pd.Series(map(len, names.values())).mode().max()
+    usual = {folder: along for folder, along in names.items() if len(along) == depth}
+    return pd.DataFrame(list(usual.values()), index=list(usual), dtype="str")
+
+
+def _without_splits(names: Names) -> Names:
+    """Leave out `train` and `test`, or a lone `images`. A class called `train` has other siblings, and stays."""
+    children: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    for along in names.values():
+        for depth, name in enumerate(along):
+            children[tuple(along[:depth])].add(name)
+    pooled = {parent for parent, siblings in children.items() if _are_splits(siblings, parent)}
+    return {
+        folder: [name for depth, name in enumerate(along) if tuple(along[:depth]) not in pooled]
+        for folder, along in names.items()
+    }
+
+
+def _are_splits(siblings: set[str], parent: tuple[str, ...]) -> bool:
+    if len(siblings) == 1:
+        (name,) = siblings
+        return bool(ONLY_CHILD.fullmatch(name) or (name in parent and SPLIT_FOLDER.fullmatch(name)))
+    matches = [SPLIT_FOLDER.fullmatch(name) for name in siblings]
+    return all(matches) and len({match[1].lower() for match in matches if match}) > 1
+
+
+def _without_wrappers(names: Names) -> Names:
+    """Leave out the top folders that hold everything, such as `PACS/kfold`, unless they are named after a taxon."""
+    while (usual := _usual(names)).shape[1] not in (0, 1, len(RANKS)) and usual[0].nunique() == 1:
+        top = usual[0].iloc[0]
+        if top in HIGH_TAXA or has_scientific_name([top], "class"):
+            break
+        names = {folder: along[1:] for folder, along in names.items() if along[:1] == [top]}
+    return names
+
+
+def _check_depth(root: Path, names: Names, n_levels: int) -> None:
+    if max(map(len, names.values())) < n_levels:
+        raise ShiftsetError(f"No photo in {root} is {n_levels} folders deep. Name fewer levels in source.ranks.")
+    usual = _usual(names)
+    if usual.shape[1] > n_levels and len(tops := {folder.partition("/")[0] for folder in usual.index}) == 1:
+        raise ShiftsetError(f"{root} looks one level too high. Point source.path to {root / tops.pop()}.")
+
+
+def _guess_levels(root: Path, usual: pd.DataFrame) -> list[str]:
+    environment = ["environment"] if _tops_are_environments(usual) else []
+    if labels := LEVELS_BY_DEPTH.get(usual.shape[1] - len(environment)):
+        return environment + labels
     raise ShiftsetError(
-        f"Cannot tell the labels of the photos in {root}: most are {depth} folders deep, as in "
-        f"{usual[0] or 'the top folder'}. Put them in class, environment/class or class/order folders, "
+        f"Cannot tell the labels of the photos in {root}: most lie under {usual.shape[1]} levels of names, as in "
+        f"{usual.index[0] or 'the top folder'}. Put them in class, environment/class or class/order folders, "
         "or name each level, as in --set source.ranks=class,order,family."
     )
 
 
-def _is_wrapper(names: pd.Series) -> bool:
-    """Whether a level has one name only, such as `images`, that is not a taxon's."""
-    name = names.iloc[0]
-    scientific = name in HIGH_TAXA or any(has_scientific_name([name], rank) for rank in ("class", "order"))
-    return names.nunique() == 1 and not scientific
-
-
-def _tops_are_environments(names: pd.DataFrame) -> bool:
+def _tops_are_environments(usual: pd.DataFrame) -> bool:
     """Whether the same folders recur under several top folders. In a hierarchy, each has one parent."""
-    if names.shape[1] < 2 or has_scientific_name(names.iloc[:, 0].unique(), "class"):
+    if usual.shape[1] < 2 or has_scientific_name(usual[0].unique(), "class"):
         return False
-    second = names.iloc[:, :2].drop_duplicates().iloc[:, 1]
+    second = usual[[0, 1]].drop_duplicates()[1]
     named = second[~is_placeholder(second)].map(spelling_key)
     return bool(named.duplicated(keep=False).mean() > RECURRING)

@@ -18,13 +18,14 @@ UNIQUE_RANKS = ("phylum", "class", "order", "family", "species")
 def complete(ranks: pd.DataFrame) -> pd.DataFrame:
     """Fill each gap above a taxon where the other rows of that taxon agree on the name. `ranks` has the seven RANKS."""
     rows: list[Lineage] = list(zip(*(ranks[rank].tolist() for rank in RANKS)))
-    distinct = set(rows)
-    ancestries: dict[tuple[int, str], set[Lineage]] = defaultdict(set)  # what the rows of a taxon have above it
-    for lineage in distinct:
-        for depth, name in enumerate(lineage):
-            if _names_a_taxon(RANKS[depth], name):
-                ancestries[depth, name].add(lineage[:depth])
-    completed = {lineage: _completed(lineage, ancestries) for lineage in distinct}
+    completed = {lineage: lineage for lineage in rows}
+    for depth in range(1, len(RANKS)):  # coarse to fine, so that namesakes among genera are told apart by their kingdom
+        ancestries: dict[str, set[Lineage]] = defaultdict(set)  # what the rows of a taxon have above it
+        for lineage in completed.values():
+            if _names_a_taxon(RANKS[depth], lineage[depth]):
+                ancestries[lineage[depth]].add(lineage[:depth])
+        for given, lineage in completed.items():
+            completed[given] = _settled(lineage[:depth], ancestries[lineage[depth]]) + lineage[depth:]
     filled = pd.DataFrame([completed[row] for row in rows], ranks.index, list(RANKS), dtype="str")
     if (filled["class"] != "").any():
         filled.loc[filled["class"].isin(UNKNOWN) & filled["order"].isin(FISH_ORDERS), "class"] = "Actinopterygii"
@@ -32,7 +33,7 @@ def complete(ranks: pd.DataFrame) -> pd.DataFrame:
 
 
 def contradictions(ranks: pd.DataFrame) -> pd.Series:
-    """For each row that puts a taxon under another parent than most rows do, a clause that says so."""
+    """For each row that puts a taxon under a parent that is not its commonest one, a clause that says so."""
     clauses: dict[object, str] = {}
     for rank in UNIQUE_RANKS:
         taxa = [name for name in ranks[rank].unique() if _names_a_taxon(rank, name)]
@@ -40,27 +41,25 @@ def contradictions(ranks: pd.DataFrame) -> pd.Series:
             pairs = ranks.loc[ranks[rank].isin(taxa) & ~ranks[parent].isin(UNKNOWN), [rank, parent]]
             disputed = pairs[pairs.groupby(rank)[parent].transform("nunique") > 1]
             for taxon, parents in disputed.groupby(rank)[parent]:
-                usual = commonest_first(parents)[0]
-                for line, odd in parents[parents != usual].items():
-                    clauses.setdefault(line, f"{taxon} is in the {parent} {odd}, but elsewhere in {usual}")
+                usual, runner_up = commonest_first(parents)[:2]
+                tied = (parents == usual).sum() == (parents == runner_up).sum()
+                for line, name in parents[(parents != usual) | tied].items():
+                    other = runner_up if name == usual else usual
+                    clauses.setdefault(line, f"{taxon} is in the {parent} {name}, but elsewhere in {other}")
     return pd.Series(clauses, dtype="str").sort_index()
 
 
-def _completed(lineage: Lineage, ancestries: dict[tuple[int, str], set[Lineage]]) -> Lineage:
-    names = list(lineage)
-    for depth in reversed(range(len(names))):
-        gaps = [above for above in range(depth) if names[above] in UNKNOWN]
-        if not gaps:
-            break
-        compatible = [other for other in ancestries.get((depth, names[depth]), ()) if _agree(names, other)]
-        for gap in gaps:
-            offered = {other[gap] for other in compatible}.difference(UNKNOWN)
-            if len(offered) == 1:
-                names[gap] = offered.pop()
+def _settled(ancestry: Lineage, others: set[Lineage]) -> Lineage:
+    """`ancestry`, with each gap filled for which the `others` that agree with it offer one name."""
+    names = list(ancestry)
+    for gap in (at for at, name in enumerate(ancestry) if name in UNKNOWN):
+        offered = {other[gap] for other in others if _agree(ancestry, other)}.difference(UNKNOWN)
+        if len(offered) == 1:
+            names[gap] = offered.pop()
     return tuple(names)
 
 
-def _agree(names: list[str], other: Lineage) -> bool:
+def _agree(names: Lineage, other: Lineage) -> bool:
     return all(mine == theirs or mine in UNKNOWN or theirs in UNKNOWN for mine, theirs in zip(names, other))
 
 

@@ -38,10 +38,9 @@ def level_columns(typed: Sequence[str]) -> list[str]:
     return columns
 
 
-def filled_levels(photos: pd.DataFrame, columns: Sequence[str]) -> list[str]:
-    """The levels of labels among `columns` that some photo has a name in. Linnaean ranks take their own order."""
-    levels = [column for column in columns if column != "environment" and (photos[column] != "").any()]
-    return sorted(levels, key=RANKS.index) if set(levels) <= set(RANKS) else levels
+def filled_levels(labels: pd.DataFrame) -> list[str]:
+    """The columns of labels that some photo has a name in."""
+    return [column for column in labels if column != "environment" and (labels[column] != "").any()]
 
 
 def with_all_ranks(photos: pd.DataFrame) -> pd.DataFrame:

@@ -1,25 +1,20 @@
 """One spelling for each name, and one way of saying that there is none."""
 
-import unicodedata
-
 import pandas as pd
 
-from shiftset.core.taxonomy import UNKNOWN, commonest_first, spelling_key
+from shiftset.core.taxonomy import UNKNOWN, commonest_first, printable, spelling_key
 from shiftset.scan.known import KINGDOM_SYNONYMS
 
-# How R, SQL, pandas, Python and spreadsheets write an empty cell.
-MISSING = ("na", "<na>", "n/a", "#n/a", "null", "\\n", "nan", "nat", "none")
+# How R, SQL, pandas, Python and spreadsheets write an empty cell, or one that they could not compute.
+MISSING = ("na", "<na>", "n/a", "#n/a", "null", "\\n", "nan", "nat", "none", "#value!", "#ref!", "#name?", "#div/0!")
 # How people write that they could not tell.
 PLACEHOLDERS = ("indet", "unknown", "unidentified", "undetermined", "incertae sedis", "?", "-", "–", "—")
 
 
 def one_spelling(names: pd.Series) -> pd.Series:
-    """Give all spellings of a name the commonest one, with its accents composed."""
+    """Give all spellings of a name the commonest one."""
     chosen: dict[str, str] = {}
-    spellings = {
-        name: chosen.setdefault(spelling_key(name), unicodedata.normalize("NFC", name))
-        for name in commonest_first(names)
-    }
+    spellings = {name: chosen.setdefault(spelling_key(name), printable(name)) for name in commonest_first(names)}
     return names.map(spellings).astype("str")
 
 

@@ -1,14 +1,15 @@
 """A table as a source. A reader for another format renames its columns to ours, and calls `list_table`."""
 
+import os
 from pathlib import Path
 
 import pandas as pd
 
 from shiftset.core.errors import ShiftsetError, choose, some
 from shiftset.core.params import Source
-from shiftset.core.tables import column_name, read_table
+from shiftset.core.tables import cell_texts, column_name, read_table
 from shiftset.core.taxonomy import ENVIRONMENT_LEVELS, RANKS, UNKNOWN, level_column
-from shiftset.scan.details import HEADINGS, read_details, unreadable_dates
+from shiftset.scan.details import HEADINGS, read_details
 from shiftset.scan.known import is_taxonomy
 from shiftset.scan.lineages import complete, contradictions
 from shiftset.scan.listing import Listing, filled_levels, level_columns, with_all_ranks
@@ -21,31 +22,35 @@ MAX_CONTRADICTING = 0.1  # of the rows. With more, the table mixes two taxonomie
 
 def from_table(path: Path, source: Source) -> Listing | None:
     """A CSV or Parquet file of `path` and some labels."""
-    return list_table(read_table(path), path, source) if path.is_file() else None
+    return list_table(read_table(path).apply(cell_texts), path, source) if path.is_file() else None
 
 
 def list_table(table: pd.DataFrame, file: Path, source: Source) -> Listing:
     """List a frame of text whose index is the line in `file`. Paths are absolute, or relative to `source.root`."""
+    if table.empty:
+        raise ShiftsetError(f"{file} lists no photo. Add some, or mend source.path.")
     headings = _level_headings(table, file, source)
     labels = pd.DataFrame({level: table[heading] for level, heading in headings.items()})
     environments = labels.pop("environment") if "environment" in labels else None
-    labels = labels.apply(without_missing) if len(labels) else labels
-    taxonomy = is_taxonomy(labels, filled_levels(labels, list(labels)))
+    labels = labels.apply(without_missing)
+    taxonomy = is_taxonomy(labels, filled_levels(labels))
     labels = _lineages(labels) if taxonomy else labels.apply(one_spelling)
-    levels = filled_levels(labels, list(labels))
+    levels = filled_levels(labels)
 
-    details = read_details(table.drop(columns=[name for level, name in headings.items() if level != "environment"]))
+    details, notes = read_details(
+        table.drop(columns=[name for level, name in headings.items() if level != "environment"])
+    )
     if environments is not None:
         details["environment"] = one_spelling(environments)
         if headings["environment"] in HEADINGS["site"]:
             details["site"] = details["environment"]
-    root, paths = locate(table["path"], file.parent / Path(source.root or "").expanduser())
+    root, paths = locate(table["path"], file.parent / Path(source.root or "").expanduser(), bool(source.root))
     photos = _once_each(with_all_ranks(labels.join(details).assign(path=paths)), file)
 
     unlabelled = (photos[levels if taxonomy else levels[:1]] == "").all(axis=1)
     listing = Listing(root, photos[~unlabelled], "table", levels, taxonomy, list(photos["path"][unlabelled]))
     _require_environments(listing.photos, file)
-    listing.notes += unreadable_dates(listing.photos)
+    listing.notes += notes + _absent_photos(listing)
     return _without_contradictions(listing, file) if taxonomy else listing
 
 
@@ -90,6 +95,14 @@ def _once_each(photos: pd.DataFrame, file: Path) -> pd.DataFrame:
 def _require_environments(photos: pd.DataFrame, file: Path) -> None:
     if "environment" in photos and len(blank := photos.index[photos["environment"] == ""]):
         raise ShiftsetError(f"{file} has no environment in line {some(blank)}. Fill it in, or delete the line.")
+
+
+def _absent_photos(listing: Listing) -> list[str]:
+    """A note that names the photos that are not on the disk, if there are any."""
+    absent = [path for path in listing.photos["path"].tolist() if not os.path.exists(f"{listing.root}/{path}")]
+    if not absent:
+        return []
+    return [f"{len(absent):,} photos are not in {listing.root}: {some(absent, 3)}. Mend their paths, or source.root."]
 
 
 def _without_contradictions(listing: Listing, file: Path) -> Listing:

@@ -1,16 +1,19 @@
 """Finding the photos under a folder."""
 
+import errno
 import os
 from collections import deque
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 
-from shiftset.core.errors import ShiftsetError
+from shiftset.core.errors import ShiftsetError, some
 from shiftset.core.images import SUFFIXES
 
 MAX_DEPTH = 16
 CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
+DOCUMENTS = (".txt", ".csv", ".tsv", ".json", ".xml", ".md", ".pdf", ".zip", ".gz", ".tar", ".mp4", ".avi", ".mov")
 
 
 def walk(root: Path) -> dict[str, list[str]]:
@@ -20,6 +23,7 @@ def walk(root: Path) -> dict[str, list[str]]:
     """
     found: dict[str, list[str]] = {}
     seen: set[tuple[int, int]] = set()
+    other_links: list[str] = []  # neither to a folder nor to a photo, unless what they led to is gone
     folders, links, base = deque([""]), deque[str](), f"{root}/"
     while folders or links:
         folder = (folders or links).popleft()
@@ -42,6 +46,8 @@ def walk(root: Path) -> dict[str, list[str]]:
             if entry.is_file(follow_symlinks=False) or (entry.is_symlink() and not os.path.isdir(entry)):
                 if name.lower().endswith(SUFFIXES):
                     names.append(name)
+                elif entry.is_symlink() and not name.lower().endswith(DOCUMENTS) and name not in CLUTTER:
+                    other_links.append(entry.path)
             elif entry.is_dir() and name not in CLUTTER:
                 is_link = entry.is_symlink()
                 if not (is_link and root.resolve().is_relative_to(os.path.realpath(entry))):  # not a way back up
@@ -51,7 +57,23 @@ def walk(root: Path) -> dict[str, list[str]]:
         if names:
             _check_names(base, folder, names)
             found[folder] = names
+    check_links(other_links)
     return found
+
+
+def check_links(paths: Iterable[str]) -> None:
+    """Refuse to go on if any of these paths is a link to a folder that is gone, as when a disk is unplugged."""
+    lost = []
+    for path in filter(os.path.islink, sorted(set(paths))):
+        try:
+            os.stat(path)
+        except OSError as error:
+            if error.errno != errno.ELOOP:  # a link to itself never held photos
+                lost.append(f"{path} (to {os.readlink(path)})")
+    if lost:
+        raise ShiftsetError(
+            f"{len(lost):,} linked folders cannot be reached: {some(lost)}. Connect their disk, or remove the links."
+        )
 
 
 def list_photos(root: Path) -> list[str]:

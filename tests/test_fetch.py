@@ -1,17 +1,21 @@
 import hashlib
 import io
 import socket
+import sys
 import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from helpers import command
 from shiftset import ShiftsetError
 from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
-from shiftset.fetch import stage
+from shiftset.fetch import rename, stage
+from test_hardware import pretend_card
 
 PHOTO = np.random.default_rng(0).bytes(400_000)
 
@@ -62,8 +66,8 @@ def server(monkeypatch):
         server.shutdown()
 
 
-def fetch(root, **source):
-    return stage.run(Workspace(root), None, Params(source=source))
+def fetch(root, embed=None, **source):
+    return stage.run(Workspace(root), None, Params(source=source, embed=embed or {}))
 
 
 @pytest.mark.parametrize(("ranges", "drops"), [(True, 0), (True, 2), (False, 1)])
@@ -93,12 +97,15 @@ def test_a_wrong_checksum_leaves_no_tree(server, tmp_path):
     assert not (tmp_path / "data/inat2021/val").exists()
 
 
-@pytest.mark.parametrize("entry", ["dots", "absolute", "link"])
+@pytest.mark.parametrize("entry", ["dots", "absolute", "link", "hard link", "backslashes", "drive"])
 def test_entries_cannot_leave_their_folder(server, tmp_path, entry):
     entries = {
         "dots": archive("val/../../escaped", b"x"),
         "absolute": archive(str(tmp_path / "escaped"), b"x"),
         "link": archive("val/escaped", type=tarfile.SYMTYPE, linkname=str(tmp_path)),
+        "hard link": archive("val/escaped", type=tarfile.LNKTYPE, linkname="../val.json"),
+        "backslashes": archive("val/..\\..\\escaped", b"x"),
+        "drive": archive("val/C:escaped", b"x"),
     }
     server.offer("val.tar.gz", entries[entry])
     with pytest.raises(ShiftsetError, match="outside"):
@@ -118,3 +125,60 @@ def test_a_mistyped_path_downloads_nothing(server, tmp_path):
     with pytest.raises(ShiftsetError, match="does not exist"):
         fetch(tmp_path, path="my/fotos")
     assert server.starts == []
+
+
+def test_a_link_to_a_missing_disk_downloads_nothing(server, tmp_path):
+    (tmp_path / "val").symlink_to(tmp_path / "unmounted")
+    with pytest.raises(ShiftsetError, match="Mount it"):
+        fetch(tmp_path, path="val")
+    assert server.starts == []
+
+
+def test_unpacking_needs_no_filter_and_keeps_no_permissions(server, tmp_path, monkeypatch):
+    """Python 3.11.2, as in Debian 12, has none of tarfile's filters."""
+    monkeypatch.delattr(tarfile, "FilterError", raising=False)
+    monkeypatch.delattr(tarfile.TarFile, "extract")
+    server.offer("val.tar.gz", archive("./val/a.jpg", PHOTO, mode=0o4777))
+    fetch(tmp_path, path="val")
+    assert (tmp_path / "val/a.jpg").read_bytes() == PHOTO
+    assert (tmp_path / "val/a.jpg").stat().st_mode & 0o7111 == 0
+
+
+def test_a_card_that_cannot_run_is_found_before_the_download(server, tmp_path, monkeypatch, capsys):
+    pretend_card(monkeypatch, works=False)
+    with pytest.raises(ShiftsetError, match="no kernel image"):
+        fetch(tmp_path, {"device": "cuda"})
+    assert server.starts == []
+    fetch(tmp_path)
+    said = capsys.readouterr().err
+    assert said.index("uses the CPU") < said.index("Downloading")
+
+
+def test_with_nothing_to_download_torch_is_not_loaded(tmp_path):
+    script = (
+        "import sys, pathlib; from shiftset.fetch.stage import Params, Workspace, run\n"
+        "print(run(Workspace(pathlib.Path()), None, Params(source={'path': '.', 'download': None})))\n"
+        "assert 'torch' not in sys.modules"
+    )
+    assert "is there" in command(sys.executable, "-c", script, cwd=tmp_path)
+
+
+def test_renames_work_under_the_rules_of_windows(server, tmp_path, monkeypatch):
+    """A rename replaces nothing, and fails while a scanner has the new files open."""
+    real, refusals = Path.rename, {"val.tar.gz": 2, "val": len(rename.PAUSES) + 1}
+
+    def windows_rename(path, target):
+        assert not target.exists()
+        if refusals.get(target.name):
+            refusals[target.name] -= 1
+            raise PermissionError(13, "Access is denied")
+        return real(path, target)
+
+    monkeypatch.setattr(Path, "rename", windows_rename)
+    monkeypatch.setattr(rename, "PAUSES", [0] * len(rename.PAUSES))
+    with pytest.raises(ShiftsetError, match="Access is denied"):
+        fetch(tmp_path, path="val")
+    requests = len(server.starts)
+    fetch(tmp_path, path="val")
+    assert (tmp_path / "val/taxon/a.jpg").read_bytes() == PHOTO
+    assert len(server.starts) == requests

@@ -10,6 +10,7 @@ import requests
 from shiftset.core.console import progress
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.files import sha256
+from shiftset.fetch.rename import rename
 
 TRIES = 5  # in a row that gain nothing
 TIMEOUT = 5, 60  # seconds to connect, and between bytes
@@ -54,7 +55,8 @@ def download(remote: Remote, folder: Path) -> Path:
         raise ShiftsetError(
             f"{remote.url} arrived with a wrong checksum and was deleted. Run again to fetch it afresh."
         )
-    return part.replace(path)
+    rename(part, path)
+    return path
 
 
 def _append(remote: Remote, part: Path) -> None:

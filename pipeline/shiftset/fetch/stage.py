@@ -30,6 +30,14 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
             "val or train_mini and source.path to a folder of that name, such as data/inat2021/val. "
             "`make demo` needs no photos."
         )
+    if tree.is_symlink():
+        raise ShiftsetError(
+            f"source.path {tree} links to {tree.readlink()}, which is missing. Mount it, or remove the link."
+        )
+    if not params.embed.scheduler:
+        from shiftset.hardware import pick_device
+
+        pick_device(params.embed.device)  # a card that cannot run is better found out before the download
     tree.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(tree.with_name(f".{name}.lock")):
         if not tree.exists():

@@ -13,7 +13,8 @@ import numpy as np
 from PIL import Image
 
 from shiftset.core.arrays import unit
-from shiftset.core.params import Embed
+from shiftset.core.features import Features
+from shiftset.core.params import Embed, Params
 from shiftset.core.workspace import Workspace
 from shiftset.embed.service import Embedder
 from shiftset.project.create import create
@@ -31,6 +32,11 @@ def build(standin: StandIn, folder: Path, chordates: int, others: int, file_byte
     spreads = {
         name: NOISE * fields[name].astype(np.float32).std(axis=0) for name in ("embedding", "surround", "texture")
     }
+    further = [
+        (Embedder(embed, encoder).cache, Features(standin.work.store(encoder) / "photos")["embedding"])
+        for encoder in Params().encoders()
+    ]
+    further_spreads = [NOISE * embeddings.std(axis=0) for _, embeddings in further]
     photos, taxa = standin.photos, standin.photos["path"].str.partition("/")[0]
     rows_of = taxa.groupby(taxa).indices
     Image.new("RGB", (500, 375), "grey").save(jpeg := BytesIO(), "JPEG")
@@ -52,7 +58,13 @@ def build(standin: StandIn, folder: Path, chordates: int, others: int, file_byte
             "embedding": unit(arrays["embedding"]),
             "pixels": np.roll(pixels, random.integers(64, size=2), (1, 2)),
         }
-        cache.add([hashlib.sha256(data).hexdigest() for data in files], arrays)
+        hashes = [hashlib.sha256(data).hexdigest() for data in files]
+        cache.add(hashes, arrays)
+        for (own_cache, embeddings), spread in zip(further, further_spreads):
+            noise = random.standard_normal((len(rows), len(spread)), np.float32) * spread
+            own_cache.add(hashes, {"embedding": unit(embeddings[rows] + noise)})
     cache.flush()
+    for own_cache, _ in further:
+        own_cache.flush()
     create(folder / "work", folder / "val", {"embed.cache": embed.cache} | changes)
     return Workspace(folder / "work")

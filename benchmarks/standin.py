@@ -7,7 +7,7 @@ import pandas as pd
 
 from shiftset.core.features import Arrays, Features
 from shiftset.core.files import hash_files, read_json
-from shiftset.core.params import Embed
+from shiftset.core.params import Embed, Encoder
 from shiftset.core.workspace import Workspace
 from shiftset.embed.service import Embedder
 
@@ -26,9 +26,10 @@ class StandIn:
         return cls(work, tree, pd.read_parquet(work.photos), Features(work.features))
 
 
-def embed_files(files: list[Path]) -> Arrays:
+def embed_files(files: list[Path], encoder: Encoder | None = None) -> Arrays:
+    """By the judge, unless another encoder is given."""
     hashes = hash_files([str(file) for file in files])
-    return Embedder(Embed()).collect(dict(zip(hashes, map(str, files))), hashes)[0]
+    return Embedder(Embed(), encoder).collect(dict(zip(hashes, map(str, files))), hashes)[0]
 
 
 def table(title: str, rows: list[dict]) -> None:

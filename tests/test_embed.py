@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +18,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from helpers import REPOSITORY, cli, picture, stages
+from helpers import REPOSITORY, cli, command, picture, stages
 from shiftset import ShiftsetError
 from shiftset.core import images
 from shiftset.core.features import Features
@@ -437,6 +438,21 @@ def test_impossible_limits_and_lost_disks_stop_the_run(work, tiny, monkeypatch):
         photo.write_bytes(photo.read_bytes()[:900])
     with pytest.raises(ShiftsetError, match="lost disk"):
         stages(work, "scan", "embed", changes=changes)
+
+
+def test_embedding_loads_no_faiss(tmp_path):
+    """On macOS faiss and torch each bring a libomp, and can crash in one process."""
+    script = "import sys, shiftset.embed.stage, shiftset.embed.workers, shiftset.fetch.stage; print(list(sys.modules))"
+    loaded = command(sys.executable, "-c", script, cwd=tmp_path)
+    assert "'torch'" in loaded
+    assert "'faiss'" not in loaded
+
+
+def test_a_worker_with_other_code_is_refused(tiny, vit):
+    job = Embedder(tiny, vit).job()
+    assert workers._encoders((job,))
+    with pytest.raises(ShiftsetError, match="another version"):
+        workers._encoders((replace(job, key="from other code"),))
 
 
 def test_dask_equals_one_machine_even_when_a_worker_dies(tiny, resnet, tmp_path):

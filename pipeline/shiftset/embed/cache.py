@@ -11,7 +11,9 @@ import uuid
 from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from dataclasses import asdict
+from io import BytesIO
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 from platformdirs import user_cache_path
@@ -33,14 +35,11 @@ def cache_key(spec: Spec) -> str:
     return digest([asdict(spec), provenance(spec.family), prompts])
 
 
-def cache_root(chosen: str | None) -> Path:
-    return Path(chosen or os.environ.get("SHIFTSET_CACHE") or user_cache_path("shiftset")).expanduser()
-
-
 class Cache:
-    def __init__(self, spec: Spec, root: str | None) -> None:
+    def __init__(self, spec: Spec, chosen_root: str | None) -> None:
+        root = Path(chosen_root or os.environ.get("SHIFTSET_CACHE") or user_cache_path("shiftset")).expanduser()
         self.key = cache_key(spec)
-        self.folder = cache_root(root) / f"{re.sub(r'[^A-Za-z0-9-]+', '_', spec.model)[-40:]}-{self.key}"
+        self.folder = root / f"{re.sub(r'[^A-Za-z0-9-]+', '_', spec.model)[-40:]}-{self.key}"
         self.waiting: list[Arrays] = []
         self.flushed = time.monotonic()
 
@@ -80,8 +79,8 @@ def _write(path: Path, arrays: Arrays) -> None:
 def _read(path: Path, only: str | None = None) -> Arrays:
     """The file's arrays, or none if it is missing or damaged. A fault of the machine deletes nothing."""
     try:
-        with path.open("rb") as file, np.load(file) as stored:
-            return {name: stored[name] for name in ([only] if only else stored["fields"].tolist())}
+        with ZipFile(path) as stored:
+            return {name: _array(stored, name) for name in ([only] if only else _array(stored, "fields").tolist())}
     except MemoryError:
         raise
     except OSError:  # a file that is gone or forbidden, too many open files, or a network disk that is away
@@ -90,3 +89,8 @@ def _read(path: Path, only: str | None = None) -> Arrays:
         with suppress(OSError):
             path.unlink()
         return {}
+
+
+def _array(stored: ZipFile, name: str) -> np.ndarray:
+    """zipfile compares the checksum at a member's end, which NumPy does not reach if the shape is damaged."""
+    return np.load(BytesIO(stored.read(f"{name}.npy")))

@@ -26,6 +26,7 @@ from shiftset.core.files import hash_files, read_json, write_json
 from shiftset.core.params import DINO, Embed, Encoder, Params
 from shiftset.core.workspace import Workspace
 from shiftset.embed import encoder, plain, stage, tower, workers
+from shiftset.embed.clip import load_clip
 from shiftset.embed.service import Embedder, embed_together
 
 DEFAULT = "ViT-B-32-quickgelu", "openai"
@@ -132,9 +133,19 @@ def test_further_encoders_use_their_own_preprocessing(tiny, resnet, vit, tmp_pat
         np.testing.assert_allclose(arrays["embedding"], theirs, atol=1e-5)
 
 
-def test_a_checkpoint_may_have_other_classes_but_may_lack_no_weight(tiny, tmp_path):
+def test_a_checkpoint_of_siglip_gets_siglips_preprocessing(monkeypatch):
+    asked = {}
+    monkeypatch.setattr(
+        open_clip, "create_model_from_pretrained", lambda *_, **given: asked.update(given) or torch.nn.Identity()
+    )
+    load_clip("ViT-B-16-SigLIP", __file__)
+    assert (asked["image_mean"], asked["image_resize_mode"]) == ((0.5, 0.5, 0.5), "squash")
+
+
+@pytest.mark.parametrize("classes", [0, 7])
+def test_a_checkpoint_may_have_other_classes_but_may_lack_no_weight(tiny, tmp_path, classes):
     torch.manual_seed(1)
-    weights, path = timm.create_model("test_resnet", num_classes=7).state_dict(), tmp_path / "own.safetensors"
+    weights, path = timm.create_model("test_resnet", num_classes=classes).state_dict(), tmp_path / "own.safetensors"
     save_file(weights, path)
     files, own = photos(tmp_path, 2), Encoder(name="test_resnet", pretrained=str(path))
     theirs = plain_timm("test_resnet", files, pretrained_cfg_overlay={"file": str(path)})

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from functools import lru_cache
+from textwrap import shorten
 
 from shiftset.core.errors import ShiftsetError
 from shiftset.embed.catalogue import check_judge
@@ -27,7 +28,7 @@ def load_network(spec: Spec) -> Network:
     except (ShiftsetError, MemoryError):
         raise
     except Exception as error:  # the hub, the file system and the loaders each have their own kinds
-        cause = " ".join(str(error).split())[:300]
+        cause = shorten(str(error), 300)
         at_size = f" at {spec.size} px" if spec.size else ""
         raise ShiftsetError(
             f"Cannot load the weights of {spec.model} ({spec.pretrained or 'its own'}){at_size}: {cause}\n"

@@ -34,12 +34,12 @@ def timm_config(name: str) -> dict[str, Any]:
 
 
 def _from_checkpoint(path: str, config: dict[str, Any]) -> dict[str, Any]:
-    """Options that load all of a file but its classifier, which may have been trained on other classes."""
-    classifier = config.get("classifier") or ()
-    layers = [classifier] if isinstance(classifier, str) else classifier
-    prefixes = tuple(f"{layer}." for layer in layers)
-    weights = {key: value for key, value in timm.models.load_state_dict(path).items() if not key.startswith(prefixes)}
+    """Options that load every weight from a file, which may have been trained on any number of classes."""
+    weights = timm.models.load_state_dict(path)
     if not weights:  # timm would fall back to the published weights
         raise ValueError(f"{path} holds no weights")
-    overlay = {"state_dict": weights, "num_classes": 0, "label_offset": 0}
-    return {"num_classes": 0, "pretrained_cfg_overlay": overlay}
+    classifier = config.get("classifier") or ""
+    layer = classifier if isinstance(classifier, str) else classifier[0]  # a distilled model has two
+    classes = len(weights.get(f"{layer}.weight", ()))
+    overlay = {"state_dict": weights, "num_classes": classes, "label_offset": 0}
+    return {"num_classes": classes, "pretrained_cfg_overlay": overlay}

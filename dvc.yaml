@@ -32,7 +32,7 @@ stages:
     deps:
       - data/code/embed
       - data/scan
-    params: [embed.model, embed.pretrained, embed.precision, embed.decoder, embed.scenes, embed.max_unreadable]
+    params: [embed.model, embed.pretrained, embed.precision, embed.scenes, embed.max_unreadable]
     outs:
       - data/embed:
           push: false
@@ -62,7 +62,7 @@ stages:
       - data/scan/photos.parquet
       - data/embed/photos
       - data/embed/scenes.parquet
-      - data/clean/kept.parquet
+      - data/clean/status.parquet
     params: [seed, cluster]
     outs:
       - data/cluster
@@ -77,7 +77,8 @@ stages:
       - data/scan/photos.parquet
       - data/scan/source.json
       - data/embed/model.json
-      - data/clean/kept.parquet
+      - data/clean/status.parquet
+      - data/clean/pairs.parquet
       - data/manifests/removed.csv
       - data/cluster
     params: [seed, split]
@@ -92,6 +93,7 @@ stages:
       - data/manifests/far_ood.csv: {persist: true}
       - data/manifests/benchmark.json: {persist: true}
       - data/manifests/DATASHEET.md: {persist: true}
+      - data/split/restored.csv: {persist: true}
       - data/receipts/split.json: {persist: true}
 
   audit:
@@ -103,7 +105,8 @@ stages:
       - data/scan/source.json
       - data/embed/photos
       - data/embed/scenes.parquet
-      - data/clean/thresholds.json
+      - data/clean/status.parquet
+      - data/clean/pairs.parquet
       - data/cluster
       - data/manifests
     params: [seed]
@@ -112,17 +115,18 @@ stages:
       - data/receipts/audit.json
 
   train:
-    foreach: [resnet, resnet_smooth, vae, clip]
+    foreach: ${train.models}
     do:
       desc: Train one model, and record its outputs for every photo.
       cmd: shiftset train ${item}
       deps:
-        - data/code/train
+        - data/code/train@${item}
         - data/scan
         - data/embed/photos
         - data/embed/extra
         - data/embed/model.json
         - data/manifests
+        - data/split/restored.csv
         - data/results/audit.json
       params: [seed, embed.precision, train.recipe, train.seeds, train.head, "train.${item}"]
       outs:
@@ -136,10 +140,14 @@ stages:
     cmd: shiftset evaluate
     deps:
       - data/code/evaluate
+      - data/scan/extra.parquet
+      - data/embed/extra
+      - data/embed/model.json
       - data/manifests
+      - data/split/restored.csv
       - data/models
       - data/outputs
-    params: [evaluate]
+    params: [evaluate, train.models]
     outs:
       - data/results/scores.parquet
       - data/results/evaluation.json
@@ -156,6 +164,24 @@ stages:
           x: auroc
           y: name
 
+  study:
+    desc: Measure what each shift costs, over many splits of the corpus.
+    cmd: shiftset study
+    deps:
+      - data/code/study
+      - data/scan/photos.parquet
+      - data/scan/source.json
+      - data/embed/photos
+      - data/embed/model.json
+      - data/clean/status.parquet
+      - data/clean/pairs.parquet
+      - data/cluster
+    params: [seed, study, split.task, split.rank, split.held_out, split.target, split.negatives, train.head]
+    outs:
+      - data/results/effects.csv
+      - data/results/study
+      - data/receipts/study.json
+
   report:
     desc: One self-contained HTML page, and a copy without photos.
     cmd: shiftset report
@@ -166,6 +192,7 @@ stages:
       - data/clean
       - data/cluster
       - data/manifests
+      - data/models
       - data/outputs
       - data/receipts
       - data/results/audit.json
@@ -173,6 +200,8 @@ stages:
       - data/results/evaluation.json
       - data/results/classification.csv
       - data/results/detection.csv
+      - data/results/effects.csv
+      - data/results/study
       - review.csv
     outs:
       - data/results/report.html:

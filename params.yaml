@@ -16,7 +16,6 @@ embed:
   pretrained: openai
   device: auto  # auto, cpu, cuda, cuda:N or mps; also used for training
   precision: auto  # auto or float32
-  decoder: pillow  # pillow or device
   scenes: null  # name: [phrases]
   max_unreadable: 0.1
   cache: null  # folder; shared between workspaces by default
@@ -34,49 +33,71 @@ cluster:
   features: scene  # scene or embedding
 
 split:
-  target: Aves
+  task: binary  # binary or multiclass
+  rank: null  # for multiclass, the level whose values are the classes
+  held_out: null  # the classes kept back for near_ood.csv: names, a share, or [] for none
+  target: Aves  # this key and the next four are for the binary task
   negatives: null
   seen_target: null
   seen_negatives: null
   n_seen_negatives: 4
   train_environments: null  # numbers or names
-  n_train_environments: 2
+  n_train_environments: null
   ood_min: 50  # ood.csv borrows until it has this many of each label
 
 train:
-  recipe: null  # "paper" puts the schedule of Dang et al. in place of the defaults below
+  models: [resnet, resnet_smooth, vae, clip, dino]  # each has a section below
+  recipe: null  # what a network's nulls mean: null is a short schedule, "paper" that of Dang et al.
   seeds: 1
-  head: orders  # orders or binary
+  head: orders  # orders: an output for each seen kind; binary: one for each label
   resnet:
+    kind: classifier
     backbone: resnet18.a1_in1k
-    size: 64
-    epochs: 12
-    batch_size: 64
-    learning_rate: 0.001
-    halve_every: null  # epochs; null is a cosine decay
-    augment: true
+    size: null
+    epochs: null
+    batch_size: null
+    learning_rate: null
+    halve_every: null  # epochs; 0 is a cosine decay
+    augment: null
     alpha: 1.0  # the true class's share of the target
   resnet_smooth:
+    kind: classifier
     backbone: resnet18.a1_in1k
-    size: 64
-    epochs: 12
-    batch_size: 64
-    learning_rate: 0.001
+    size: null
+    epochs: null
+    batch_size: null
+    learning_rate: null
     halve_every: null
-    augment: true
+    augment: null
     alpha: 0.9
   vae:
+    kind: vae
     backbone: resnet18
-    size: 64
-    epochs: 20
-    batch_size: 32
-    learning_rate: 0.001
+    size: null
+    epochs: null
+    batch_size: null
+    learning_rate: null
     halve_every: null
-    augment: true
+    augment: null
     latents: 256
   clip:
+    kind: probe
+    encoder: null  # any timm or open_clip model; null is embed.model
+    pretrained: null
+    size: null
     strengths: [1, 10, 100, 1000]  # inverse regularisation; chosen on val.csv
+  dino:
+    kind: probe
+    encoder: vit_small_patch14_dinov2.lvd142m
+    pretrained: null
+    size: null
+    strengths: [1, 10, 100, 1000]
 
 evaluate:
   draws: 1000
   keep: 0.95  # share of val.csv that a detector's threshold accepts
+
+study:
+  splits: 30  # 0 leaves the study out
+  models: null  # null is the probes of train.models
+  tasks: null  # binary, multiclass or both; null is those that the source allows

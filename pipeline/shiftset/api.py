@@ -1,30 +1,26 @@
 """The Python API: a benchmark's manifests as frames and datasets, and scoring predictions on them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
+from shiftset.core.design import Design, read_design
 from shiftset.core.errors import ShiftsetError, choose, some
-from shiftset.core.manifests import (
-    LABELLED,
-    MANIFESTS,
-    Design,
-    manifest_hashes,
-    read_design,
-    read_manifest,
-    read_manifests,
-)
+from shiftset.core.manifests import LABELLED, MANIFESTS, SEEN_KINDS, manifest_hashes, read_manifest, read_manifests
 from shiftset.core.tables import read_table, tidy
 from shiftset.core.workspace import Workspace
 from shiftset.scoring.outside import line_up, reversals
-from shiftset.scoring.tables import Scores, score_models
+from shiftset.scoring.predictions import stack_seeds
+from shiftset.scoring.results import Scores, score_models
 
 if TYPE_CHECKING:
     from shiftset.train.dataset import ManifestDataset
 
 __all__ = ["Benchmark", "Scores"]
+
+Table: TypeAlias = str | Path | pd.DataFrame
 
 
 class Benchmark:
@@ -54,19 +50,20 @@ class Benchmark:
         return root
 
     def manifest(self, name: str) -> pd.DataFrame:
-        """One manifest. `label` and `environment` are integers, `borrowed` is boolean, and the rest is text."""
-        return read_manifest(self.folder, choose(name, MANIFESTS, "manifest"))
+        """One manifest. `label` and `environment` are integers, `borrowed` and `typical` boolean, the rest text."""
+        return read_manifest(self.folder, choose(name, MANIFESTS, "manifest"), self.design)
 
     def rows(self) -> pd.DataFrame:
         """All manifests in one frame, with a column `manifest`. Manifests that plainly leak are refused."""
-        rows = read_manifests(self.folder)
+        rows = read_manifests(self.folder, self.design)
         shared = rows["path"].duplicated() | (rows["sha256"].duplicated() & ~rows.duplicated(["sha256", "manifest"]))
         if shared.any():
             where = some(rows["path"][shared] + " in " + rows["manifest"][shared] + ".csv")
             raise ShiftsetError(
                 f"These photos are listed twice: {where}. Mend the manifests; `shiftset audit` has details."
             )
-        if empty := [name for name in LABELLED if name not in set(rows["manifest"].unique())]:
+        needed = LABELLED if self.design.binary and self.design.kind_rank else SEEN_KINDS
+        if empty := [name for name in needed if name not in set(rows["manifest"].unique())]:
             raise ShiftsetError(f"{self.folder / empty[0]}.csv has no rows. Restore it, or run `shiftset split`.")
         return rows
 
@@ -76,15 +73,38 @@ class Benchmark:
 
         return ManifestDataset(self.photos, self.manifest(name), transform)
 
-    def score(self, predictions: str | Path | pd.DataFrame, draws: int = 1000, keep: float = 0.95) -> Scores:
-        """Score a table of `path` with `probability` (of label 1), `ood_score` (higher is more OOD) or both."""
-        if isinstance(predictions, pd.DataFrame):
-            name = origin = "predictions"
-            table = tidy(predictions.reset_index(drop=predictions.index.name != "path"), origin)
-        else:
-            name, origin, table = Path(predictions).stem, str(predictions), read_table(Path(predictions))
-        rows = self.rows()
-        model, notes = line_up(table, rows, name, origin)
-        scores = score_models(rows, self.design, [model], manifest_hashes(self.folder), draws, keep)
-        scores.warnings = notes + reversals(scores)
+    def score(
+        self, predictions: Table | Sequence[Table] | Mapping[str, Table], draws: int = 1000, keep: float = 0.95
+    ) -> Scores:
+        """Score a table of `path` with a model's answers, its `ood_score` (higher is more OOD) or both.
+
+        The answers are `probability` (of label 1), `prediction` (a class's name) or `probability_CLASS` for each
+        class. Given several tables, as a list or by name, it also finds their paired `differences`.
+        """
+        rows, models, notes = self.rows(), [], []
+        for name, given in _named(predictions).items():
+            if isinstance(given, pd.DataFrame):
+                origin, table = name, tidy(given.reset_index(drop=given.index.name != "path"), name)
+            else:
+                origin, table = str(given), read_table(Path(given))
+            outputs, own_notes = line_up(table, rows, self.design, origin)
+            detectors = {"ood_score": outputs["ood_score"]} if "ood_score" in outputs else {}
+            models.append(stack_seeds(name, [(outputs, detectors)]))
+            notes += own_notes
+        scores = score_models(rows, self.design, models, manifest_hashes(self.folder), draws, keep, paired=True)
+        scores.warnings = notes + reversals(scores, chance=1 / len(self.design.classes))
         return scores
+
+
+def _named(predictions: Table | Sequence[Table] | Mapping[str, Table]) -> Mapping[str, Table]:
+    """A file goes by its name without the suffix, or by its whole path if that is what tells it from another."""
+    if isinstance(predictions, Mapping):
+        return predictions
+    tables = [predictions] if isinstance(predictions, str | Path | pd.DataFrame) else list(predictions)
+    if not tables:
+        raise ShiftsetError("There is nothing to score. Give at least one table.")
+    short = ["predictions" if isinstance(table, pd.DataFrame) else Path(table).stem for table in tables]
+    long = [f"predictions_{n}" if isinstance(table, pd.DataFrame) else str(table) for n, table in enumerate(tables, 1)]
+    if len(set(long)) < len(long):
+        raise ShiftsetError("The same file is given twice. Name each once.")
+    return dict(zip(short if len(set(short)) == len(short) else long, tables))

@@ -97,14 +97,18 @@ _add_stage("audit", "check the manifests for leaks, and measure their shifts.")
 
 
 @app.command()
-def train(models: Annotated[list[str] | None, typer.Argument(help="Default: all.")] = None, set_: Set = None) -> None:
+def train(
+    models: Annotated[list[str] | None, typer.Argument(help="Default: all of train.models.")] = None, set_: Set = None
+) -> None:
     """Stage: train the models."""
-    from shiftset.core.params import MODELS
+    from shiftset.project import settings
 
-    _run_stages([f"train@{choose(name, MODELS, 'model')}" for name in models or MODELS], set_)
+    listed = settings.load(Workspace.find().params, settings.parse(set_ or [])).train.models
+    _run_stages([f"train@{choose(name, listed, 'model in train.models')}" for name in models or listed], set_)
 
 
 _add_stage("evaluate", "score classification and OOD detection.")
+_add_stage("study", "measure what each shift costs, over many splits.")
 _add_stage("report", "write the HTML report.")
 
 
@@ -118,18 +122,25 @@ def code() -> None:
 
 @app.command()
 def score(
-    predictions: Annotated[Path, typer.Argument(help="CSV of path with probability, ood_score or both.")],
+    predictions: Annotated[list[Path], typer.Argument(help="CSVs of path with a model's answers, ood_score or both.")],
     benchmark: From = Path(),
-    out: Annotated[Path | None, typer.Option(help="A folder for classification.csv and detection.csv.")] = None,
+    out: Annotated[Path | None, typer.Option(help="A folder for the whole tables.")] = None,
     draws: Annotated[int, typer.Option(min=100, max=20_000, help="Bootstrap draws.")] = 1000,
     keep: Annotated[float, typer.Option(min=0.01, max=1, help="Share of val.csv that the threshold accepts.")] = 0.95,
 ) -> None:
-    """Score an outside model's predictions. Needs the manifests only."""
+    """Score outside models' predictions, and their paired differences. Needs the manifests only."""
     from shiftset.api import Benchmark
 
     scores = Benchmark(benchmark).score(predictions, draws=draws, keep=keep)
-    _show(scores.classification, ["f1", "balanced_accuracy", "recall_1", "recall_0", "calibration_error"])
+    _show(
+        scores.classification,
+        ["balanced_accuracy", "matched_drop", "accuracy", "f1", "recall_1", "recall_0", "calibration_error"],
+    )
     _show(scores.detection, ["auroc", "aupr_out", "aupr_in", "fpr95_ood_positive", "fpr95_id_positive"])
+    if len(scores.differences):
+        _print(scores.differences[scores.differences["metric"].isin(["balanced_accuracy", "auroc"])])
+    if len(scores.classification):
+        say("Drops rest on this one split. matched_drop compares like with like; the study covers the choice of split.")
     for note in scores.warnings:
         warn(note)
     if out:
@@ -140,15 +151,37 @@ def score(
 def _show(rows: "pd.DataFrame", columns: list[str]) -> None:
     """Print each figure, with the first one's interval."""
     if not rows.empty:
-        shown = rows[["manifest", "n", columns[0], f"{columns[0]}_low", f"{columns[0]}_high", *columns[1:]]]
-        print(shown.to_string(index=False, float_format="{:.3f}".format, na_rep="-"), end="\n\n")
+        keys = ["model", "manifest", "n"] if rows["model"].nunique() > 1 else ["manifest", "n"]
+        first, *others = (name for name in columns if name in rows)
+        _print(rows[[*keys, first, f"{first}_low", f"{first}_high", *others]])
+
+
+def _print(rows: "pd.DataFrame") -> None:
+    print(rows.to_string(index=False, float_format="{:.3f}".format, na_rep="-"), end="\n\n")
+
+
+@app.command()
+def splits(
+    folder: Annotated[Path, typer.Argument(help="A new or empty folder.")],
+    task: Annotated[str | None, typer.Option(help="binary or multiclass. Default: all that the study has.")] = None,
+    split: Annotated[list[int] | None, typer.Option(help="A split's number; may be repeated. Default: all.")] = None,
+) -> None:
+    """Write the study's splits as ordinary manifests, to FOLDER/TASK/NUMBER."""
+    from shiftset.project import settings
+    from shiftset.project.receipts import require_inputs
+    from shiftset.study.export import write_splits
+
+    work = Workspace.find()
+    params = settings.load(work.params)
+    require_inputs(work, "study", params)
+    say(write_splits(work, params, folder, task, split or []))
 
 
 @app.command("filter")
 def filter_(
     folder: Annotated[Path, typer.Argument(help="A folder of new photos. Nothing in it is changed.")],
     out: Annotated[Path | None, typer.Option(help="A new CSV file. Default: standard output.")] = None,
-    model: Annotated[str, typer.Option(help="A model of this workspace, or a copy of its folder.")] = "clip",
+    model: Annotated[str | None, typer.Option(help="A model of this workspace, or a copy of its folder.")] = None,
     detector: Annotated[str | None, typer.Option(help="Default: mahalanobis_pp, or the VAE's own.")] = None,
     keep: Annotated[float, typer.Option(min=0.01, max=1, help="Share of val.csv that the threshold accepts.")] = 0.95,
     device: Annotated[str | None, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = None,
@@ -191,6 +224,8 @@ def main() -> None:
         app(prog_name="shiftset")
     except ShiftsetError as error:
         _fail(str(error))
+    except MemoryError:
+        _fail("Memory has run out. Close other programs and run the command again; finished work is kept.")
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         cure = "The disk is full: free some space" if full else "Mend that"

@@ -1,26 +1,39 @@
 """The checks that fail a run. Each takes the manifests' rows and returns one line for each fault.
 
-None of this is shared with the split stage, so a mistake there cannot hide itself here.
+`rows` has the manifests' columns, `manifest`, and `row`: the photo's row in the corpus, or −1. No rule here is shared
+with the split stage, so a mistake there cannot hide itself.
 """
 
 import numpy as np
 import pandas as pd
 
-from shiftset.clean.duplicates import CANDIDATES, find_pairs
-from shiftset.clean.neighbours import nearest
-from shiftset.core.features import Features
-from shiftset.core.manifests import LABELLED, Design
-from shiftset.core.taxonomy import RANKS, outings
+from shiftset.core.corpus import Corpus
+from shiftset.core.design import LEARNABLE, Design
+from shiftset.core.manifests import IN_DISTRIBUTION, LABELLED, SEEN_KINDS
+from shiftset.core.taxonomy import RANKS
 
-# manifest: (its kinds are seen, its environments are the training ones)
-GRID = {
-    "train": (True, True),
-    "val": (True, True),
-    "id_test": (True, True),
-    "da": (True, False),
-    "ood": (False, True),
-    "ood_da": (False, False),
+AT_HOME, AWAY = (*IN_DISTRIBUTION, "ood"), ("da", "ood_da")
+STRADDLING = {
+    "outing": "one outing in training and elsewhere",
+    "burst": "one burst in training and elsewhere",
+    "group": "one group in training and elsewhere",
+    "look-alike": "look-alikes in training and elsewhere",
 }
+
+
+def find_leaks(rows: pd.DataFrame, corpus: Corpus, design: Design) -> dict[str, list[str]]:
+    """The checks that need no photo to be read. The study runs them on every split."""
+    scanned = rows[rows["row"] >= 0] if (rows["row"] < 0).any() else rows
+    ties = {way: numbers[scanned["row"]] for way, numbers in corpus.ties.items()}
+    return {
+        "path listed twice": shared_paths(rows),
+        "same content in two manifests": in_two_manifests(rows, pd.factorize(rows["sha256"])[0]),
+        "near-duplicates in two manifests": in_two_manifests(scanned, ties["copy"]),
+        **{fault: straddling(scanned, ties[way]) for way, fault in STRADDLING.items()},
+        "forbidden taxon": misplaced_kinds(rows, design) + misplaced_strangers(scanned, corpus, design),
+        "forbidden environment": misplaced_environments(scanned, corpus, design),
+        "manifest without a label": lacking_labels(rows, design),
+    }
 
 
 def _where(rows: pd.DataFrame) -> pd.Series:
@@ -28,86 +41,106 @@ def _where(rows: pd.DataFrame) -> pd.Series:
 
 
 def _each(rows: pd.DataFrame, fault: str | pd.Series) -> list[str]:
-    return list(_where(rows) + " " + (fault if isinstance(fault, str) else fault[rows.index]))
-
-
-def _together(rows: pd.DataFrame, key: pd.Series) -> list[str]:
-    return list(_where(rows).groupby(key[rows.index]).agg(" and ".join))
+    return list(_where(rows) + " " + fault) if len(rows) else []
 
 
 def shared_paths(rows: pd.DataFrame) -> list[str]:
-    return _together(rows[rows["path"].duplicated(keep=False)], rows["path"])
+    repeated = rows[rows["path"].duplicated(keep=False)]
+    return list(_where(repeated).groupby(repeated["path"]).agg(" and ".join))
 
 
-def shared_content(rows: pd.DataFrame) -> list[str]:
-    rows = rows.drop_duplicates("path")
-    return _together(rows[rows.groupby("sha256")["manifest"].transform("nunique") > 1], rows["sha256"])
+def in_two_manifests(rows: pd.DataFrame, keys: np.ndarray) -> list[str]:
+    """Different paths that have one key and are not in one manifest."""
+    sharing = np.bincount(keys)[keys] > 1
+    rows = rows[sharing].assign(key=keys[sharing]).drop_duplicates("path")
+    torn = rows[rows.groupby("key")["manifest"].transform("nunique") > 1]
+    return list(_where(torn).groupby(torn["key"]).agg(" and ".join))
 
 
-def near_duplicates(rows: pd.DataFrame, features: Features, threshold: float) -> list[str]:
-    """`rows` needs `row`, the place of each photo's content in the feature store."""
-    rows = rows[rows["row"] >= 0].drop_duplicates("sha256").sort_values("row")
-    if len(rows) < 2:
+def straddling(rows: pd.DataFrame, keys: np.ndarray) -> list[str]:
+    """Photos outside train.csv that have the key of a photo in it."""
+    trained = (rows["manifest"] == "train").to_numpy()
+    astray = ~trained & np.isin(keys, keys[trained])
+    if not astray.any():
         return []
-    at = rows["row"].to_numpy()
-    pairs = find_pairs(features["pixels"], at, *nearest(features["embedding"][at], CANDIDATES))
-    pairs = pairs[pairs["score"] >= threshold]
-    where, manifest = _where(rows).to_numpy(), rows["manifest"].to_numpy()
-    return [f"{where[a]} and {where[b]}" for a, b in zip(pairs["a"], pairs["b"]) if manifest[a] != manifest[b]]
+    partner = _where(rows[trained]).groupby(keys[trained]).first()
+    return [f"{partner[key]} and {where}" for key, where in zip(keys[astray], _where(rows[astray]))]
 
 
-def shared_outings(rows: pd.DataFrame, source: pd.DataFrame) -> list[str]:
-    """`source` holds what scan found for each of `rows`."""
-    key = outings(source)
-    trained = _where(rows)[(rows["manifest"] == "train") & (key != "")].groupby(key).first()
-    astray = rows[(rows["manifest"] != "train") & key.isin(trained.index)]
-    return [f"{trained[key[row]]} and {where}" for row, where in _where(astray).items()]
+def misplaced_kinds(rows: pd.DataFrame, design: Design) -> list[str]:
+    """What is seen follows from train.csv. benchmark.json is then held to that."""
+    kind, manifest = design.kind_of(rows), rows["manifest"]
+    in_training = kind[manifest == "train"].value_counts()
+    trained = kind.map(in_training).fillna(0).astype(int)
+    thin = rows[manifest.isin(SEEN_KINDS) & (trained < LEARNABLE)]
+    leaked = rows[manifest.isin(["ood", "ood_da"]) & (trained > 0)]
+    faults = []
+    for wrong, why in ((thin, f"; a seen kind needs {LEARNABLE}"), (leaked, "; an unseen kind has none")):
+        counts = trained[wrong.index].astype("str")
+        faults += _each(wrong, "is of " + kind[wrong.index] + ", of which train.csv has " + counts + why)
+    if design.kind_rank:
+        claimed = {kind for kinds in design.seen_kinds.values() for kind in kinds if kind}
+        present = set(rows.loc[manifest == "train", design.kind_rank].unique())
+        faults += [f"benchmark.json calls {name} seen, and train.csv has none" for name in sorted(claimed - present)]
+    return faults
 
 
-def misplaced_kinds(rows: pd.DataFrame, included: pd.Series, design: Design) -> list[str]:
-    group, kind, manifest = rows[design.class_rank], rows[design.kind_rank], rows["manifest"]
-    labelled = group.isin([design.target, *design.negatives])
-    seen = kind.isin(design.seen_target).where(group == design.target, kind.isin(design.seen_negatives))
-    allowed = ~labelled & ((manifest == "far_ood") & ~included | (manifest == "near_ood") & included)
-    for name, (wants_seen, _) in GRID.items():
-        allowed |= (manifest == name) & included & labelled & (seen == wants_seen)
-    return _each(rows[~allowed], "is of " + group + " " + kind + ", which the design puts elsewhere")
+def misplaced_strangers(rows: pd.DataFrame, corpus: Corpus, design: Design) -> list[str]:
+    """Only far_ood.csv is from outside the included taxa, and only near_ood.csv of included taxa without a label."""
+    included, taxon = corpus.photos["included"].to_numpy()[rows["row"]], rows[design.class_rank]
+    has_label = taxon.isin(design.labels) | taxon.isin(taxon[rows["manifest"] == "train"].unique())
+    allowed = np.select(
+        [rows["manifest"] == "far_ood", rows["manifest"] == "near_ood"],
+        [~included, included & ~has_label],
+        included & taxon.isin(design.labels),
+    )
+    wrong = rows[~allowed.astype(bool)]
+    return _each(wrong, "is of " + design.kind_of(wrong) + ", which the design puts elsewhere")
 
 
-def misplaced_environments(rows: pd.DataFrame, clustered: pd.Series, design: Design) -> list[str]:
-    """`clustered` holds the environment that the cluster stage gave each of `rows`, or −1."""
-    wants_home = rows["manifest"].map({name: home for name, (_, home) in GRID.items()})
-    home = rows["environment"].isin(design.train_environments)
-    excused = rows["borrowed"] & (rows["manifest"] == "ood")
-    forbidden = wants_home.notna() & ((home != wants_home) & ~excused | (rows["environment"] < 0))
-    stated = "is in environment " + rows["environment"].astype("str")
+def misplaced_environments(rows: pd.DataFrame, corpus: Corpus, design: Design) -> list[str]:
+    environment, manifest, scenes = rows["environment"], rows["manifest"], corpus.environments["scene"]
+    training_scene = scenes.index[scenes.isin(scenes.reindex(design.train_environments))]
+    excused = rows["borrowed"] & (manifest == "ood")
+    not_home = manifest.isin(AT_HOME) & ~environment.isin(design.train_environments) & ~excused
+    not_new = manifest.isin(AWAY) & (environment.isin(training_scene) | (environment < 0))
+    changed = environment != corpus.photos["environment"].to_numpy()[rows["row"]]
+    faults = []
+    for wrong, why in (
+        (not_home, ", which is not a training one"),
+        (not_new, ", whose surroundings are not new"),
+        (changed, ", but clustering gave it another"),
+    ):
+        faults += _each(rows[wrong], "is in environment " + environment[wrong].astype("str") + why)
+    return faults + _each(rows[rows["borrowed"] & ~excused], "is marked as borrowed, which only ood.csv may be")
+
+
+def lacking_labels(rows: pd.DataFrame, design: Design) -> list[str]:
+    present = {name: set(labels) for name, labels in rows.groupby("manifest")["label"].unique().items()}
+    needed = LABELLED if design.binary and design.kind_rank else SEEN_KINDS
+    faults = [f"{name}.csv has fewer than two labels" for name in needed if len(present.get(name, ())) < 2]
+    absent = [name for label, name in enumerate(design.classes) if label not in present.get("train", ())]
+    return faults + [f"train.csv has no photo of {name}" for name in absent]
+
+
+def wrong_labels(rows: pd.DataFrame, corpus: Corpus, design: Design) -> list[str]:
+    taxon, levels = rows[design.class_rank], list(dict.fromkeys([*RANKS, *design.levels]))
+    due = taxon.map(design.labels).where(rows["manifest"].isin(LABELLED)).fillna(design.stranger_label)
+    mislabelled, scanned = rows[rows["label"] != due], rows[rows["row"] >= 0]
+    source = corpus.photos[levels].iloc[scanned["row"]].set_axis(scanned.index)
     return [
-        *_each(rows[forbidden], stated + ", which the design puts elsewhere"),
-        *_each(rows[rows["environment"] != clustered], stated + ", but clustering gave it " + clustered.astype("str")),
-        *_each(rows[rows["borrowed"] & ~excused], "is marked as borrowed, which only ood.csv may be"),
+        *_each(mislabelled, "is of " + mislabelled[design.class_rank] + " but has another label"),
+        *_each(scanned[(scanned[levels] != source).any(axis=1)], "has another taxonomy than in the source"),
     ]
 
 
-def wrong_labels(rows: pd.DataFrame, source: pd.DataFrame, design: Design) -> list[str]:
-    listed = source["sha256"] != ""
-    positive = (rows[design.class_rank] == design.target) & (rows["manifest"] != "far_ood")
-    retaxed = listed & (rows[list(RANKS)] != source[list(RANKS)]).any(axis=1)
-    return [
-        *_each(rows[rows["label"] != positive], "is of " + rows[design.class_rank] + " but has the other label"),
-        *_each(rows[retaxed], "has another taxonomy than in the source"),
-    ]
-
-
-def lacking_labels(rows: pd.DataFrame) -> list[str]:
-    present = set(zip(rows["manifest"], rows["label"]))
-    return [f"{name}.csv has no label {label}" for name in LABELLED for label in (0, 1) if (name, label) not in present]
-
-
-def changed_photos(rows: pd.DataFrame, on_disk: np.ndarray, source: pd.DataFrame) -> list[str]:
+def changed_photos(rows: pd.DataFrame, corpus: Corpus, on_disk: np.ndarray) -> list[str]:
+    """`on_disk` holds the hash of each row's file as it is now."""
     missing = on_disk == ""
     changed = ~missing & (on_disk != rows["sha256"])
+    unlisted = rows["path"].map(corpus.photos.set_index("path")["sha256"]) != rows["sha256"]
     return [
         *_each(rows[missing], "is missing or unreadable"),
         *_each(rows[changed], "has changed: its hash differs"),
-        *_each(rows[~missing & ~changed & (source["sha256"] != rows["sha256"])], "is not a photo that scan listed"),
+        *_each(rows[~missing & ~changed & unlisted], "is not a photo that scan listed"),
     ]

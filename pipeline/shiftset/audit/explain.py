@@ -1,43 +1,104 @@
-"""The audit's measurements in plain words."""
+"""The audit's measurements in plain words. A difference is claimed only if it beats its null and is large enough."""
 
 from typing import Any
 
+from shiftset.core.manifests import TESTS
+
+SIGNIFICANT = 0.01
+LEAST_SEPARATION = 0.2  # 2 × AUROC − 1, so an AUROC of 0.6
+LEAST_MIX = 0.1
+STRONG_SHORTCUT, PARTIAL_SHORTCUT = 0.85, 0.65  # AUROC
+SORTS_BY_TAXON = 0.35  # AMI; backgrounds that a model labelled on the stand-in photos have 0.26 with class
+STABLE = 0.75  # AMI
+
 
 def explain(audit: dict[str, Any]) -> list[str]:
-    sizes, shifts, shortcut, environments = (audit[key] for key in ("sizes", "shifts", "shortcut", "environments"))
-    tests = {name: size["margin"] for name, size in sizes.items() if size["n"] and name not in ("train", "val")}
-    widest = max(tests, key=tests.__getitem__)
-    da, ood, same = shifts["da"], shifts["ood"], shifts["id_test"]
-    apart = da["scene"] > ood["scene"] and ood["taxon"] > da["taxon"]
-    lines = [
-        f"The least certain test set is {widest}.csv: at its size, balanced accuracy is known to within "
-        f"±{tests[widest]:.1%} at worst, and less well where photos of one species resemble each other.",
-        f"From training, da.csv lies {da['scene']:.2f} in scene and {da['taxon']:.2f} in taxon; ood.csv lies "
-        f"{ood['scene']:.2f} and {ood['taxon']:.2f}; id_test.csv, which should not move, {same['scene']:.2f} and "
-        f"{same['taxon']:.2f}. "
-        + (
-            "So da.csv mainly changes the surroundings, and ood.csv the kind."
-            if apart
-            else "So the two shifts are not well apart, and a drop on either set may have both causes."
-        ),
-    ]
-    if shortcut:
-        strength = "a strong" if shortcut["train"] >= 0.85 else "a partial" if shortcut["train"] >= 0.65 else "no real"
-        lines.append(
-            f"Background alone is {strength} shortcut: it predicts the label with AUROC {shortcut['train']:.2f} in "
-            f"training (0.5 is chance), and the same rule reaches {shortcut['da']:.2f} on da.csv, "
-            f"{shortcut['ood']:.2f} on ood.csv and {shortcut['ood_da']:.2f} on ood_da.csv."
-        )
-    rank, overlap = next(iter(environments["ami_with"].items()))
-    lines.append(
-        f"Environments follow {rank} at {overlap:.2f} adjusted mutual information (0 is unrelated, 1 the same). "
-        + (
-            "Real backgrounds reach about 0.25, since fish do live under water."
-            if overlap <= 0.35
-            else "That is well above the 0.25 of real backgrounds, so they partly sort photos by kind."
-        )
+    shifts = audit["shifts"]
+    lines = [_precision(audit["sizes"]), _surroundings(shifts["da"], "da.csv", "train.csv")]
+    if "against" in shifts.get("ood", {}):
+        lines.append(_kinds(shifts["ood"]))
+    if "against" in shifts.get("ood_da", {}):
+        lines.append(_surroundings(shifts["ood_da"], "ood_da.csv", "ood.csv"))
+    if shown(shifts["id_test"], "scene", LEAST_SEPARATION):
+        lines.append("id_test.csv should look like train.csv, yet its backgrounds differ. It may have too few groups.")
+    return [*lines, _shortcut(audit["shortcut"]), *_environments(audit["environments"])]
+
+
+def shown(shift: dict[str, Any], measure: str, least: float) -> bool:
+    return measure in shift and shift[measure] >= least and shift[f"{measure}_p"] <= SIGNIFICANT
+
+
+def _auroc(shift: dict[str, Any], measure: str) -> str:
+    return f"AUROC {(1 + shift[measure]) / 2:.2f}"
+
+
+def _precision(sizes: dict[str, Any]) -> str:
+    margins = {name: sizes[name]["margin"] for name in TESTS if sizes[name]["margin"] is not None}
+    widest = max(margins, key=margins.__getitem__)
+    return (
+        f"The least certain test set is {widest}.csv: given how few species or groups it has, a balanced accuracy "
+        f"on it may be off by as much as ±{margins[widest]:.2f}."
     )
-    if (stable := environments["stability"]) is not None:
-        verdict = "much the same" if stable >= 0.75 else "noticeably different"
-        lines.append(f"Other seeds find {verdict} environments: they agree at {stable:.2f} on the same scale.")
+
+
+def _surroundings(shift: dict[str, Any], name: str, against: str) -> str:
+    if "scene" not in shift:
+        line = f"{name} and {against} have too few species in common to show whether the surroundings differ."
+    elif shown(shift, "scene", LEAST_SEPARATION):
+        line = (
+            f"{name} has other surroundings than {against}: among photos of one species, the border alone tells them "
+            f"apart with {_auroc(shift, 'scene')}."
+        )
+    else:
+        line = (
+            f"No real change of surroundings was found between {against} and {name}: among photos of one species, "
+            f"the border reaches only {_auroc(shift, 'scene')}, where 0.5 is chance."
+        )
+    if shown(shift, "species", LEAST_MIX):
+        line += (
+            f" Its mix of species differs, by {shift['species']:.2f} on a scale from 0 to 1, so a plain drop on it "
+            "also counts a change of species; the matched drop and the study do not."
+        )
+    return line
+
+
+def _kinds(shift: dict[str, Any]) -> str:
+    if "subject" not in shift:
+        line = "ood.csv is too small to show whether its kinds look different from those of train.csv."
+    elif shown(shift, "subject", LEAST_SEPARATION):
+        line = (
+            "The unseen kinds of ood.csv look different from the seen ones: within one label and environment, the "
+            f"embedding tells them apart with {_auroc(shift, 'subject')}."
+        )
+    else:
+        line = (
+            "No real change of kind was found between train.csv and ood.csv: their kinds have other names, but the "
+            f"embedding reaches only {_auroc(shift, 'subject')}."
+        )
+    if shown(shift, "scene", LEAST_SEPARATION):
+        line += f" Its borders differ too ({_auroc(shift, 'scene')}), although its environments are the training ones."
+    return line
+
+
+def _shortcut(shortcut: dict[str, float]) -> str:
+    trained = shortcut["train"]
+    if trained < PARTIAL_SHORTCUT or trained <= shortcut["chance"]:
+        return f"No background shortcut was found: the scene predicts the label with AUROC {trained:.2f} in training."
+    elsewhere = ", ".join(f"{shortcut[name]:.2f} on {name}.csv" for name in ("da", "ood", "ood_da") if name in shortcut)
+    return (
+        f"The background is a {'strong' if trained >= STRONG_SHORTCUT else 'partial'} shortcut: the scene alone "
+        f"predicts the label with AUROC {trained:.2f} in training, and the same rule reaches {elsewhere}."
+    )
+
+
+def _environments(environments: dict[str, Any]) -> list[str]:
+    rank, overlap = next(iter(environments["ami_with"].items()))
+    sorting = " So they partly sort the photos by what they show." if overlap > SORTS_BY_TAXON else ""
+    lines = [
+        f"Environments follow {rank} at {overlap:.2f} adjusted mutual information "
+        f"(0 is unrelated, 1 the same).{sorting}"
+    ]
+    if (agreement := environments["stability"]) is not None:
+        verdict = "much the same" if agreement >= STABLE else "noticeably different"
+        lines.append(f"Other seeds find {verdict} environments: they agree at {agreement:.2f} on the same scale.")
     return lines

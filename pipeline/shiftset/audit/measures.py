@@ -1,83 +1,102 @@
-"""How large each shift is, and how far the environments can be trusted."""
+"""How precise the test sets are, and how far the environments can be trusted."""
 
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import adjusted_mutual_info_score, roc_auc_score
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.metrics import adjusted_mutual_info_score
 
 from shiftset.cluster.kmeans import search
 from shiftset.core.arrays import principal_axes
-from shiftset.core.manifests import LABELLED, MANIFESTS, Design
+from shiftset.core.design import Design
+from shiftset.core.manifests import LABELLED, MANIFESTS
 from shiftset.core.seeds import derive
+from shiftset.scoring.bootstrap import rate_interval
+from shiftset.scoring.classification import mean_over_labels, ratio
+from shiftset.scoring.detection import Ranked, auroc
+from shiftset.scoring.sets import ScoredSets
 
 SAMPLE = 4000
 RESEEDS = 2
+DRAWS = 500
+COIN_TOSSES = 8  # made-up models that a margin is the mean of
+FOLDS = 5
+SHUFFLES = 99
 
 
-def sizes(rows: pd.DataFrame) -> dict[str, dict[str, Any]]:
-    """Counts, and the 95% margin of error of a balanced accuracy near one half, were photos independent."""
-    result = {}
+def sizes(rows: pd.DataFrame, design: Design) -> dict[str, dict[str, Any]]:
+    """Counts, and the `margin` of each manifest's balanced accuracy."""
+    scored, result = ScoredSets(rows, design, DRAWS), {}
     for name in MANIFESTS:
-        part = rows[rows["manifest"] == name]
-        counts = [int((part["label"] == label).sum()) for label in (0, 1)]
-        present = [count for count in counts if count]
-        margin = round(1.96 * sum(0.25 / count for count in present) ** 0.5 / len(present), 4) if present else None
-        result[name] = {"n": len(part), "label_0": counts[0], "label_1": counts[1], "margin": margin}
-        result[name]["borrowed"] = int(part["borrowed"].sum())
+        own = rows[rows["manifest"] == name]
+        counts = {f"label_{label}": int((own["label"] == label).sum()) for label in range(len(design.classes))}
+        margin = _margin(scored, scored.sets[name]) if name in LABELLED and own["label"].nunique() > 1 else None
+        result[name] = {"n": len(own), **counts, "margin": margin, "borrowed": int(own["borrowed"].sum())}
     return result
 
 
-def shifts(rows: pd.DataFrame, scene: np.ndarray, design: Design) -> dict[str, dict[str, float]]:
-    """Each manifest's distance from train.csv.
+def _margin(scored: ScoredSets, rows: np.ndarray) -> float:
+    """Half the width of the interval that scoring would give a model that is right or wrong on whole species at random.
 
-    `scene` is the distance between mean scene features, less what sampling alone adds, in units of the spread of one
-    photo about the training mean. `taxon` is the total variation distance between the shares of each kind.
+    That is about the widest that any model's can be.
     """
-    train, kinds = (rows["manifest"] == "train").to_numpy(), rows[design.class_rank] + "/" + rows[design.kind_rank]
-    centre, spread = scene[train].mean(axis=0), float(scene[train].var(axis=0).sum())
-    seen = kinds[train].value_counts(normalize=True)
-    result = {}
-    for name in MANIFESTS:
+    draws, labels, count = scored.draws, scored.labels[rows], len(scored.design.classes)
+    photos, units, widths = draws.totals(rows, labels, count), draws.scarcest_units(rows, labels), []
+    present, unit_of_photo = np.unique(draws.units[rows], return_inverse=True)
+    for toss in range(COIN_TOSSES):
+        right = (np.random.default_rng(toss).permutation(len(present)) % 2)[unit_of_photo]
+        balanced = mean_over_labels(ratio(draws.totals(rows, labels, count, right), photos))
+        low, high = rate_interval(balanced[1:], units, len(rows))
+        widths.append(high - low)
+    return round(float(np.mean(widths)) / 2, 4)
+
+
+def shortcut(rows: pd.DataFrame, scenes: np.ndarray) -> dict[str, float]:
+    """AUROC for the label of a rule that knows only which scene a photo shows. On train.csv it is cross-validated.
+
+    `chance` is what 99 in 100 shuffles of the training labels stay under. The rule gets the likeliest scene and no
+    more, since finer cues keep a trace of the animal.
+    """
+    labels, train = rows["label"].to_numpy(), (rows["manifest"] == "train").to_numpy()
+    shape, random = (scenes.max() + 1, labels.max() + 1), np.random.default_rng(0)
+    folds = random.permutation(train.sum()) % FOLDS
+
+    def cross_validated(labels: np.ndarray) -> float:
+        scores = np.empty((len(labels), shape[1]))
+        for held in (folds == fold for fold in range(FOLDS)):
+            scores[held] = _label_odds(scenes[train][~held], labels[~held], shape)[scenes[train][held]]
+        return _mean_auroc(labels, scores)
+
+    shuffled = [cross_validated(random.permutation(labels[train])) for _ in range(SHUFFLES)]
+    result = {"train": cross_validated(labels[train]), "chance": max(shuffled)}
+    odds = _label_odds(scenes[train], labels[train], shape)
+    for name in LABELLED[1:]:
         part = (rows["manifest"] == name).to_numpy()
-        if name != "train" and part.any():
-            own = scene[part]
-            gap = ((own.mean(axis=0) - centre) ** 2).sum() - own.var(axis=0).sum() / len(own) - spread / train.sum()
-            taxon = kinds[part].value_counts(normalize=True).sub(seen, fill_value=0).abs().sum() / 2
-            result[name] = {
-                "scene": round((max(float(gap), 0) / max(spread, 1e-12)) ** 0.5, 3),
-                "taxon": round(taxon, 3),
-            }
-    return result
+        if len(np.unique(labels[part])) > 1:
+            result[name] = _mean_auroc(labels[part], odds[scenes[part]])
+    return {name: round(value, 3) for name, value in result.items()}
 
 
-def shortcut(rows: pd.DataFrame, shares: np.ndarray) -> dict[str, float]:
-    """AUROC for the label of a model that sees only which scene a photo shows. On train.csv it is cross-validated.
-
-    It is given the likeliest scene and no more: the finer shares keep a trace of the animal, which it would find.
-    """
-    shares = np.eye(shares.shape[1])[shares.argmax(axis=1)]
-    train, labels = (rows["manifest"] == "train").to_numpy(), rows["label"].to_numpy()
-    folds = min(5, int(np.bincount(labels[train], minlength=2).min()))
-    if folds < 2:
-        return {}
-    model = LogisticRegression(C=10, max_iter=500)
-    scores = model.fit(shares[train], labels[train]).decision_function(shares)
-    splitter = StratifiedKFold(folds, shuffle=True, random_state=0)
-    scores[train] = cross_val_predict(model, shares[train], labels[train], cv=splitter, method="decision_function")
-    parts = {name: (rows["manifest"] == name).to_numpy() for name in LABELLED}
-    return {name: round(roc_auc_score(labels[part], scores[part]), 3) for name, part in parts.items()}
+def _label_odds(scenes: np.ndarray, labels: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """(scenes, labels): how much more common each label is in each scene than overall."""
+    counts = np.bincount(scenes * shape[1] + labels, minlength=shape[0] * shape[1]).reshape(shape)
+    overall = (counts.sum(axis=0) + 1) / (counts.sum() + shape[1])
+    return (counts + overall) / (counts.sum(axis=1, keepdims=True) + 1) / overall
 
 
-def follows_taxa(rows: pd.DataFrame, design: Design) -> dict[str, float]:
-    """Adjusted mutual information of the environments with each of the two ranks."""
-    rows = rows[rows["environment"] >= 0]
-    ranks = design.class_rank, design.kind_rank
+def _mean_auroc(labels: np.ndarray, scores: np.ndarray) -> float:
+    """Each label against the rest."""
+    sides = ((scores[labels != label, label], scores[labels == label, label]) for label in np.unique(labels))
+    return float(np.mean([auroc([Ranked(rest)], Ranked(own)) for rest, own in sides]))
+
+
+def follows_taxa(photos: pd.DataFrame, design: Design) -> dict[str, float]:
+    """Adjusted mutual information of the environments with the classes, and with the kinds."""
     return {
-        rank: round(adjusted_mutual_info_score(pd.factorize(rows[rank])[0], rows["environment"]), 3) for rank in ranks
+        rank: round(adjusted_mutual_info_score(pd.factorize(photos[rank])[0], photos["environment"]), 3)
+        for rank in (design.class_rank, design.kind_rank)
+        if rank
     }
 
 

@@ -55,6 +55,16 @@ def read_json(path: Path) -> Any:
         raise ShiftsetError(f"{path} is not valid JSON ({error}). Restore it, or make it again.") from error
 
 
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    """A JSON object whose `format` is one that this release can read."""
+    stored = read_json(path)
+    if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
+        raise ShiftsetError(f"{path} has no format number, so shiftset did not write it. Restore it.")
+    if stored["format"] > newest:
+        raise ShiftsetError(f"{path} is in format {stored['format']}, from a later release. Upgrade shiftset.")
+    return stored
+
+
 def sha256(path: str | Path) -> str:
     """The file's hash, or "" if it cannot be read."""
     digest = hashlib.sha256()

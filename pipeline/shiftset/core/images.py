@@ -56,17 +56,6 @@ def decode(data: bytes) -> Image.Image:
         raise Unreadable(f"damaged: {error}") from error
 
 
-def is_plain_jpeg(data: bytes) -> bool:
-    """Whether this is a whole, upright, ordinary colour JPEG, which any decoder shows as `decode` does."""
-    try:
-        image = Image.open(BytesIO(data), formats=["JPEG"])
-        upright = image.getexif().get(0x0112, 1) == 1
-    except Exception:
-        return False
-    ordinary = image.width * image.height <= 2**24 and max(image.size) <= MAX_ASPECT * min(image.size)
-    return image.mode == "RGB" and upright and ordinary and data.endswith(b"\xff\xd9")
-
-
 def open_photo(path: str | Path) -> Image.Image:
     return decode(read_bytes(path))
 

@@ -1,14 +1,18 @@
 """The parameters: their types, limits and defaults."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SerializeAsAny, StringConstraints, model_validator
+from pydantic_core import PydanticKnownError
 
+from shiftset.core.errors import suggest
+from shiftset.core.kinds import KINDS, model_class
 from shiftset.core.seeds import derive
 
 
-def _listed(value: Any) -> Any:
+def listed(value: Any) -> Any:
     """Take `A` and `A, B` for lists."""
     if isinstance(value, str):
         return [item.strip() for item in value.split(",") if item.strip()]
@@ -29,11 +33,20 @@ def _number(value: Any) -> Any:
     return value
 
 
+def _names_or_share(value: Any) -> Any:
+    """A number below 1 is a share. Anything else names classes, which may themselves be called 3 or 7."""
+    is_share = isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 1
+    if value is None or (is_share and value > 0):
+        return value
+    return [] if is_share else [str(name) for name in listed(value)]
+
+
 Word = BeforeValidator(_lower)
 Text = Annotated[str, StringConstraints(min_length=1, strip_whitespace=True)]
-Names = Annotated[list[Text], BeforeValidator(_listed), Field(min_length=1)]
+Names = Annotated[list[Text], BeforeValidator(listed), Field(min_length=1)]
 Count = Annotated[int, BeforeValidator(_number), Field(ge=1)]
 Share = Annotated[float, BeforeValidator(_number), Field(ge=0, le=1)]
+TaskName = Annotated[Literal["binary", "multiclass"], Word]
 Positive = Annotated[float, BeforeValidator(_number), Field(gt=0)]
 
 
@@ -76,7 +89,6 @@ class Embed(Section):
     pretrained: Text | None = "openai"
     device: Annotated[str, Word, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")] = "auto"
     precision: Annotated[Literal["auto", "float32"], Word] = "auto"
-    decoder: Annotated[Literal["pillow", "device"], Word] = "pillow"
     scenes: Annotated[dict[Text, Names], Field(min_length=2)] | None = None
     max_unreadable: Share = 0.1
     cache: Text | None = None
@@ -110,76 +122,131 @@ class Cluster(Section):
 
 
 class Split(Section):
+    task: TaskName = "binary"
+    rank: Text | None = None
+    held_out: Annotated[float | list[Text] | None, BeforeValidator(_names_or_share)] = None
     target: Text = "Aves"
     negatives: Names | None = None
     seen_target: Names | None = None
     seen_negatives: Names | None = None
     n_seen_negatives: Count = 4
     train_environments: Names | None = None
-    n_train_environments: Count = 2
+    n_train_environments: Count | None = None
     ood_min: Count = 50
 
 
-class Schedule(Section):
-    backbone: Text = "resnet18.a1_in1k"
-    size: int = Field(default=64, ge=32, le=1024)
-    epochs: Count = 12
-    batch_size: int = Field(default=64, ge=2)
-    learning_rate: Positive = 0.001
-    halve_every: Count | None = None
-    augment: bool = True
+class ModelSettings(Section):
+    """One model's section of `train`. Each kind of model adds its own keys."""
+
+    kind: Annotated[str, Word]
+    in_study: ClassVar[bool] = False  # whether it is quick enough to be trained on every split by default
+    recipes: ClassVar[dict[str, dict[str, Any]]] = {}  # values that stand in for nulls, by `train.recipe`
+
+    def encoders(self) -> list[Encoder]:
+        """The encoders, besides the judge, whose features it needs."""
+        return []
+
+    def files(self) -> list[str]:
+        """Glob patterns of the user's files that it reads, absolute or relative to the workspace."""
+        return []
 
 
-class Classifier(Schedule):
-    alpha: Annotated[Share, Field(gt=0.5)] = 1.0
+# What the built-in names stand for. A section of such a name needs only the keys that it changes.
+BUILT_IN: dict[str, dict[str, Any]] = {
+    "resnet": {"kind": "classifier"},
+    "resnet_smooth": {"kind": "classifier", "alpha": 0.9},
+    "vae": {"kind": "vae"},
+    "clip": {"kind": "probe"},
+    "dino": {"kind": "probe", "encoder": DINO},
+}
+MODEL_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,39}")  # it names a folder and a DVC stage
 
 
-class SmoothClassifier(Classifier):
-    alpha: Annotated[Share, Field(gt=0.5)] = 0.9
+def _settings_of_its_kind(section: Any) -> Any:
+    if isinstance(section, ModelSettings):
+        return section
+    if not isinstance(section, Mapping):
+        raise PydanticKnownError("extra_forbidden")
+    if (kind := _lower(section.get("kind"))) not in list(KINDS):
+        raise ValueError(f"a model's section needs a `kind` that shiftset has. {suggest(str(kind or ''), KINDS)}")
+    return model_class(kind).Settings.model_validate(section)
 
 
-class Vae(Schedule):
-    backbone: Text = "resnet18"
-    size: int = Field(default=64, ge=32, le=1024, multiple_of=32)
-    epochs: Count = 20
-    batch_size: int = Field(default=32, ge=2)
-    latents: Count = 256
-
-
-class Probe(Section):
-    strengths: Annotated[list[Positive], BeforeValidator(_listed), Field(min_length=1)] = [1, 10, 100, 1000]
-
-
-PAPER_CLASSIFIER = {"size": 64, "epochs": 200, "batch_size": 64, "learning_rate": 0.01, "halve_every": 40}
-PAPER_VAE = {"size": 64, "epochs": 100, "batch_size": 128, "learning_rate": 0.001, "halve_every": 100}
+def _completed(name: str, section: Any, recipe: Any) -> Any:
+    """A model's section with its name's defaults, and with the recipe's values in place of its nulls."""
+    if not isinstance(section, Mapping):
+        return section
+    given = {key: value for key, value in section.items() if value is not None}
+    built_in = BUILT_IN.get(name, {})
+    kind = _lower(given.get("kind", built_in.get("kind")))
+    if kind not in list(KINDS):
+        return section
+    settings = model_class(kind).Settings
+    unknown = {key: None for key in section if key not in settings.model_fields}  # a mistyped key is still named
+    return unknown | settings.recipes.get(str(recipe), {}) | (built_in if built_in.get("kind") == kind else {}) | given
 
 
 class Train(Section):
+    """Besides these keys, it has a section for each model."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Annotated[SerializeAsAny[ModelSettings], BeforeValidator(_settings_of_its_kind)]]
+
+    models: Names = list(BUILT_IN)
     recipe: Annotated[Literal["paper"] | None, Word] = None
     seeds: Count = 1
     head: Annotated[Literal["orders", "binary"], Word] = "orders"
-    resnet: Classifier = Field(default_factory=Classifier)
-    resnet_smooth: SmoothClassifier = Field(default_factory=SmoothClassifier)
-    vae: Vae = Field(default_factory=Vae)
-    clip: Probe = Field(default_factory=Probe)
+
+    @property
+    def sections(self) -> dict[str, ModelSettings]:
+        return self.__pydantic_extra__
+
+    @model_validator(mode="before")
+    @classmethod
+    def _complete_sections(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        recipe = _lower(values.get("recipe"))
+        with_built_in: dict[str, Any] = {name: {} for name in BUILT_IN} | dict(values)
+        return {
+            key: value if key in cls.model_fields else _completed(key, value, recipe)
+            for key, value in with_built_in.items()
+        }
 
     @model_validator(mode="after")
-    def _follow_recipe(self) -> Self:
-        if self.recipe == "paper":
-            for model, paper in (
-                (self.resnet, PAPER_CLASSIFIER),
-                (self.resnet_smooth, PAPER_CLASSIFIER),
-                (self.vae, PAPER_VAE),
-            ):
-                for key, value in (paper | {"augment": False}).items():
-                    if getattr(model, key) == type(model).model_fields[key].default:  # what the user changed stands
-                        setattr(model, key, value)
+    def _check_names(self) -> Self:
+        for name in self.sections:
+            if not MODEL_NAME.fullmatch(name):
+                raise ValueError(f"{name!r} cannot name a model: use a letter, then up to 39 letters, digits, _ or -")
+        if len({name.lower() for name in self.sections}) < len(self.sections):
+            raise ValueError("two models' names differ only in letter case; rename one")
+        self.models = self.resolve(self.models, "train.models")
         return self
+
+    def resolve(self, typed: list[str], key: str) -> list[str]:
+        """The sections that a list of names means, in any letter case and each once."""
+        spelling = {name.lower(): name for name in self.sections}
+        for name in typed:
+            if name.lower() not in spelling:
+                raise ValueError(f"{key} lists {name}, and there is no section train.{name}. {suggest(name, spelling)}")
+        return list(dict.fromkeys(spelling[name.lower()] for name in typed))
 
 
 class Evaluate(Section):
     draws: int = Field(default=1000, ge=100, le=20_000)
     keep: Annotated[Share, Field(gt=0)] = 0.95
+
+
+class Study(Section):
+    splits: Annotated[int, BeforeValidator(_number), Field(ge=0, le=1000)] = 30
+    models: Annotated[list[Text], BeforeValidator(listed)] | None = None
+    tasks: Annotated[list[TaskName], BeforeValidator(listed), Field(min_length=1)] | None = None
+
+    @model_validator(mode="after")
+    def _enough_splits(self) -> Self:
+        if 0 < self.splits < 4:
+            raise ValueError("splits must be at least 4 to give an interval, or 0 for no study")
+        return self
 
 
 class Params(Section):
@@ -189,12 +256,24 @@ class Params(Section):
     clean: Clean = Field(default_factory=Clean)
     cluster: Cluster = Field(default_factory=Cluster)
     split: Split = Field(default_factory=Split)
-    train: Train = Field(default_factory=Train)
+    train: Train = Field(default_factory=lambda: Train.model_validate({}))
     evaluate: Evaluate = Field(default_factory=Evaluate)
+    study: Study = Field(default_factory=Study)
+
+    @model_validator(mode="after")
+    def _check_study_models(self) -> Self:
+        if self.study.models is not None:
+            self.study.models = self.train.resolve(self.study.models, "study.models")
+        return self
+
+    def study_models(self) -> list[str]:
+        if self.study.models is not None:
+            return self.study.models
+        return [name for name in self.train.models if self.train.sections[name].in_study]
 
     def encoders(self) -> list[Encoder]:
         """The encoders that embed must run besides the judge."""
-        return [self.clean.second_encoder] if self.clean.second_encoder else []
-
-
-MODELS = ("resnet", "resnet_smooth", "vae", "clip")
+        wanted = [self.clean.second_encoder] if self.clean.second_encoder else []
+        for name in [*self.train.models, *self.study_models()]:
+            wanted += self.train.sections[name].encoders()
+        return sorted(set(wanted), key=lambda encoder: encoder.slug)

@@ -17,6 +17,7 @@ ENVIRONMENT_LEVELS = ("environment", "domain")
 RESERVED = (
     *("path", "sha256", "included", "license", "rights_holder", "date", "site", "group"),
     *("manifest", "label", "environment_name", "borrowed", "part", "typical", "reason", "status"),
+    *("passed", "kept", "basis", "row", "file", "extra", "restored", "detected"),
 )
 
 
@@ -67,24 +68,3 @@ def commonest_first(names: pd.Series) -> list[str]:
 def finest_taxon(photos: pd.DataFrame, levels: Sequence[str] = RANKS) -> pd.Series:
     """Each photo's whole lineage as one string: its species, or the nearest thing that the source gives."""
     return reduce(lambda lineage, level: lineage + "/" + photos[level], levels[1:], photos[levels[0]])
-
-
-def outings(photos: pd.DataFrame) -> pd.Series:
-    """A key shared by one rights holder's photos of one species on one day; "" where holder or day is unknown."""
-    if "rights_holder" not in photos or "date" not in photos:
-        return pd.Series("", photos.index, dtype="str")
-    holder, day = photos["rights_holder"].str.lower(), _days(photos["date"])
-    return (finest_taxon(photos) + "/" + holder + "/" + day).where((holder != "") & (day != ""), "")
-
-
-def _days(dates: pd.Series) -> pd.Series:
-    """One key for each day, however it is spelled.
-
-    1/2/2024 is ambiguous, so month and day count in either order. At worst that keeps two outings together.
-    """
-    typed = dates.str.replace(r"[T ]\d\d?:\d\d.*$", "", regex=True)
-    parsed = pd.to_datetime(spellings := typed.unique(), format="mixed", errors="coerce", utc=True)
-    keys = [
-        text if pd.isna(day) else f"{day.year} {sorted([day.month, day.day])}" for text, day in zip(spellings, parsed)
-    ]
-    return typed.map(dict(zip(spellings, keys))).astype("str")

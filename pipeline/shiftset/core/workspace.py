@@ -1,5 +1,7 @@
 """The name of every file in a workspace. `dvc.yaml` says which stage writes and reads each."""
 
+import os
+from glob import glob
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -47,6 +49,7 @@ class Workspace:
         self.removed = self.manifests / "removed.csv"
         self.environments = self.manifests / "environments.csv"
         self.datasheet = self.manifests / "DATASHEET.md"
+        self.restored = data / "split/restored.csv"
 
         self.models = data / "models"
         self.outputs = data / "outputs"
@@ -57,6 +60,8 @@ class Workspace:
         self.detection = data / "results/detection.csv"
         self.scores = data / "results/scores.parquet"
         self.evaluation = data / "results/evaluation.json"
+        self.effects = data / "results/effects.csv"
+        self.study = data / "results/study"
         self.report = data / "results/report.html"
         self.report_no_photos = data / "results/report_no_photos.html"
 
@@ -76,6 +81,11 @@ class Workspace:
     def locate(self, path: str) -> Path:
         """A path from params.yaml, which is relative to the workspace."""
         return self.root / Path(path).expanduser()
+
+    def matching(self, patterns: list[str]) -> list[Path]:
+        """The files that glob patterns from params.yaml stand for."""
+        names = (name for pattern in patterns for name in glob(os.path.expanduser(pattern), root_dir=self.root))
+        return sorted(self.root / name for name in names)
 
     def source_root(self) -> Path:
         """The folder that scan's paths are relative to."""

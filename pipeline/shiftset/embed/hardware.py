@@ -5,10 +5,6 @@ from contextlib import contextmanager
 
 import torch
 
-from shiftset.hardware import pick_device
-
-__all__ = ["has_onednn", "one_thread", "pick_device", "pick_dtype"]
-
 
 def pick_dtype(device: torch.device, precision: str) -> torch.dtype:
     """Sixteen bits where the hardware multiplies them faster."""

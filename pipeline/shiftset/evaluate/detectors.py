@@ -17,7 +17,8 @@ from sklearn.covariance import ledoit_wolf
 
 from shiftset.core.arrays import group_means, unit
 from shiftset.core.features import Arrays
-from shiftset.train.stored import Reference
+from shiftset.models.linear import log_loss
+from shiftset.models.stored import Reference
 
 Scorer = Callable[[Arrays], np.ndarray]
 Detector = Callable[[Reference], Scorer | None]
@@ -91,28 +92,32 @@ def knn(reference: Reference) -> Scorer:
     return _on("features", _fitted(library.KNN(None, k=max(1, len(rows) // 100)), sample).predict_features)
 
 
-def vim(reference: Reference) -> Scorer:
+def vim(reference: Reference) -> Scorer | None:
     """Energy plus the scaled length of z outside the d main directions. d is half of D, or of the photos if fewer."""
+    if "weight" not in reference.head:
+        return None
     head, kept = _head(reference), min(reference.train["features"].shape) // 2
     return _on("features", _fitted(library.ViM(None, kept, head.weight, head.bias), reference).predict_features)
 
 
 def scale(reference: Reference) -> Scorer | None:
     """Energy after multiplying z by exp(Σ z / Σ of its top 15%). It is defined for non-negative features only."""
-    if reference.train["features"].min() < 0:
+    if "weight" not in reference.head or reference.train["features"].min() < 0:
         return None
     head = _head(reference).double()
     detector = library.SCALE(None, lambda maps: head(maps.flatten(1)), percentile=0.85)
     return _on("features", lambda features: detector.predict_feature_maps(features[:, :, None, None] + 1e-30))
 
 
-def fdbd(reference: Reference) -> Scorer:
+def fdbd(reference: Reference) -> Scorer | None:
     """Minus the mean distance from z to the decision boundaries, over its distance from the training mean."""
+    if "weight" not in reference.head:
+        return None
     return _on("features", _fitted(library.fDBD(None, _head(reference)), reference).predict_features)
 
 
 def mcm(reference: Reference) -> Scorer | None:
-    """−max softmax of the cosines with a prompt for each seen kind. Zero-shot, so for CLIP only."""
+    """−max softmax of the cosines with a prompt for each seen kind. Zero-shot, so for encoders that read text."""
     if "text" not in reference.head:
         return None
     return _on("features", library.MCM(None, torch.tensor(reference.head["text"])).predict_features)
@@ -121,6 +126,11 @@ def mcm(reference: Reference) -> Scorer | None:
 def reconstruction(reference: Reference) -> Scorer:
     """The VAE's mean squared error. The paper's Table 1 has the sign reversed."""
     return lambda outputs: outputs["error"]
+
+
+def ood_score(reference: Reference) -> Scorer:
+    """The score that an outside model's own detector gave."""
+    return lambda outputs: outputs["ood_score"]
 
 
 # name: (the detector, the output that a model must have)
@@ -139,16 +149,8 @@ DETECTORS: dict[str, tuple[Detector, str]] = {
     "fdbd": (fdbd, "features"),
     "mcm": (mcm, "features"),
     "reconstruction": (reconstruction, "error"),
+    "ood_score": (ood_score, "ood_score"),
 }
-# The paper's five, as (model, detector). Label smoothing is the softmax of the smoothed model.
-PAPER = (
-    ("resnet", "softmax"),
-    ("resnet", "temperature"),
-    ("resnet_smooth", "softmax"),
-    ("resnet", "mahalanobis"),
-    ("resnet_smooth", "mahalanobis"),
-    ("vae", "reconstruction"),
-)
 BLOCK = 8192  # photos scored at a time
 
 
@@ -162,25 +164,28 @@ def fit_detector(name: str, reference: Reference) -> Scorer | None:
         return None
 
     def score(outputs: Arrays) -> np.ndarray:
-        starts = range(0, len(outputs[needs]), BLOCK)
-        return np.concatenate([scorer(_double({needs: outputs[needs][start : start + BLOCK]})) for start in starts])
+        """NaN for a photo that the model was not run on."""
+        values, scores = outputs[needs], np.full(len(outputs[needs]), np.nan)
+        present = np.flatnonzero(~np.isnan(values.reshape(len(values), -1)[:, 0]))
+        for start in range(0, len(present), BLOCK):
+            rows = present[start : start + BLOCK]
+            scores[rows] = scorer(_double({needs: values[rows]}))
+        return scores
 
     return score
+
+
+def run_detectors(reference: Reference, outputs: Arrays) -> Arrays:
+    """The scores of every detector that is defined for the model."""
+    return {name: scorer(outputs) for name in DETECTORS if (scorer := fit_detector(name, reference))}
 
 
 def fit_temperature(reference: Reference) -> float:
     known = reference.val["classes"] >= 0
     logits, classes = reference.val["logits"][known].astype(np.float64), reference.val["classes"][known]
-
-    def loss(log_t: float) -> float:
-        return float(-log_softmax(logits / np.exp(log_t), axis=1)[np.arange(len(classes)), classes].mean())
-
-    return float(np.exp(minimize_scalar(loss, bounds=(np.log(0.1), np.log(100)), method="bounded").x))
-
-
-def probability(logits: np.ndarray, labels: list[int]) -> np.ndarray:
-    """The probability of label 1: the sum over its classes."""
-    return np.exp(log_softmax(logits.astype(np.float64), axis=1))[:, np.array(labels) == 1].sum(axis=1).clip(0, 1)
+    bounds = np.log(0.1), np.log(100)
+    best = minimize_scalar(lambda log_t: log_loss(logits / np.exp(log_t), classes), bounds=bounds, method="bounded")
+    return float(np.exp(best.x))
 
 
 def _doubt(logits: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from shiftset.api import Benchmark
 from shiftset.core.files import sha256, write_json, write_text
-from shiftset.core.manifests import COLUMNS, CREDITS, LABELLED, MANIFESTS
+from shiftset.core.manifests import FLAGS, LABELLED, MANIFESTS, SEEN_KINDS, columns_of
 from shiftset.core.tables import write_table
 
 Places: TypeAlias = pd.Series  # for the photos that a format holds, by row: the path within the export
@@ -30,7 +30,7 @@ def _index(folder: Path, rows: pd.DataFrame, places: Places) -> Places:
 def openood(benchmark: Benchmark, rows: pd.DataFrame, folder: Path) -> Places:
     """A list of `path label` for each manifest, with paths relative to `images/`. Unseen kinds have label −1."""
     names = _file_names(rows)
-    labels = rows["label"].where(rows["manifest"].isin(["train", "val", "id_test", "da"]), -1)
+    labels = rows["label"].where(rows["manifest"].isin(SEEN_KINDS), -1)
     for name, lines in (names + " " + labels.astype("str") + "\n").groupby(rows["manifest"]):
         write_text(folder / f"{name}.txt", "".join(lines))
     return _index(folder, rows, "images/" + names)
@@ -58,10 +58,10 @@ def imagefolder(benchmark: Benchmark, rows: pd.DataFrame, folder: Path) -> Place
 
 def croissant(benchmark: Benchmark, rows: pd.DataFrame, folder: Path) -> Places:
     """Croissant 1.0 metadata with a record set for each manifest. It holds no photo, so it can be published."""
-    columns, files, records = [name for name in (*COLUMNS, *CREDITS) if name in rows], [], []
+    columns, files, records = columns_of(rows, benchmark.design), [], []
     for name, part in rows.groupby("manifest", sort=False):
         file = f"{name}.parquet"
-        part[columns].astype({"borrowed": int}).to_parquet(folder / file, index=False)
+        part[columns].astype(dict.fromkeys(FLAGS, int)).to_parquet(folder / file, index=False)
         described = {
             "contentUrl": file,
             "encodingFormat": "application/x-parquet",
@@ -73,7 +73,7 @@ def croissant(benchmark: Benchmark, rows: pd.DataFrame, folder: Path) -> Places:
                 "@type": "cr:Field",
                 "@id": f"{name}/{column}",
                 "name": column,
-                "dataType": "sc:Integer" if column in ("label", "environment", "borrowed") else "sc:Text",
+                "dataType": "sc:Integer" if column in ("label", "environment", *FLAGS) else "sc:Text",
                 "source": {"fileObject": {"@id": file}, "extract": {"column": column}},
             }
             for column in columns
@@ -92,7 +92,7 @@ def croissant(benchmark: Benchmark, rows: pd.DataFrame, folder: Path) -> Places:
         "@type": "sc:Dataset",
         "conformsTo": "http://mlcommons.org/croissant/1.0",
         "name": "shiftset-benchmark",
-        "description": f"{design.target} against {', '.join(design.negatives)}, with unseen kinds and surroundings.",
+        "description": f"{design.title}, with unseen kinds and surroundings.",
         "license": design.terms,
         "version": f"{design.format}.0.0",
         "distribution": files,

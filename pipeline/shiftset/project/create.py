@@ -10,7 +10,9 @@ from shiftset.core.files import write_text
 from shiftset.core.workspace import Workspace
 from shiftset.project import settings
 from shiftset.project.repro import prepare
+from shiftset.project.understood import describe_listing, describe_task, has_taxon
 from shiftset.scan.select import list_source
+from shiftset.split.preflight import try_split
 
 SHARE = 0.08  # 2,000 of iNaturalist's 24,160 chordates
 HEADROOM = 0.9  # the share of photos that cleaning can be counted on to keep
@@ -31,20 +33,36 @@ def create(folder: Path, source: Path, changes: Mapping[str, Any]) -> list[str]:
     if work.root.is_relative_to(source.resolve()):
         raise ShiftsetError(f"{folder} is inside the source, which shiftset never writes to. Choose another folder.")
     path = source.relative_to(work.root) if source.is_relative_to(work.root) else source
-    changes = {"source.path": path.as_posix(), "source.download": None, **changes}
+    typed, changes = changes, {"source.path": path.as_posix(), "source.download": None, **changes}
     for key in [key for key in changes if key.startswith("source.extra_ood.")]:  # typed here, like the source
         changes[key] = os.path.abspath(os.path.expanduser(changes[key]))
     params = settings.load(template("params.yaml"), changes)
 
-    photos = int(list_source(source, params.source).photos["included"].sum())
-    notes = [f"Made a workspace in {folder} for {photos:,} photos."]
+    listing = list_source(source, params.source)
+    included = listing.photos[listing.photos["included"]]
+    photos = len(included)
+    notes = [f"Made a workspace in {folder} for {photos:,} photos.", *describe_listing(listing, params)]
+    if not listing.taxonomy and "source.include" not in changes:
+        changes["source.include"] = None
+    if not {"split.task", "split.target"} & changes.keys() and not has_taxon(
+        included, listing.levels, params.split.target
+    ):
+        changes["split.task"] = "multiclass"
+        notes.append(f"The source has no {params.split.target}, so split.task is multiclass.")
     wanted, clusters = params.cluster.size_min, params.cluster.n_clusters
-    if "cluster.size_min" not in changes and wanted * clusters > photos * HEADROOM:
+    if "environment" not in included and "cluster.size_min" not in changes and wanted * clusters > photos * HEADROOM:
         changes["cluster.size_min"] = share = round(SHARE * 10 / clusters, 4)
         notes.append(
             f"That is too few for {clusters} environments of {wanted:,.0f}, "
             f"so cluster.size_min is {share}: the same proportion as on iNaturalist."
         )
+    params = settings.load(template("params.yaml"), changes)
+    try:
+        notes += describe_task(try_split(listing.photos, listing.levels, listing.taxonomy, params), included)
+    except ShiftsetError as error:
+        if any(key.startswith("split.") for key in typed):
+            raise
+        notes.append(f"As it is set, `shiftset run` will be refused before any photo is embedded: {error}")
     write_text(work.pipeline, template("dvc.yaml").read_text(encoding="utf-8"))
     settings.save(work.params, changes, template("params.yaml"))
     if (work.root / ".gitignore").exists():  # the user's own stays as it is, so these folders ignore themselves

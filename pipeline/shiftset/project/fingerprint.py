@@ -8,9 +8,10 @@ from pathlib import Path
 
 from shiftset.core.files import write_text
 from shiftset.core.workspace import Workspace
+from shiftset.project.settings import load
 
 PACKAGE = Path(__file__).parents[1]
-STAGES = ("embed", "clean", "cluster", "split", "audit", "train", "evaluate", "report")
+STAGES = ("embed", "clean", "cluster", "split", "audit", "evaluate", "study", "report")
 # Libraries whose version can change a result, by import name.
 LIBRARIES = {
     "torch": "torch",
@@ -28,6 +29,8 @@ IMPORT = re.compile(r"^ *(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w.]+))
 def write_fingerprints(work: Workspace) -> None:
     for stage in STAGES:
         write_text(work.code / stage, fingerprint(stage))
+    for name in load(work.params).train.models:
+        write_text(work.code / f"train@{name}", fingerprint("train"))
 
 
 def fingerprint(stage: str, package: Path = PACKAGE) -> str:

@@ -9,9 +9,9 @@ from typing import Any
 from shiftset.core.console import warn
 from shiftset.core.errors import ShiftsetError, choose, some
 from shiftset.core.files import hash_changed, read_json, write_json
-from shiftset.core.params import MODELS, Params
+from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
-from shiftset.project.settings import read_yaml
+from shiftset.project.settings import load, read_yaml
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,12 @@ def _within(path: str, folder: str) -> bool:
     return f"{path}/".startswith(f"{folder}/")
 
 
-def read_steps(work: Workspace) -> dict[str, Step]:
+def read_steps(work: Workspace, params: Params | None = None) -> dict[str, Step]:
     receipts, code = _name(work, work.receipts), _name(work, work.code)
     bodies = {}
     for name, body in read_yaml(work.pipeline)["stages"].items():
         if "foreach" in body:
-            for item in body["foreach"]:
+            for item in (params or load(work.params)).train.models:
                 bodies[f"{name}@{item}"] = json.loads(json.dumps(body["do"]).replace("${item}", str(item)))
         else:
             bodies[name] = body
@@ -81,11 +81,19 @@ def check_inputs(work: Workspace, steps: dict[str, Step], step: Step, params: Pa
     return inputs[step.name]
 
 
-def finished_model(name: str) -> Path:
-    """The folder of a trained model: a copy anywhere, or one of this workspace's by name."""
-    if Path(name).is_dir() and (name not in MODELS or any(Path(name).glob("*.safetensors"))):
+def require_inputs(work: Workspace, stage: str, params: Params) -> None:
+    """Refuse unless all that a stage reads is there and up to date."""
+    steps = read_steps(work, params)
+    check_inputs(work, steps, steps[stage], params)
+
+
+def finished_model(name: str | None) -> Path:
+    """The folder of a trained model: a copy anywhere, or one of this workspace's by name. The default is `clip`."""
+    if name and (Path(name) / "model.json").is_file():
         return Path(name)
-    name, work = choose(name, MODELS, "model or model folder"), Workspace.find()
+    work = Workspace.find()
+    listed = load(work.params).train.models
+    name = choose(name or ("clip" if "clip" in listed else listed[0]), listed, "model or model folder")
     check_inputs(work, read_steps(work), Step("filter", [f"{_name(work, work.models)}/{name}"], [], [], False))
     return work.models / name
 

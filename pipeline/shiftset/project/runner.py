@@ -6,7 +6,7 @@ from contextlib import chdir, contextmanager
 from importlib import import_module
 
 from shiftset.core.errors import ShiftsetError
-from shiftset.core.files import remove
+from shiftset.core.files import read_json, remove
 from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
 from shiftset.project.receipts import check_inputs, read_steps, write_receipt
@@ -18,13 +18,15 @@ def run_stage(work: Workspace, name: str, params: Params) -> str:
     A stage that fails or is killed leaves the earlier outputs as they were.
     """
     started = time.monotonic()
-    steps = read_steps(work)
+    steps = read_steps(work, params)
     if name not in steps:
         raise ShiftsetError(f"{work.pipeline} has no stage {name}. `shiftset init` in a new folder writes a whole one.")
     step = steps[name]
     module, *arguments = name.split("@")
     with _staging(work) as staged, chdir(work.root):
         inputs = check_inputs(work, steps, step, params)
+        if name == "embed":
+            _try_split(work, params)
         for out in step.outs:
             (staged.root / out).parent.mkdir(parents=True, exist_ok=True)
         summary = import_module(f"shiftset.{module}.stage").run(work, staged, params, *arguments)
@@ -37,6 +39,16 @@ def run_stage(work: Workspace, name: str, params: Params) -> str:
         if step.has_receipt:
             write_receipt(work, step, params, inputs)
     return f"{name} ({time.monotonic() - started:.1f} s): {summary}"
+
+
+def _try_split(work: Workspace, params: Params) -> None:
+    """Embedding takes long, so a split that the listing rules out is refused first."""
+    import pandas as pd
+
+    from shiftset.split.preflight import try_split
+
+    source = read_json(work.source)
+    try_split(pd.read_parquet(work.photos), source["levels"], source["taxonomy"], params)
 
 
 @contextmanager

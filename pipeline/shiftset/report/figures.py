@@ -30,9 +30,15 @@ MAP_POINTS = 6000
 
 
 def draw_figures(run: Run) -> dict[str, str]:
-    charts = (environment_map, histograms, roc_curves, reliability_diagrams, temperatures)
+    """Those that the run has the data for."""
+    charts = [environment_map]
+    charts += [histograms, roc_curves] if len(run.detection) else []
+    charts += [reliability_diagrams] if _calibrated(run) else []
+    charts += [temperatures] if run.logits else []
     with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore"):  # the browser supplies missing glyphs
-        return {chart.__name__: _address(chart(run)) for chart in charts}
+        drawn = {chart.__name__: _svg(chart(run)) for chart in charts}
+    drawn |= {"effects": run.study["figure"]} if len(run.effects) else {}
+    return {name: "data:image/svg+xml;base64," + base64.b64encode(svg).decode() for name, svg in drawn.items()}
 
 
 def environment_map(run: Run) -> Figure:
@@ -50,8 +56,9 @@ def environment_map(run: Run) -> Figure:
 
 
 def histograms(run: Run) -> Figure:
-    figure, panels = _panels(2, 4, 4.4)
     detectors = _featured(run)
+    rows = len(detectors) // 4 + 1
+    figure, panels = _panels(rows, 4, 2.2 * rows)
     for axes, (model, detector) in zip(panels, detectors):
         values = _scores(run, model, detector)
         if logarithmic := detector in ("softmax", "temperature"):
@@ -67,6 +74,7 @@ def histograms(run: Run) -> Figure:
 
 def roc_curves(run: Run) -> Figure:
     names = [name for name in ("da", "ood", "near_ood", "far_ood") if name in set(run.detection["manifest"])]
+    names = names or run.ranked_on[:4]
     figure, panels = _panels(1, len(names), 3.3)
     for colour, (model, detector) in zip(COLOURS, _featured(run)):
         values = _scores(run, model, detector)
@@ -74,8 +82,9 @@ def roc_curves(run: Run) -> Figure:
         flagged = {
             name: 1 - np.searchsorted(np.sort(values[[name]]), cuts) / len(values[[name]])
             for name in ["id_test", *names]
+            if name in values.index
         }
-        for axes, name in zip(panels, names):
+        for axes, name in ((axes, name) for axes, name in zip(panels, names) if name in flagged):
             axes.plot(flagged["id_test"], flagged[name], color=colour, lw=1.3, label=f"{model} / {detector}")
             axes.set(title=name, xlabel="id_test flagged", xlim=(0, 1), ylim=(0, 1.01))
     for axes in panels:
@@ -86,13 +95,21 @@ def roc_curves(run: Run) -> Figure:
 
 
 def reliability_diagrams(run: Run) -> Figure:
-    models = list(run.classification["model"].unique())
-    figure, panels = _panels(1, len(models), 2.9)
+    models, design = _calibrated(run), run.design
+    figure, panels = _panels(1, len(models), 2.9, width=min(10.5, 3.5 * len(models)))
     for axes, model in zip(panels, models):
-        axes.plot([0.5, 1], [0.5, 1], color="#bbb", ls=":")
+        axes.plot(*[[1 / len(design.classes), 1]] * 2, color="#bbb", ls=":")
         for name in ("id_test", "da", "ood"):
             rows = run.scores[(run.scores["model"] == model) & (run.scores["manifest"] == name)]
-            bins = reliability(rows["label"].to_numpy(), rows["probability"].to_numpy()).query("n >= 5")
+            rows = rows.dropna(subset="probability")
+            if design.binary:
+                right, confidence = (
+                    rows["prediction"] == rows["label"],
+                    np.maximum(rows["probability"], 1 - rows["probability"]),
+                )
+            else:
+                right, confidence = rows["prediction"].map(design.labels) == rows["label"], rows["probability"]
+            bins = reliability(right.to_numpy(bool), confidence.to_numpy(), len(design.classes)).query("n >= 5")
             axes.plot(bins["confidence"], bins["accuracy"], "o-", ms=3.5, lw=1, color=SETS[name], label=name)
         axes.set(title=model, xlabel="confidence", ylim=(0, 1.03))
     panels[0].set_ylabel("accuracy")
@@ -101,11 +118,13 @@ def reliability_diagrams(run: Run) -> Figure:
 
 
 def temperatures(run: Run) -> Figure:
-    chosen = run.evaluation["temperatures"]["resnet"]
+    assert run.logits
+    model, logits = run.logits
+    chosen = run.evaluation["temperatures"][model]
     figure, panels = _panels(1, 4, 2.6)
     for axes, value in zip(panels, sorted([1, chosen, 3, 10])):
-        top = pd.Series(softmax(run.logits.to_numpy() / value, axis=1).max(axis=1), run.logits.index)
-        _outline(axes, top, np.linspace(1 / run.logits.shape[1], 1, 26))
+        top = pd.Series(softmax(logits.to_numpy() / value, axis=1).max(axis=1), logits.index)
+        _outline(axes, top, np.linspace(1 / logits.shape[1], 1, 26))
         axes.set(
             title=f"T = {value:.3g}" + (" (chosen on val)" if value == chosen else ""), xlabel="largest probability"
         )
@@ -113,15 +132,23 @@ def temperatures(run: Run) -> Figure:
     return figure
 
 
+def _calibrated(run: Run) -> list[str]:
+    """The models that say how sure they are."""
+    known = run.classification.reindex(columns=["model", "calibration_error"]).dropna()
+    return list(known["model"].unique())
+
+
 def _featured(run: Run) -> list[tuple[str, str]]:
-    """The best detector, then the paper's."""
+    """The best detector and the paper's, then each other model's best."""
     ranking = run.ranking()
-    chosen = ranking[(ranking.index == 0) | (ranking["in_paper"] == 1)]
+    first = (ranking.index == 0) | (ranking["in_paper"] == 1)
+    others = ranking[~ranking["model"].isin(ranking["model"][first])].drop_duplicates("model")
+    chosen = pd.concat([ranking[first], others]).head(len(COLOURS))
     return list(zip(chosen["model"], chosen["detector"]))
 
 
 def _scores(run: Run, model: str, detector: str) -> pd.Series:
-    return run.scores.loc[run.scores["model"] == model, ["manifest", detector]].set_index("manifest")[detector]
+    return run.scores.loc[run.scores["model"] == model, ["manifest", detector]].set_index("manifest")[detector].dropna()
 
 
 def _outline(axes: Any, values: pd.Series, edges: np.ndarray) -> None:
@@ -140,6 +167,6 @@ def _panels(rows: int, columns: int, height: float, width: float = 10.5) -> tupl
     return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
 
 
-def _address(figure: Figure) -> str:
+def _svg(figure: Figure) -> bytes:
     figure.savefig(svg := BytesIO(), format="svg", dpi=170, metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+    return svg.getvalue()

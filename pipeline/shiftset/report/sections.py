@@ -6,13 +6,13 @@ import pandas as pd
 
 from shiftset.report.run import Run
 
-NEAREST = 20
+SAMPLE = 20  # photos of each environment
 ENVIRONMENTS_SHOWN = 24
 CASES = 12  # in each gallery of removed photos
 
 
 def environments(run: Run) -> list[dict[str, Any]]:
-    """The training environments and the largest others, each with its make-up and the photos nearest its centre."""
+    """The training environments and the largest others, each with its make-up and some typical photos at random."""
     sizes, training = run.members["environment"].value_counts(), run.design.train_environments
     shown = list(dict.fromkeys([*training, *sizes.index]))[:ENVIRONMENTS_SHOWN]
     described = []
@@ -22,8 +22,11 @@ def environments(run: Run) -> list[dict[str, Any]]:
             described.append(
                 side
                 | {"size": len(rows), "training": side["environment"] in training}
-                | {"classes": rows[run.design.class_rank].value_counts(normalize=True).head(6).to_dict()}
-                | {"nearest": list(rows.nsmallest(NEAREST, "distance")["path"])}
+                | {
+                    "typical": rows["typical"].mean(),
+                    "classes": rows["taxon"].value_counts(normalize=True).head(6).to_dict(),
+                }
+                | {"sample": list(rows["path"][rows["typical"]].sample(frac=1, random_state=0)[:SAMPLE])}
             )
     return described
 
@@ -67,20 +70,22 @@ def caveats(run: Run) -> list[str]:
     if not run.clustering["given"]:
         notes.append(f"The environments and their names are model-labelled, by {model}.")
     notes += [
-        f"{model} also judged which photos to remove, and the clip rows use the same model, which favours them.",
+        "Models judged which photos to remove. “Restored” figures put those test photos back, so that no model gains "
+        "from having weeded its own test.",
         "Pretrained weights have seen many of the “unseen” kinds: unseen means absent from train.csv only.",
     ]
-    if "bioclip" in model.lower():
+    if any("bioclip" in text.lower() for text in (model, *(card.description for card in run.cards))):
         notes.append("BioCLIP was trained on iNaturalist 2021, so none of those photos is new to it.")
     if sizes["ood"]["borrowed"]:
         notes.append(f"{sizes['ood']['borrowed']:,} photos of ood.csv are borrowed from other environments.")
     notes += [f"{name}.csv is empty, so it is not scored." for name, size in sizes.items() if not size["n"]]
-    if run.detection["seeds"].max() == 1:
+    if all(len(card.seeds) == 1 for card in run.cards):
         notes.append(
             "Each model was trained once. Intervals cover the choice of test species, not the luck of training."
         )
-    notes.append("The best detector is picked on the test sets themselves, so its lead is a little flattering.")
-    return notes + run.evaluation["warnings"]
+    if len(run.detection):
+        notes.append("The best detector is picked on the test sets themselves, so its lead is a little flattering.")
+    return notes + run.evaluation["warnings"] + run.study["notes"]
 
 
 def _records(rows: pd.DataFrame) -> list[dict[str, Any]]:

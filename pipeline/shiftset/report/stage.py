@@ -11,6 +11,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from PIL import Image
 
+from shiftset.core.errors import some
 from shiftset.core.images import Unreadable, open_photo
 from shiftset.core.manifests import MANIFESTS
 from shiftset.core.params import Params
@@ -37,7 +38,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
 
     loader = FileSystemLoader(Path(__file__).with_name("templates"))
     jinja = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
-    jinja.filters |= {"figure": _figure, "count": "{:,}".format}
+    jinja.filters |= {"figure": _figure, "count": "{:,}".format, "some": some}
     shared = {
         "run": facts,
         "design": facts.design,
@@ -57,16 +58,19 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     rebuilt = facts.reconstructions
     pairs = [
         (name, *(_address(Image.fromarray(pixels)) for pixels in both))
-        for name, *both in zip(rebuilt["manifest"], rebuilt["pixels"], rebuilt["rebuilt"])
+        for name, *both in zip(*(rebuilt.get(key, []) for key in ("manifest", "pixels", "rebuilt")))
     ]
     page = jinja.get_template("report.html.j2")
     out.report.write_text(page.render(shared, photo=photo, pairs=pairs, params=facts.params), encoding="utf-8")
-    public = {
-        key: PurePath(v).name if isinstance(v, str) and PurePath(v).is_absolute() else v
-        for key, v in facts.params.items()
-    }
+    public = {key: _without_folders(value) for key, value in facts.params.items()}
     out.report_no_photos.write_text(page.render(shared, photo=None, pairs=[], params=public), encoding="utf-8")
     return f"wrote {work.report} ({out.report.stat().st_size / 1e6:.1f} MB). Pass on {work.report_no_photos.name}."
+
+
+def _without_folders(value: Any) -> Any:
+    """Only the last name of an absolute path, also behind open_clip's `local-dir:`."""
+    path = PurePath(value.removeprefix("local-dir:")) if isinstance(value, str) else PurePath()
+    return path.name if path.is_absolute() else value
 
 
 def _address(image: Image.Image) -> str:

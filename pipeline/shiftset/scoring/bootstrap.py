@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 from scipy.special import expit, logit, ndtr, stdtrit
 
 from shiftset.core.seeds import derive
 
-FEWEST_SPECIES = 5  # a stratum with fewer has its photos drawn one by one
+FEWEST_SPECIES = 5  # a stratum with fewer has its groups of photos drawn instead
 MAX_REACH = 1.72  # log 5.57: the Poisson limit on how far the odds can be off after a single error
 
 
@@ -21,12 +22,12 @@ class Draws:
     weights: np.ndarray  # (units, draws): how often each unit is drawn
 
     @classmethod
-    def make(cls, strata: pd.Series, species: pd.Series, draws: int) -> "Draws":
+    def make(cls, strata: pd.Series, species: pd.Series, groups: pd.Series, draws: int) -> "Draws":
         """Draw within each stratum, so that every draw holds both labels and every manifest."""
         units, blocks, start = np.empty(len(strata), dtype=np.int64), [], 0
         for stratum, rows in strata.groupby(strata).indices.items():
             codes = pd.factorize(species.iloc[rows], sort=True)[0]
-            codes = codes if codes.max() + 1 >= FEWEST_SPECIES else np.arange(len(rows))
+            codes = codes if codes.max() + 1 >= FEWEST_SPECIES else pd.factorize(groups.iloc[rows])[0]
             count, random = int(codes.max()) + 1, np.random.default_rng(derive(0, "bootstrap", stratum))
             block = np.empty((count, draws), dtype=np.float32)
             for draw in range(draws):
@@ -37,8 +38,27 @@ class Draws:
 
     def effective_units(self, rows: np.ndarray) -> float:
         """Kish's effective number of the units that these photos are in."""
-        sizes = np.bincount(self.units[rows]).astype(float)
-        return float(sizes.sum() ** 2 / (sizes**2).sum())
+        return effective_number(np.bincount(self.units[rows]))
+
+    def scarcest_units(self, rows: np.ndarray, labels: np.ndarray) -> float:
+        """What a mean over the labels rests on: the units of the scarcer half of them, so of the scarcer of two."""
+        units = sorted(self.effective_units(rows[labels == label]) for label in np.unique(labels))
+        return sum(units[: max(1, len(units) // 2)])
+
+    def totals(self, rows: np.ndarray, cells: np.ndarray, count: int, values: np.ndarray | None = None) -> np.ndarray:
+        """(count, 1 + draws): the number of these photos in each cell, or the sum of their values.
+
+        Column 0 is the sample as it is, and the others are the draws.
+        """
+        values = np.ones(len(rows)) if values is None else values
+        by_unit = csr_array((values.astype(np.float32), (cells, self.units[rows])), shape=(count, len(self.weights)))
+        return np.column_stack([by_unit.sum(axis=1), by_unit @ self.weights]).astype(np.float64)
+
+
+def effective_number(sizes: np.ndarray) -> float:
+    """Kish's: how many units of equal size would be worth as much."""
+    sizes = sizes.astype(float)
+    return float(sizes.sum() ** 2 / (sizes**2).sum())
 
 
 def interval(values: np.ndarray, units: float) -> tuple[float, float]:

@@ -1,44 +1,90 @@
-"""Classification metrics. A photo is called label 1 from probability 0.5 up."""
+"""Classification metrics for any number of labels. Each has a value for the sample and then one for each draw."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from shiftset.scoring.bootstrap import Draws
 from shiftset.scoring.detection import Metrics
 
 BINS = 15
 SMALLEST_GROUP = 10  # photos; a smaller environment or kind cannot be the worst
 
 
-def classification_metrics(
-    labels: np.ndarray, probability: np.ndarray, units: np.ndarray, weights: np.ndarray
-) -> Metrics:
-    """A value for each column of `weights`. F1 and balanced accuracy are NaN unless both labels are present."""
-    cells = 2 * labels + (probability >= 0.5)
-    counts = np.bincount(cells * len(weights) + units, minlength=4 * len(weights)).reshape(4, -1)
-    true_0, false_1, false_0, true_1 = (counts.astype(weights.dtype) @ weights).astype(np.float64)
-    with np.errstate(invalid="ignore"):
-        recall_0, recall_1 = true_0 / (true_0 + false_1), true_1 / (true_1 + false_0)
-        balanced = (recall_0 + recall_1) / 2
-        return {
-            "f1": np.where(np.isnan(balanced), np.nan, 2 * true_1 / (2 * true_1 + false_0 + false_1)),
-            "balanced_accuracy": balanced,
-            "recall_1": recall_1,
-            "recall_0": recall_0,
-            "accuracy": (true_0 + true_1) / (true_0 + true_1 + false_0 + false_1),
-        }
+@dataclass(frozen=True)
+class Counts:
+    """Each is (labels, 1 + draws)."""
+
+    actual: np.ndarray  # photos that have the label
+    called: np.ndarray  # photos that the model gives it
+    right: np.ndarray  # both
+
+    @classmethod
+    def of(cls, draws: Draws, rows: np.ndarray, labels: np.ndarray, predicted: np.ndarray, count: int) -> "Counts":
+        """`labels` and `predicted` are those of `rows`."""
+        right = draws.totals(rows, labels, count, labels == predicted)
+        return cls(draws.totals(rows, labels, count), draws.totals(rows, predicted, count), right)
+
+    @property
+    def recall(self) -> np.ndarray:
+        return ratio(self.right, self.actual)
 
 
-def reliability(labels: np.ndarray, probability: np.ndarray) -> pd.DataFrame:
-    """`confidence`, `accuracy` and `n` in equal bins of confidence from 0.5 to 1."""
-    photos = pd.DataFrame(
-        {"confidence": np.maximum(probability, 1 - probability), "right": (probability >= 0.5) == labels}
-    )
-    bins = photos.groupby(np.minimum((photos["confidence"] - 0.5) * 2 * BINS, BINS - 1).astype(int).rename("bin"))
-    return bins.agg(confidence=("confidence", "mean"), accuracy=("right", "mean"), n=("right", "size"))
+def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return top / np.where(bottom > 0, bottom, np.nan)
 
 
-def calibration_error(labels: np.ndarray, probability: np.ndarray) -> float:
-    bins = reliability(labels, probability)
+def mean_over_labels(values: np.ndarray) -> np.ndarray:
+    """The mean of those rows of (labels, …) that are not NaN, if there are two or more."""
+    present = (~np.isnan(values)).sum(axis=0)
+    return ratio(np.nansum(values, axis=0), np.where(present >= 2, present, 0))
+
+
+def classification_metrics(counts: Counts, binary: bool) -> Metrics:
+    """Balanced accuracy and F1 are NaN unless two labels are present. F1 is label 1's, or the labels' mean."""
+    recall, balanced = counts.recall, mean_over_labels(counts.recall)
+    f1 = np.where(np.isnan(recall), np.nan, ratio(2 * counts.right, counts.actual + counts.called))
+    return {
+        "balanced_accuracy": balanced,
+        "f1": np.where(np.isnan(balanced), np.nan, f1[1]) if binary else mean_over_labels(f1),
+        **({"recall_1": recall[1], "recall_0": recall[0]} if binary else {}),
+        "accuracy": ratio(counts.right.sum(axis=0), counts.actual.sum(axis=0)),
+    }
+
+
+def drops(unshifted: Counts, shifted: Counts, binary: bool) -> Metrics:
+    """What is lost from one set to the other. Neither figure moves with the share of each label."""
+    lost = {"balanced_accuracy_drop": mean_over_labels(unshifted.recall - shifted.recall)}
+    if binary:
+        lost["f1_drop"] = _f1_at_equal_balance(unshifted.recall) - _f1_at_equal_balance(shifted.recall)
+    return lost
+
+
+def _f1_at_equal_balance(recall: np.ndarray) -> np.ndarray:
+    """2 TP / (2 TP + FP + FN), were there as many photos of label 0 as of label 1."""
+    return 2 * recall[1] / (2 * recall[1] + (1 - recall[0]) + (1 - recall[1]))
+
+
+def balanced_accuracy(labels: np.ndarray, predicted: np.ndarray) -> float:
+    return float(mean_over_labels(recalls(labels, labels == predicted, labels.max() + 1)))
+
+
+def recalls(labels: np.ndarray, right: np.ndarray, count: int) -> np.ndarray:
+    """For each of `count` labels, the share of its photos that are right; NaN if it has none."""
+    return ratio(np.bincount(labels, right, count), np.bincount(labels, minlength=count))
+
+
+def reliability(right: np.ndarray, confidence: np.ndarray, count: int) -> pd.DataFrame:
+    """`confidence`, `accuracy` and `n` in equal bins of confidence, from chance among `count` labels up to 1."""
+    above_chance = (confidence - 1 / count) / (1 - 1 / count)
+    bins = pd.Series((above_chance * BINS).clip(0, BINS - 1).astype(int), name="bin")
+    photos = pd.DataFrame({"confidence": confidence, "right": right}).groupby(bins)
+    return photos.agg(confidence=("confidence", "mean"), accuracy=("right", "mean"), n=("right", "size"))
+
+
+def calibration_error(right: np.ndarray, confidence: np.ndarray, count: int) -> float:
+    bins = reliability(right, confidence, count)
     return float(np.average((bins["confidence"] - bins["accuracy"]).abs(), weights=bins["n"]))
 
 

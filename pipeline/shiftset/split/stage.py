@@ -1,38 +1,63 @@
 """split: write the eight manifests, their design and their datasheet."""
 
-import numpy as np
-import pandas as pd
-
-from shiftset.core.console import warn
-from shiftset.core.files import read_json, write_text
-from shiftset.core.manifests import MANIFESTS, write_manifests
+from shiftset.core.corpus import Corpus
+from shiftset.core.design import read_design
+from shiftset.core.errors import ShiftsetError, some
+from shiftset.core.manifests import MANIFESTS, columns_of, read_manifests, write_rows
 from shiftset.core.params import Params
 from shiftset.core.tables import read_table
 from shiftset.core.terms import terms_of
 from shiftset.core.workspace import Workspace
-from shiftset.split.assign import split_photos
-from shiftset.split.datasheet import render_datasheet
+from shiftset.split.benchmark import Dealt, as_benchmark, rows_of
+from shiftset.split.choose import choose_split
+from shiftset.split.datasheet import read_facts
+from shiftset.split.pins import check_pin, pinned_kinds
+from shiftset.split.pool import Place, Pool
+from shiftset.split.task import choose_task
+
+JUDGED = ("label", "unclear")  # removals that rest on a model's opinion, and so could flatter that model
 
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
-    source, clustering = read_json(work.source), read_json(work.clustering)
-    kept, members = (pd.read_parquet(path).set_index("row") for path in (work.kept, work.members))
-    photos = pd.read_parquet(work.photos).loc[kept.index].assign(twin=kept["twin"])
-    photos["environment"] = members["environment"].reindex(photos.index, fill_value=-1)
-    photos["environment_name"] = members["environment_name"].reindex(photos.index, fill_value="")
-    distances, terms = np.array(clustering["distances"]), terms_of(source["layout"])
-    manifests, design = split_photos(photos, distances, params.split, params.seed, terms)
+    corpus, facts, split = Corpus.read(work), read_facts(work, params.seed), params.split
+    if split.train_environments:
+        _check_pin(work, corpus, split.train_environments)
+    photos = corpus.photos
+    pool = Pool(corpus, choose_task(photos[photos["included"]], corpus.levels, corpus.taxonomy, split, params.seed))
+    dealt = choose_split(pool, split, params.seed)
+    benchmark = as_benchmark(pool, dealt, terms_of(facts["source"]["layout"]), pinned_kinds(pool, split))
+    benchmark.write(out.manifests, facts)
 
-    write_manifests(out.manifests, manifests, design)
-    facts = {"source": source, "clustering": clustering, "encoder": read_json(work.encoder), "seed": params.seed}
-    removed = read_table(work.removed)["reason"].value_counts().to_dict()
-    write_text(out.datasheet, render_datasheet(design=design, manifests=manifests, removed=removed, **facts))
-    lines = [f"trains on {', '.join(design.seen)}"]
-    lines += [f"in environment {number} ({clustering['names'][number]})" for number in design.train_environments]
-    for name, rows in manifests.items():
+    removed = read_table(work.removed)
+    judged = photos["path"].isin(removed["path"][removed["reason"].isin(JUDGED)]).to_numpy()
+    tested = (dealt.place >= Place.ID_TEST) & (dealt.place <= Place.FAR_OOD)
+    restored = rows_of(pool, dealt, benchmark.design, judged & tested)
+    write_rows(out.restored, restored, [*columns_of(restored, benchmark.design), "manifest"])
+    return _summary(benchmark)
+
+
+def _check_pin(work: Workspace, corpus: Corpus, pin: list[str]) -> None:
+    try:
+        earlier = read_design(work.manifests)
+        earlier_rows = read_manifests(work.manifests, earlier)
+    except ShiftsetError:  # there is no earlier benchmark to compare with
+        return
+    check_pin(pin, corpus, earlier, earlier_rows)
+
+
+def _summary(benchmark: Dealt) -> str:
+    design = benchmark.design
+    environments = (f"{number} ({design.sides[number]['name']})" for number in design.train_environments)
+    lines = [f"{design.title}, trained on {some(design.seen or design.classes, 8)}"]
+    lines.append(f"in environments {some(environments, 6)}")
+    for name in MANIFESTS:
+        rows = benchmark.rows[benchmark.rows["manifest"] == name]
+        labels = rows["label"][rows["label"] >= 0]
+        details = [f"{labels.sum():,} of label 1" if design.binary else f"{labels.nunique()} classes"]
+        if rows["borrowed"].any():
+            details.append(f"{rows['borrowed'].sum():,} borrowed")
+        lines.append(f"{name:<9}{len(rows):>7,}" + (f" ({', '.join(details)})" if len(labels) else ""))
         if rows.empty:
-            warn(f"{name}.csv is empty: the source has no {MANIFESTS[name]}.")
-        borrowed = f", {rows['borrowed'].sum():,} borrowed" if rows["borrowed"].any() else ""
-        lines.append(f"{name:<9}{len(rows):>7,} ({rows['label'].sum():,} of label 1{borrowed})")
+            lines[-1] += f" (there are no {MANIFESTS[name]})"
     lines += [f"{count:,} left out where {reason}" for reason, count in design.left_out.items()]
     return "\n  ".join(lines)

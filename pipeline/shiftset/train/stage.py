@@ -1,77 +1,57 @@
 """train: fit one model on train.csv, choose it on val.csv, and record its outputs for every photo."""
 
-from pathlib import Path
-from typing import Any
-
 import numpy as np
 
-from shiftset.core.features import Arrays
-from shiftset.core.files import read_json
+from shiftset.core.design import read_design
+from shiftset.core.kinds import model_class
 from shiftset.core.params import Params
+from shiftset.core.seeds import derive
 from shiftset.core.workspace import Workspace
-from shiftset.embed.service import Embedder
-from shiftset.train.inputs import Inputs
-from shiftset.train.probe import THINGS, describe, fit_probe, probe_outputs
-from shiftset.train.stored import PHOTOS, Card, Reference, save_arrays
+from shiftset.models.contract import Context
+from shiftset.models.photos import StoredPhotos, stored_records
+from shiftset.models.stored import PHOTOS, Card, save_arrays
+from shiftset.models.training import train_and_predict
+from shiftset.train.inputs import list_inputs
 
 EXAMPLES = 4  # reconstructions of each manifest, for the report
 
 
 def run(work: Workspace, out: Workspace, params: Params, name: str) -> str:
-    inputs, settings = Inputs(work, params.train.head), getattr(params.train, name).model_dump()
-    model, outputs = out.models / name, out.outputs / name
-    if name == "clip":
-        settings["encoder"] = read_json(work.encoder)
-        losses = [_train_probe(inputs, params, settings, model, outputs)]
-        chosen = f"strength {settings['strengths'][np.argmin(losses[0])]:g}"
-    else:
-        losses = [_train_network(work, inputs, params, name, n, model, outputs) for n in range(params.train.seeds)]
-        chosen = f"epoch {', '.join(str(np.argmin(each) + 1) for each in losses)} of {settings['epochs']}"
-    Card(name, settings, inputs.classes, inputs.labels, losses).save(model)
-    inputs.rows[["path", "manifest"]].to_parquet(outputs / PHOTOS)
-    recipe = " on the paper's schedule" if params.train.recipe and name != "clip" else ""
-    return f"trained on {len(inputs.of('train')):,} photos{recipe}; chose {chosen}, val loss {min(losses[0]):.3f}."
+    settings, design = params.train.sections[name], read_design(work.manifests)
+    rows, records = list_inputs(work, design), stored_records(work, settings.encoders())
+    photos = StoredPhotos(rows, work, records)
+    context = Context(params.embed, work.root, work.scratch / "checkpoints" / name, records, design)
+    kind, folder, outputs = model_class(settings.kind), out.models / name, out.outputs / name
 
+    losses = []
+    for number in range(params.train.seeds if kind.random else 1):
+        model = kind(settings, context)
+        trained = train_and_predict(model, photos, design, params.train.head, derive(params.seed, "train", number))
+        losses.append(trained.losses)
+        state = model.save(folder, number)
+        trained.reference.save(folder, number)
+        save_arrays(outputs, "outputs", number, trained.results)
+        if number == 0:
+            shown = rows[~rows["restored"]].sort_values("sha256").groupby("manifest").head(EXAMPLES).index.sort_values()
+            if pictures := model.reconstruct(photos.take(shown.to_numpy())):
+                save_arrays(outputs, "reconstructions", number, pictures | {"rows": shown.to_numpy()})
 
-def _train_network(
-    work: Workspace, inputs: Inputs, params: Params, name: str, number: int, model: Path, outputs: Path
-) -> list[float]:
-    from shiftset.train import neural
-    from shiftset.train.networks import Vae
-
-    schedule, rows = getattr(params.train, name), inputs.rows
-    network, losses = neural.train(inputs, schedule, params, number, work.scratch / "checkpoints" / name)
-    results = neural.predict(network, len(rows), schedule.size, lambda part: inputs.pixels(rows[part], schedule.size))
-    save_arrays(model, "weights", number, neural.weights_of(network))
-    if isinstance(network, Vae):
-        examples = rows.sort_values("sha256").groupby("manifest").head(EXAMPLES).sort_index()
-        pixels = inputs.pixels(examples, schedule.size)
-        pairs = {"rows": examples.index.to_numpy(), "pixels": pixels, "rebuilt": neural.reconstruct(network, pixels)}
-        save_arrays(outputs, "reconstructions", number, pairs)
-    _save(inputs, results, {} if isinstance(network, Vae) else neural.weights_of(network.head), number, model, outputs)
-    return losses
-
-
-def _train_probe(inputs: Inputs, params: Params, settings: dict[str, Any], model: Path, outputs: Path) -> list[float]:
-    embeddings, train, val = inputs.stored("embedding", inputs.rows), inputs.of("train"), inputs.of("val")
-    val = val[val["classes"] >= 0]
-    fitting, choosing = ((embeddings[rows.index], rows["classes"].to_numpy()) for rows in (train, val))
-    head, losses = fit_probe(*fitting, *choosing, settings["strengths"])
-
-    embedder = Embedder.as_recorded(settings["encoder"], params.embed)
-    groups = sorted({group for _, group in inputs.seen})
-    own = [describe(*taxa) for taxa in inputs.seen] + [describe(group) for group in groups]
-    text = embedder.text(own + [describe(thing) for thing in THINGS])
-    familiar = (embeddings @ text.T).argmax(axis=1) < len(own)
-    save_arrays(outputs, "resemblance", 0, {"familiar": familiar})
-    _save(inputs, probe_outputs(head, embeddings), head | {"text": text[: len(inputs.seen)]}, 0, model, outputs)
-    return losses
-
-
-def _save(inputs: Inputs, results: Arrays, head: Arrays, number: int, model: Path, outputs: Path) -> None:
-    train, val = (
-        {name: values[rows.index] for name, values in results.items()} | {"classes": rows["classes"].to_numpy()}
-        for rows in (inputs.of("train"), inputs.of("val"))
+    Card(
+        name=name,
+        settings=settings.model_dump(),
+        state=state,
+        description=model.describe(),
+        task=design.task,
+        label_names=design.classes,
+        classes=trained.outputs,
+        labels=trained.labels,
+        val_losses=losses,
+        classic_detectors=model.classic_detectors(),
+    ).save(folder)
+    rows[["path", "manifest", "restored"]].to_parquet(outputs / PHOTOS)
+    if not losses[0]:
+        return f"{model.describe()}."
+    return (
+        f"{model.describe()}, trained on {(rows['manifest'] == 'train').sum():,} photos. Candidate "
+        f"{np.argmin(losses[0]) + 1} of {len(losses[0])} has the least loss on val.csv, {min(losses[0]):.3f}."
     )
-    Reference(train, val, head).save(model, number)
-    save_arrays(outputs, "outputs", number, results)

@@ -1,7 +1,7 @@
 """A trained model on disk, without pickle. Its folder is all that `shiftset filter` needs.
 
 - `model.json`: the card below.
-- `weights-N.safetensors`: the network of seed N. The CLIP probe has none but its head.
+- `weights-N.safetensors`: the network of seed N. A probe has none but its head.
 - `reference-N.safetensors`: what detectors are fitted on: the outputs for train.csv and val.csv, and the head.
 """
 
@@ -13,21 +13,28 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
+from shiftset.core.design import binary_classes
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.features import Arrays
-from shiftset.core.files import read_json, write_json
+from shiftset.core.files import read_versioned, write_json
+from shiftset.core.params import BUILT_IN
 
-FORMAT = 1
+FORMAT = 2
 PHOTOS = "photos.parquet"  # among a model's outputs: the path and manifest of each row
 
 
 @dataclass(frozen=True)
 class Card:
     name: str
-    settings: dict[str, Any]  # the model's section of params.yaml; for the probe, also the encoder's
+    settings: dict[str, Any]  # the model's section of params.yaml, with its `kind`
+    state: dict[str, Any]  # what the model's `save` returned
+    description: str
+    task: str
+    label_names: list[str]
     classes: list[str]  # what each output stands for
-    labels: list[int]  # the binary label of each output
+    labels: list[int]  # the label of each output
     val_losses: list[list[float]]  # for each seed, after each epoch or at each strength
+    classic_detectors: list[str]
     format: int = FORMAT
 
     @property
@@ -41,10 +48,20 @@ class Card:
     def load(cls, folder: Path) -> "Card":
         if not (folder / "model.json").exists():
             raise ShiftsetError(f"{folder} has no model.json. Name a folder of data/models, or a copy of one.")
-        stored = read_json(folder / "model.json")
-        if stored["format"] > FORMAT:
-            raise ShiftsetError(f"{folder} is in format {stored['format']}, from a later release. Upgrade shiftset.")
-        return cls(**stored)
+        stored = read_versioned(folder / "model.json", FORMAT)
+        try:
+            return cls(**(_from_format_1(stored) if stored["format"] == 1 else stored))
+        except (KeyError, TypeError) as error:
+            raise ShiftsetError(f"{folder} has no whole model.json ({error}). Copy the folder again.") from error
+
+
+def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had four binary models of fixed names, and kept the probe's encoder among its settings."""
+    settings = BUILT_IN[stored["name"]] | stored["settings"]
+    state = {"encoder": settings.pop("encoder")} if "encoder" in settings else {}
+    target = stored["classes"][stored["labels"].index(1)].partition("/")[0]
+    described = {"description": "", "task": "binary", "label_names": binary_classes(target), "classic_detectors": []}
+    return stored | described | {"settings": settings, "state": state}
 
 
 @dataclass(frozen=True)
@@ -53,7 +70,7 @@ class Reference:
 
     train: Arrays  # the model's outputs, and each photo's `classes`
     val: Arrays  # the same; a class that train.csv lacks is −1
-    head: Arrays  # `weight` and `bias`; for CLIP also `text`, a prompt for each class
+    head: Arrays  # `weight` and `bias`; for an encoder that reads text also `text`, a prompt for each seen kind
 
     def save(self, folder: Path, seed: int) -> None:
         flat = {f"{part}.{name}": values for part, arrays in vars(self).items() for name, values in arrays.items()}

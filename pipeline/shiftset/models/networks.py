@@ -1,7 +1,7 @@
 """The paper's two networks. Both take (batch, height, width, 3) uint8, and offer `loss` and `outputs`."""
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import timm
 import torch
@@ -11,6 +11,12 @@ from torch.nn import functional
 from shiftset.core.errors import ShiftsetError, suggest
 
 PIXEL_NOISE = 0.1  # standard deviation of the VAE's Gaussian likelihood
+
+
+class Batch(NamedTuple):
+    pixels: Tensor  # (photos, height, width, 3) uint8
+    targets: Tensor  # (photos,): the number of the right output
+    environments: Tensor  # (photos,)
 
 
 def _backbone(name: str, size: int, pretrained: bool) -> tuple[Any, int]:
@@ -50,8 +56,9 @@ class Classifier(nn.Module):
         features = self.backbone((_scaled(pixels) - self.mean) / self.std)
         return {"features": features, "logits": self.head(features)}
 
-    def loss(self, pixels: Tensor, classes: Tensor) -> Tensor:
-        return functional.cross_entropy(self.outputs(pixels)["logits"].float(), classes, label_smoothing=self.smoothing)
+    def loss(self, batch: Batch) -> Tensor:
+        logits = self.outputs(batch.pixels)["logits"].float()
+        return functional.cross_entropy(logits, batch.targets, label_smoothing=self.smoothing)
 
 
 class Vae(nn.Module):
@@ -75,9 +82,9 @@ class Vae(nn.Module):
     def outputs(self, pixels: Tensor) -> dict[str, Tensor]:
         return {"error": (self.reconstruct(pixels) - _scaled(pixels)).square().mean(dim=(1, 2, 3))}
 
-    def loss(self, pixels: Tensor, classes: Tensor) -> Tensor:
+    def loss(self, batch: Batch) -> Tensor:
         """The negative evidence lower bound, per pixel value."""
-        encoded = self.encoder(image := _scaled(pixels))
+        encoded = self.encoder(image := _scaled(batch.pixels))
         mean, log_variance = self.mean(encoded).float(), self.log_variance(encoded).float().clamp(-12, 6)
         latent = mean + torch.randn_like(mean) * (log_variance / 2).exp() if self.training else mean
         misfit = (self.decoder(latent).float() - image).square().sum() / (2 * PIXEL_NOISE**2)

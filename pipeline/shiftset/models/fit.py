@@ -13,25 +13,24 @@ from torch import Tensor
 from shiftset.core.console import progress
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.files import atomic
-from shiftset.core.params import Schedule
 from shiftset.core.seeds import derive
-from shiftset.train.networks import Network
+from shiftset.models.networks import Batch, Network
+from shiftset.models.schedule import Schedule
 
-Images = tuple[Tensor, Tensor]  # pixels and class numbers
 SAVE_EVERY = 30  # seconds
 
 
 def fit(
-    network: Network, train: Images, val: Images, schedule: Schedule, seed: int, checkpoint: Path, reduced: bool
+    network: Network, train: Batch, val: Batch, schedule: Schedule, seed: int, checkpoint: Path, autocast: bool
 ) -> list[float]:
     """Leave `network` with the weights of the epoch of least loss on `val`, and return each epoch's loss there."""
-    optimizer = torch.optim.Adam(network.parameters(), fused=train[0].device.type in ("cpu", "cuda"))
+    optimizer = torch.optim.Adam(network.parameters(), fused=train.pixels.device.type in ("cpu", "cuda"))
     losses, best = _resume(checkpoint, network, optimizer)
     saved = time.monotonic()
     with progress("Training", schedule.epochs, len(losses)) as advance:
         for epoch in range(len(losses), schedule.epochs):
             torch.manual_seed(derive(seed, epoch))
-            run_epoch(network, optimizer, train, schedule, epoch, reduced)
+            run_epoch(network, optimizer, train, schedule, epoch, autocast)
             losses.append(_loss(network, val, schedule.batch_size))
             if not math.isfinite(losses[-1]):
                 raise ShiftsetError(f"Training diverged in epoch {epoch + 1}. Lower the model's learning_rate.")
@@ -49,15 +48,16 @@ def fit(
 
 
 def run_epoch(
-    network: Network, optimizer: torch.optim.Optimizer, train: Images, schedule: Schedule, epoch: int, reduced: bool
+    network: Network, optimizer: torch.optim.Optimizer, train: Batch, schedule: Schedule, epoch: int, autocast: bool
 ) -> None:
-    pixels, classes = train
+    pixels = train.pixels
     network.train()
     steps = max(1, min(math.ceil(len(pixels) / schedule.batch_size), len(pixels) // 2))
     for step, rows in enumerate(torch.randperm(len(pixels)).to(pixels.device).tensor_split(steps)):
         optimizer.param_groups[0]["lr"] = learning_rate(schedule, epoch + step / steps)
-        with torch.autocast(pixels.device.type, torch.bfloat16, enabled=reduced):
-            loss = network.loss(augment(pixels, rows) if schedule.augment else pixels[rows], classes[rows])
+        images = augment(pixels, rows) if schedule.augment else pixels[rows]
+        with torch.autocast(pixels.device.type, torch.bfloat16, enabled=autocast):
+            loss = network.loss(Batch(images, train.targets[rows], train.environments[rows]))
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -79,10 +79,10 @@ def augment(pixels: Tensor, rows: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def _loss(network: Network, images: Images, batch: int) -> float:
+def _loss(network: Network, examples: Batch, size: int) -> float:
     network.eval()
-    batches = zip(images[0].split(batch), images[1].split(batch))
-    return sum(float(network.loss(pixels, classes)) * len(classes) for pixels, classes in batches) / len(images[1])
+    batches = [Batch(*parts) for parts in zip(*(values.split(size) for values in examples))]
+    return sum(float(network.loss(batch)) * len(batch.targets) for batch in batches) / len(examples.targets)
 
 
 def _save(path: Path, losses: list[float], groups: dict[str, dict[str, Tensor]]) -> None:

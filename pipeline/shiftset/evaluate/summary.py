@@ -1,0 +1,76 @@
+"""What evaluate makes of the result tables: a row for each photo, DVC's metrics, and the lines that it prints."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shiftset.core.design import Design
+from shiftset.scoring.predictions import NO_ANSWER, Predictions
+from shiftset.scoring.results import Scores
+
+SHIFTS = ("id_test", "da", "ood", "ood_da")
+
+
+def answer_columns(
+    predicted: np.ndarray, confidence: np.ndarray | None, classes: list[str], binary: bool
+) -> dict[str, Any]:
+    """`prediction` and `probability`: a label and that of label 1, or a class's name and that of this class."""
+    confidence = np.full(len(predicted), np.nan) if confidence is None else confidence
+    if binary:
+        labels = pd.array(predicted, dtype="Int64")
+        labels[predicted == NO_ANSWER] = None
+        return {"prediction": labels, "probability": np.where(predicted == 1, confidence, 1 - confidence)}
+    return {"prediction": pd.array(classes, dtype="str").take(predicted, allow_fill=True), "probability": confidence}
+
+
+def per_photo(listed: pd.DataFrame, models: list[Predictions], design: Design) -> pd.DataFrame:
+    """A row for each photo of a set, model and seed, with the model's answer and a column for each detector."""
+    parts = []
+    for model in models:
+        for seed in range(len(next(iter(model.scores.values()), model.predicted))):  # type: ignore[arg-type]
+            columns = {detector: scores[seed] for detector, scores in model.scores.items()}
+            if model.predicted is not None:
+                confidence = None if model.confidence is None else model.confidence[seed]
+                columns = answer_columns(model.predicted[seed], confidence, design.classes, design.binary) | columns
+            part = listed[["path", "manifest"]].assign(model=model.name, seed=seed, **columns)
+            parts.append(part[~listed["restored"]])
+    return pd.concat(parts, ignore_index=True)
+
+
+def best_detectors(detection: pd.DataFrame) -> pd.DataFrame:
+    return detection.loc[detection.groupby("manifest", sort=False)["auroc"].idxmax()] if len(detection) else detection
+
+
+def headline_metrics(scores: Scores) -> dict[str, Any]:
+    def by_manifest(rows: pd.DataFrame, column: str) -> dict[str, float]:
+        return {name: round(value, 6) for name, value in rows.set_index("manifest")[column].dropna().items()}
+
+    models = scores.classification.groupby("model", sort=False)
+    metrics: dict[str, Any] = {
+        column: {model: by_manifest(rows, column) for model, rows in models} for column in ("balanced_accuracy", "f1")
+    }
+    paper = scores.detection[scores.detection["in_paper"] == 1]
+    best, best_of_paper = (by_manifest(best_detectors(rows), "auroc") for rows in (scores.detection, paper))
+    return metrics | {"auroc": {"best": best, "best_of_paper": best_of_paper}}
+
+
+def summary(scores: Scores) -> str:
+    lines = ["these figures rest on one split."]
+    tested = scores.classification[scores.classification["manifest"].isin(SHIFTS)]
+    if len(tested):
+        lines.append("Balanced accuracy (and with the test photos that cleaning removed put back):")
+        width = tested["model"].str.len().max()
+        for model, rows in tested.groupby("model", sort=False):
+            cells = (
+                f"{row.manifest} {row.balanced_accuracy:.3f}"
+                + (f" ({row.balanced_accuracy_restored:.3f})" if pd.notna(row.balanced_accuracy_restored) else "")
+                for row in rows.dropna(subset="balanced_accuracy").itertuples()
+            )
+            lines.append(f"  {model:<{width}}  {'  '.join(cells)}")
+    if len(scores.detection):
+        lines.append("The best AUROC against id_test.csv, picked on each set itself, with its 95% interval:")
+        for row in best_detectors(scores.detection).itertuples():
+            span = f"{row.auroc:.3f} ({row.auroc_low:.3f} to {row.auroc_high:.3f})"
+            lines.append(f"  {row.manifest:<10} {span}  {row.model}/{row.detector}")
+    return "\n  ".join(lines)

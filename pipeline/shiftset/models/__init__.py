@@ -1,0 +1,1 @@
+"""The kinds of model, each one unit behind the contract in contract.py."""

@@ -1,0 +1,117 @@
+"""The contract that every kind of model keeps: fit, predict, save and load.
+
+A kind's file is imported whenever the parameters are read, so it imports torch and the like inside its methods.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
+
+from shiftset.core.params import Embed, Encoder, ModelSettings
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+    from shiftset.core.design import Design
+    from shiftset.core.features import Arrays
+
+Record = dict[str, Any]  # what it takes to embed other photos in the same way later
+
+
+class Photos(Protocol):
+    """Some photos, in whichever form a model wants them."""
+
+    @property
+    def rows(self) -> "pd.DataFrame":
+        """A row for each, with `path`, and with the manifests' columns if they are a benchmark's."""
+
+    def __len__(self) -> int: ...
+
+    def take(self, positions: "np.ndarray | slice") -> Self: ...
+
+    def pixels(self, size: int) -> "np.ndarray":
+        """(photos, size, size, 3) uint8."""
+
+    def embeddings(self, record: Record) -> "np.ndarray":
+        """(photos, width) float32 of unit length, from the encoder that `record` describes."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    photos: Photos
+    targets: "np.ndarray"  # for each photo, the number of the output that it should raise
+    environments: "np.ndarray"
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """All that a model may learn from. No test photo is in it."""
+
+    train: Examples
+    val: Examples
+    outputs: list[str]  # what each output stands for
+    prompts: list[str]  # each seen kind in words
+
+
+@dataclass(frozen=True)
+class Context:
+    """Where a model runs. A model that is loaded to filter new photos has `embed` only."""
+
+    embed: Embed  # the device, precision and cache
+    root: Path = Path()  # what relative paths in the settings start from
+    checkpoints: Path | None = None
+    records: dict[Encoder | None, Record] = field(default_factory=dict)  # of each stored encoder; None is the judge
+    design: "Design | None" = None
+    split: int | None = None  # the number of the study's split; None is the main benchmark
+    vocabulary: list[str] = field(default_factory=list)  # prompts that other splits will need, to embed at one go
+
+
+class Model(ABC):
+    Settings: ClassVar[type[ModelSettings]]
+    random: ClassVar[bool] = False  # whether another seed gives another model
+
+    def __init__(self, settings: Any, context: Context) -> None:
+        self.settings, self.context = settings, context
+
+    @abstractmethod
+    def fit(self, data: TrainingData, seed: int) -> list[float]:
+        """Learn from `data.train`, choose on `data.val`, and return the loss there of each candidate."""
+
+    @abstractmethod
+    def predict(self, photos: Photos) -> "Arrays":
+        """A row for each photo in any of the arrays below. Detectors go by which of them there are.
+
+        - `features` (photos, width) and `logits` (photos, outputs);
+        - `probabilities` (photos, outputs), or `predicted` (photos,) and `confidence`, in place of logits;
+        - `error` or `ood_score` (photos,), both higher for a stranger.
+        """
+
+    @abstractmethod
+    def describe(self) -> str:
+        """A phrase for the report, such as "a linear probe on ViT-B-32"."""
+
+    def save(self, folder: Path, seed: int) -> dict[str, Any]:
+        """Write any weights besides the head, and return whatever else `load` needs, as JSON values."""
+        return {}
+
+    @abstractmethod
+    def load(self, folder: Path, seed: int, state: dict[str, Any], head: "Arrays") -> None:
+        """Become the model that `save` wrote."""
+
+    def head(self) -> "Arrays":
+        """The `weight` and `bias` that turn features into logits, and any `text` embedding of the prompts."""
+        return {}
+
+    def predicts_kinds(self) -> bool:
+        """Whether it can have an output for each seen kind. If not, it has one for each label."""
+        return True
+
+    def classic_detectors(self) -> list[str]:
+        """The detectors that, on this model, are among those compared by Dang et al. (2020)."""
+        return []
+
+    def reconstruct(self, photos: Photos) -> "Arrays":
+        """For the report, if the model can draw: `pixels` and `rebuilt`, both (photos, size, size, 3) uint8."""
+        return {}

@@ -1,0 +1,48 @@
+"""A linear head on frozen features, and turning any head's outputs into labels."""
+
+import warnings
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from shiftset.core.features import Arrays
+
+Labelled = tuple[np.ndarray, np.ndarray]  # features (photos, width) and targets (photos,)
+
+
+def fit_head(train: Labelled, val: Labelled, strengths: list[float]) -> tuple[Arrays, list[float]]:
+    """The logistic regression of least loss on `val`, as `weight` and `bias`, and the loss at each strength C.
+
+    The strengths are tried from the most regularised up, each starting from the one before.
+    """
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+    from threadpoolctl import threadpool_limits
+
+    regression = LogisticRegression(max_iter=1000, warm_start=True)
+    features, heads = train[0].astype(np.float64), {}
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        for strength in sorted(set(strengths)):
+            regression.set_params(C=strength).fit(features, train[1])
+            weight, bias = regression.coef_, regression.intercept_
+            if len(weight) == 1:  # two classes share one row
+                weight, bias = np.vstack([-weight, weight]) / 2, np.hstack([-bias, bias]) / 2
+            heads[strength] = {"weight": weight.astype(np.float32), "bias": bias.astype(np.float32)}
+        losses = [log_loss(apply_head(heads[strength], val[0])["logits"], val[1]) for strength in strengths]
+    return heads[strengths[int(np.argmin(losses))]], losses
+
+
+def apply_head(head: Arrays, features: np.ndarray) -> Arrays:
+    return {"features": features, "logits": features @ head["weight"].T + head["bias"]}
+
+
+def log_loss(logits: np.ndarray, targets: np.ndarray) -> float:
+    return float(-log_softmax(logits, axis=1)[np.arange(len(targets)), targets].mean())
+
+
+def by_label(outputs: Arrays, labels: list[int], count: int) -> Arrays:
+    """The outputs, with any logits also as `probabilities` (photos, count). A label's is the sum over its outputs."""
+    if "logits" not in outputs:
+        return outputs
+    probabilities = softmax(outputs["logits"].astype(np.float64), axis=1) @ np.eye(count)[labels]
+    return outputs | {"probabilities": probabilities.clip(0, 1)}

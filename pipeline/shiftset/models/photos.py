@@ -1,0 +1,112 @@
+"""The two places that a model's photos come from: the feature stores, and files that are new to the workspace."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from shiftset.core import images
+from shiftset.core.errors import ShiftsetError, some
+from shiftset.core.features import Features
+from shiftset.core.files import hash_files, read_json
+from shiftset.core.machine import cores
+from shiftset.core.params import Embed, Encoder
+from shiftset.core.workspace import Workspace
+from shiftset.embed.service import Embedder
+from shiftset.models.contract import Record
+
+VIEW = 224  # the side of the square that embed makes training images from
+
+
+def stored_records(work: Workspace, encoders: list[Encoder]) -> dict[Encoder | None, Record]:
+    """The record of the judge and of each of `encoders`."""
+    for encoder in encoders:
+        if not (work.store(encoder) / "model.json").exists():
+            raise ShiftsetError(f"The photos are not embedded with {encoder.name}. Run `shiftset run`, or `embed`.")
+    return {encoder: read_json(work.store(encoder) / "model.json") for encoder in [None, *encoders]}
+
+
+@dataclass(frozen=True)
+class StoredPhotos:
+    """`rows` has `file`, the whole path; `extra`, true in an extra OOD set; and `row`, the place in its store."""
+
+    rows: pd.DataFrame
+    work: Workspace
+    records: dict[Encoder | None, Record]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, positions: np.ndarray | slice) -> Self:
+        return replace(self, rows=self.rows.iloc[positions])
+
+    def pixels(self, size: int) -> np.ndarray:
+        if size == images.THUMBNAIL:
+            return self._field(self.work.store(None), "pixels")
+        pixels, problems = decode_pixels(self.rows["file"].tolist(), size)
+        if broken := [file for file, problem in zip(self.rows["file"], problems) if problem]:
+            raise ShiftsetError(f"No longer readable: {some(broken)}. Run `shiftset run` to list the photos again.")
+        return pixels
+
+    def embeddings(self, record: Record) -> np.ndarray:
+        encoder = next(encoder for encoder, stored in self.records.items() if stored == record)
+        return self._field(self.work.store(encoder), "embedding")
+
+    def _field(self, store: Path, name: str) -> np.ndarray:
+        rows, extra = self.rows["row"].to_numpy(), self.rows["extra"].to_numpy()
+        values = Features(store / "photos")[name][np.where(extra, 0, rows)]
+        if extra.any():
+            values[extra] = Features(store / "extra")[name][rows[extra]]
+        return values
+
+
+@dataclass(frozen=True)
+class NewPhotos:
+    """`rows` has `file`. A file that cannot be read gives zeros, and its reason goes into `problems`."""
+
+    rows: pd.DataFrame
+    embed: Embed
+    problems: dict[str, str]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, positions: np.ndarray | slice) -> Self:
+        return replace(self, rows=self.rows.iloc[positions])
+
+    def pixels(self, size: int) -> np.ndarray:
+        files = self.rows["file"].tolist()
+        pixels, problems = decode_pixels(files, size)
+        self.problems.update(zip(files, problems))
+        return pixels
+
+    def embeddings(self, record: Record) -> np.ndarray:
+        files = self.rows["file"].tolist()
+        hashes = hash_files(files)
+        arrays, problems = Embedder.as_recorded(record, self.embed).collect(dict(zip(hashes, files)), hashes)
+        self.problems.update({file: problems.get(digest, "") for file, digest in zip(files, hashes)})
+        if not arrays:
+            raise NothingReadable
+        return arrays["embedding"]
+
+
+class NothingReadable(Exception):
+    """No file of some new photos could be read, so not even the width of their embeddings is known."""
+
+
+def decode_pixels(files: list[str], size: int) -> tuple[np.ndarray, list[str]]:
+    """Training images made as embed makes them, and why each unreadable file's is black."""
+    pixels = np.zeros((len(files), size, size, 3), dtype=np.uint8)
+
+    def decode(row: int) -> str:
+        try:
+            pixels[row] = images.thumbnail(images.square(images.open_photo(files[row]), max(VIEW, size)), size)
+        except images.Unreadable as problem:
+            return str(problem)
+        return ""
+
+    with ThreadPoolExecutor(cores()) as pool:
+        return pixels, list(pool.map(decode, range(len(files))))

@@ -1,0 +1,68 @@
+"""kind: probe. A logistic regression on the frozen features of any encoder."""
+
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from shiftset.core.params import Count, Encoder, ModelSettings, Positive, Text, listed
+from shiftset.models.contract import Model, Photos, TrainingData
+
+if TYPE_CHECKING:
+    from shiftset.core.features import Arrays
+
+Strengths = Annotated[list[Positive], BeforeValidator(listed), Field(min_length=1)]
+STRENGTHS = [1.0, 10.0, 100.0, 1000.0]  # scikit-learn's C, for features of unit length
+
+
+class ProbeSettings(ModelSettings):
+    encoder: Text | None = None  # None is the judge
+    pretrained: Text | None = None
+    size: Count | None = None
+    strengths: Strengths = STRENGTHS
+
+    in_study: ClassVar[bool] = True
+
+    @model_validator(mode="after")
+    def _names_its_encoder(self) -> Self:
+        if self.encoder is None and (self.pretrained or self.size):
+            raise ValueError("pretrained and size describe an encoder, so set `encoder` too")
+        return self
+
+    def encoders(self) -> list[Encoder]:
+        return [Encoder(name=self.encoder, pretrained=self.pretrained, size=self.size)] if self.encoder else []
+
+
+class Probe(Model):
+    Settings = ProbeSettings
+
+    def fit(self, data: TrainingData, seed: int) -> list[float]:
+        from shiftset.embed.service import Embedder
+        from shiftset.models.linear import fit_head
+
+        self.record = self.context.records[next(iter(self.settings.encoders()), None)]
+        train, val = ((part.photos.embeddings(self.record), part.targets) for part in (data.train, data.val))
+        self.weights, losses = fit_head(train, val, self.settings.strengths)
+        embedder = Embedder.as_recorded(self.record, self.context.embed)
+        if embedder.reads_text:
+            vocabulary = sorted({*self.context.vocabulary, *data.prompts})
+            vectors = dict(zip(vocabulary, range(len(vocabulary))))
+            self.weights["text"] = embedder.text(vocabulary)[[vectors[prompt] for prompt in data.prompts]]
+        return losses
+
+    def predict(self, photos: Photos) -> "Arrays":
+        from shiftset.models.linear import apply_head
+
+        return apply_head(self.weights, photos.embeddings(self.record))
+
+    def describe(self) -> str:
+        return f"a linear probe on {PurePath(self.record['model']).name}"
+
+    def head(self) -> "Arrays":
+        return self.weights
+
+    def save(self, folder: Path, seed: int) -> dict[str, Any]:
+        return {"encoder": self.record}
+
+    def load(self, folder: Path, seed: int, state: dict[str, Any], head: "Arrays") -> None:
+        self.record, self.weights = state["encoder"], head

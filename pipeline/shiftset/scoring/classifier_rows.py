@@ -1,0 +1,75 @@
+"""The rows of classification.csv."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from shiftset.core.manifests import LABELLED, MANIFESTS
+from shiftset.scoring import classification
+from shiftset.scoring.classification import Counts
+from shiftset.scoring.figures import Scored, mean_over_seeds, with_intervals
+from shiftset.scoring.matching import matched_drops
+from shiftset.scoring.predictions import NO_ANSWER, Predictions
+from shiftset.scoring.sets import ScoredSets
+
+
+def classifier_rows(scored: ScoredSets, model: Predictions) -> Iterator[Scored]:
+    if model.predicted is None:
+        return
+    design, labels, label_count = scored.design, scored.labels, len(scored.design.classes)
+    answered = (model.predicted != NO_ANSWER).all(axis=0)
+    has_labels = MANIFESTS if design.binary else LABELLED
+    sets = {name: rows for name, rows in scored.covered(answered).items() if name in has_labels}
+    counts = {
+        name: [Counts.of(scored.draws, rows, labels[rows], seed[rows], label_count) for seed in model.predicted]
+        for name, rows in sets.items()
+    }
+    right = model.predicted == labels  # (seeds, photos)
+    matched = matched_drops(scored, right.mean(axis=0), list(sets))
+
+    for name, rows in sets.items():
+        metrics = mean_over_seeds(
+            [
+                classification.classification_metrics(own, design.binary)
+                | classification.drops(base, own, design.binary)
+                for own, base in zip(counts[name], counts["id_test"])
+            ]
+        )
+        metrics["matched_drop"] = matched.get(name, np.full_like(metrics["accuracy"], np.nan))
+        units = scored.draws.scarcest_units(rows, labels[rows])
+        columns: dict[str, Any] = {"n": len(rows), "seeds": len(right)} | with_intervals(metrics, units, len(rows))
+        columns |= _restored(scored, model.predicted, answered, name)
+        columns["calibration_error"] = np.nan
+        if model.confidence is not None:
+            seeds = zip(right[:, rows], model.confidence[:, rows])
+            columns["calibration_error"] = np.mean([classification.calibration_error(*s, label_count) for s in seeds])
+        columns |= _worst_groups(scored, right.mean(axis=0), rows)
+        yield Scored({"model": model.name, "manifest": name}, columns, metrics, units)
+
+
+def _restored(scored: ScoredSets, predicted: np.ndarray, answered: np.ndarray, name: str) -> dict[str, float]:
+    """The figures with the test photos put back that cleaning removed on a model's judgement."""
+    rows = scored.with_restored(name)
+    if "restored" not in scored.rows or not answered[rows].all():
+        return dict.fromkeys(("n_restored", "balanced_accuracy_restored", "accuracy_restored"), np.nan)
+    labels, answers = scored.labels[rows], predicted[:, rows]
+    return {
+        "n_restored": len(scored.restored[name]),
+        "balanced_accuracy_restored": float(np.mean([classification.balanced_accuracy(labels, s) for s in answers])),
+        "accuracy_restored": float((answers == labels).mean()),
+    }
+
+
+def _worst_groups(scored: ScoredSets, right: np.ndarray, rows: np.ndarray) -> dict[str, Any]:
+    typical = rows[scored.rows["typical"].iloc[rows].to_numpy(bool)]
+    groupings = {
+        "worst_environment": ("environment_name", typical),
+        "worst_order": (scored.design.kind_rank or scored.design.class_rank, rows),
+    }
+    columns: dict[str, Any] = {}
+    for name, (column, among) in groupings.items():
+        columns[name], columns[f"{name}_accuracy"] = classification.worst_group(
+            scored.rows[column].iloc[among], right[among]
+        )
+    return columns

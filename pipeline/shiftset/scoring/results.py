@@ -1,0 +1,117 @@
+"""The result tables, for built-in and outside models alike. With several seeds, each figure is their mean."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shiftset.core.console import progress
+from shiftset.core.design import Design
+from shiftset.core.errors import ShiftsetError
+from shiftset.core.tables import write_table
+from shiftset.scoring.bootstrap import interval
+from shiftset.scoring.classifier_rows import classifier_rows
+from shiftset.scoring.detector_rows import detector_rows, rejections
+from shiftset.scoring.figures import Scored
+from shiftset.scoring.predictions import Predictions
+from shiftset.scoring.sets import ScoredSets
+
+COMPARED = ("balanced_accuracy", "accuracy", "matched_drop", "auroc", "aupr_out", "fpr95_ood_positive")
+ROUNDING = 1e-7  # what float32 sums can leave of a difference that is zero
+
+
+@dataclass
+class Scores:
+    classification: pd.DataFrame  # a row for each model and manifest
+    detection: pd.DataFrame  # a row for each model, detector and shifted manifest
+    warnings: list[str] = field(default_factory=list)
+    differences: pd.DataFrame = field(default_factory=pd.DataFrame)  # a row for each pair, manifest and metric
+
+    def save(self, folder: str | Path) -> None:
+        """Write classification.csv, detection.csv and differences.csv, unless the folder has any of them."""
+        tables = {
+            Path(folder, f"{name}.csv"): getattr(self, name) for name in ("classification", "detection", "differences")
+        }
+        if taken := [path for path in tables if path.exists()]:
+            raise ShiftsetError(f"{taken[0]} exists, and is not replaced. Choose another folder.")
+        for path, table in tables.items():
+            if not table.empty:
+                write_results(path, table)
+
+
+def write_results(path: Path, table: pd.DataFrame) -> None:
+    write_table(path, table.round(8))
+
+
+def score_models(
+    rows: pd.DataFrame,
+    design: Design,
+    models: list[Predictions],
+    hashes: dict[str, str],
+    draws: int,
+    keep: float,
+    paired: bool = False,
+) -> Scores:
+    """`rows` is as ScoredSets takes it. With `paired`, every two models are also compared."""
+    scored = ScoredSets(rows, design, draws)
+    classified = [row for model in models for row in classifier_rows(scored, model)]
+    detected: list[Scored] = []
+    with progress("Scoring", sum(len(model.scores) for model in models)) as advance:
+        for model in models:
+            for detector in model.scores:
+                for row in detector_rows(scored, model, detector):
+                    row.columns |= rejections(scored, model, detector, row.key["manifest"], keep)
+                    detected.append(row)
+                advance(1)
+    _mark_ties(detected)
+    differences = [*_differences(classified), *_differences(detected)] if paired else []
+    return Scores(
+        _table(classified, ["model", "manifest", "balanced_accuracy"], hashes),
+        _table(detected, ["model", "detector", "manifest", "n", "auroc"], hashes),
+        differences=pd.DataFrame(differences),
+    )
+
+
+def _table(rows: list[Scored], headings: list[str], hashes: dict[str, str]) -> pd.DataFrame:
+    """`headings` are what a table without rows still has."""
+    records = [
+        row.key
+        | row.columns
+        | {"name": "/".join(row.key.values())}
+        | {"manifest_sha256": hashes.get(row.key["manifest"], ""), "id_test_sha256": hashes["id_test"]}
+        for row in rows
+    ]
+    return pd.DataFrame(records) if records else pd.DataFrame(columns=[*headings, "name"])
+
+
+def _mark_ties(detected: list[Scored]) -> None:
+    """Mark the detectors whose paired difference from a manifest's best has an interval that reaches zero."""
+    best = {row.key["manifest"]: row for row in sorted(detected, key=lambda row: row.columns["auroc"])}
+    for row in detected:
+        behind = best[row.key["manifest"]].metrics["auroc"] - row.metrics["auroc"]
+        row.columns["tied_with_best"] = int(interval(behind[1:], row.units)[0] <= ROUNDING)
+
+
+def _differences(rows: list[Scored]) -> Iterator[dict[str, Any]]:
+    """`model` less `other`. Both are scored on the same draws, so what they have in common cancels."""
+    for one, other in combinations(rows, 2):
+        if one.key["manifest"] != other.key["manifest"] or one.key["manifest"] in ("train", "val"):
+            continue
+        for metric in (name for name in COMPARED if name in one.metrics):
+            difference = one.metrics[metric] - other.metrics[metric]
+            if not np.isnan(difference[0]):
+                low, high = interval(difference[1:], one.units)
+                yield {
+                    "model": one.key["model"],
+                    "other": other.key["model"],
+                    "manifest": one.key["manifest"],
+                    "metric": metric,
+                    "difference": difference[0],
+                    "low": low,
+                    "high": high,
+                    "differs": int(low > ROUNDING or high < -ROUNDING),
+                }

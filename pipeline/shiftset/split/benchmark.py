@@ -1,0 +1,74 @@
+"""A deal as a benchmark: the manifests' rows, and the design that describes them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shiftset.core.design import NO_LABEL, Design
+from shiftset.core.files import write_text
+from shiftset.core.manifests import MANIFESTS, write_manifests
+from shiftset.split.choose import count_sides
+from shiftset.split.datasheet import render_datasheet
+from shiftset.split.deal import Deal
+from shiftset.split.pool import NO_KIND, REASONS, Place, Pool
+
+
+@dataclass(frozen=True)
+class Dealt:
+    design: Design
+    rows: pd.DataFrame  # the manifests' columns and `manifest`, indexed by the photo's row in the corpus
+
+    def write(self, folder: Path, facts: dict[str, Any]) -> None:
+        write_manifests(folder, self.rows, self.design)
+        write_text(folder / "DATASHEET.md", render_datasheet(self.design, self.rows, facts))
+
+
+def as_benchmark(pool: Pool, dealt: Deal, terms: str, pins: dict[int, np.ndarray] | None = None) -> Dealt:
+    design = _design(pool, dealt, terms, pins or {})
+    return Dealt(design, rows_of(pool, dealt, design, pool.kept & (dealt.place <= Place.FAR_OOD)))
+
+
+def rows_of(pool: Pool, dealt: Deal, design: Design, chosen: np.ndarray) -> pd.DataFrame:
+    """The chosen photos as rows of the manifests that they were dealt to."""
+    corpus, place = pool.corpus, dealt.place[chosen]
+    label_of_kind = pool.kinds["taxon"].map(design.labels).fillna(NO_LABEL).to_numpy(int)
+    labelled = (place <= Place.OOD_DA) & (pool.kind[chosen] != NO_KIND)
+    names = pd.array([*corpus.environments["name"], ""], dtype="str")  # −1, for no environment, indexes the last
+    return corpus.photos[chosen].assign(
+        manifest=pd.array(list(MANIFESTS), dtype="str").take(place),
+        label=np.where(labelled, label_of_kind[pool.kind[chosen]], design.stranger_label),
+        environment_name=names.take(pool.environment[chosen]),
+        borrowed=dealt.borrowed[chosen],
+        group=corpus.group_names[corpus.groups[chosen]],
+    )
+
+
+def _design(pool: Pool, dealt: Deal, terms: str, pins: dict[int, np.ndarray]) -> Design:
+    task, plan = pool.task, dealt.plan
+    trained = pool.count_kinds((dealt.place == Place.TRAIN) & pool.passed)
+    seen = pool.kinds.assign(trained=trained)[plan.seen].sort_values("trained", ascending=False, kind="stable")
+    seen_kinds = seen.groupby("taxon")["name"].agg(list).to_dict()
+    classes, labels, held_out = task.classes, task.labels, task.held_out
+    if not task.binary:  # a class that could not be trained gives up its number
+        classes = [name for name in task.classes if name in seen_kinds]
+        labels = {name: label for label, name in enumerate(classes)}
+        if plan.untrained == Place.NEAR_OOD:
+            held_out = sorted({*task.held_out, *task.classes} - set(classes))
+    left_out = np.bincount(dealt.place[pool.kept], minlength=len(Place))
+    return Design(
+        task=task.name,
+        classes=classes,
+        labels=labels,
+        levels=pool.corpus.levels,
+        class_rank=task.class_rank,
+        kind_rank=task.kind_rank,
+        seen_kinds={taxon: seen_kinds.get(taxon, []) for taxon in labels},
+        held_out=held_out,
+        train_environments=plan.environments,
+        sides=count_sides(pool, pins).to_dict("records"),
+        left_out={reason: int(left_out[place]) for place, reason in REASONS.items() if left_out[place]},
+        terms=terms,
+    )

@@ -1,0 +1,1 @@
+"""Many benchmarks from one corpus, to say what each shift costs."""

@@ -1,0 +1,125 @@
+"""The study's splits. Scenes and kinds take turns, each by a draw of its own, and every training set has one size."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shiftset.core.corpus import Corpus
+from shiftset.core.design import LEARNABLE
+from shiftset.core.errors import ShiftsetError
+from shiftset.core.params import Params
+from shiftset.core.seeds import derive
+from shiftset.split.choose import TRAINING_SHARE, Unusable, check_manifests
+from shiftset.split.deal import SHARES, Deal, Plan, deal
+from shiftset.split.pool import Place, Pool
+from shiftset.split.task import choose_task
+
+ELIGIBLE = 12  # photos of a kind in the training environments, of which 60% leave LEARNABLE and a little more
+LARGEST_TRAINING = 1000  # photos; it bounds the time that a split takes
+LEAST_TRAINING = 20
+TRIES = 12  # draws of one split, each with a further scene now and then
+
+
+@dataclass(frozen=True)
+class StudySplit:
+    deal: Deal
+    eligible: np.ndarray  # for each kind, whether the training environments had enough of it for it to be seen
+
+
+@dataclass(frozen=True)
+class TaskSplits:
+    pool: Pool
+    splits: list[StudySplit]
+
+
+def plan_study(corpus: Corpus, params: Params) -> tuple[list[TaskSplits], list[str]]:
+    """The splits of each task, and why any other task is left out. A task that `study.tasks` names must be possible."""
+    planned, notes, included = [], [], corpus.photos[corpus.photos["included"]]
+    for name in dict.fromkeys(params.study.tasks or ("binary", "multiclass")):
+        # What is held out of one task's classes means nothing among the other's.
+        held_out = params.split.held_out if name == params.split.task else None
+        split = params.split.model_copy(update={"task": name, "held_out": held_out})
+        try:
+            pool = Pool(corpus, choose_task(included, corpus.levels, corpus.taxonomy, split, params.seed), True)
+            planned.append(TaskSplits(pool, plan_splits(pool, params.study.splits, derive(params.seed, "study", name))))
+        except ShiftsetError as error:
+            if params.study.tasks:
+                raise ShiftsetError(f"study.tasks asks for {name}. {error}") from error
+            if name == params.split.task:
+                notes.append(f"The {name} task is left out. {error}")
+    return planned, notes
+
+
+def plan_splits(pool: Pool, count: int, seed: int) -> list[StudySplit]:
+    """A first round finds how many photos a split can train on. In the second, splits add scenes to reach that."""
+    first_round = _draw_splits(pool, count, seed, LEAST_TRAINING)
+    most_kinds = max(split.deal.plan.seen.sum() for split in first_round)
+    wanted = np.quantile([_training_size(pool, split.deal) for split in first_round], 0.25)
+    wanted = min(int(wanted), max(LARGEST_TRAINING, 2 * LEARNABLE * most_kinds))
+    splits = _draw_splits(pool, count, seed, wanted)
+    size = min(wanted, *(_training_size(pool, split.deal) for split in splits))
+    return [_cut(pool, split, size) for split in splits]
+
+
+def _training_size(pool: Pool, dealt: Deal) -> int:
+    return int(((dealt.place == Place.TRAIN) & pool.kept).sum())
+
+
+def _cut(pool: Pool, split: StudySplit, size: int) -> StudySplit:
+    return replace(split, deal=deal(pool, replace(split.deal.plan, train_size=size)))
+
+
+def _draw_splits(pool: Pool, count: int, seed: int, size: int) -> list[StudySplit]:
+    """Each split takes the scenes, and then the kinds, that have had the fewest turns. Lots settle the many ties."""
+    scenes = list(pool.corpus.environments.groupby("scene").indices.values())
+    usual = min(max(2, round(TRAINING_SHARE * len(scenes))), len(scenes) - 1)
+    if usual < 1:
+        raise ShiftsetError("All environments show one scene, so no surroundings can be new.")
+    scene_turns, kind_turns = np.zeros(len(scenes)), np.zeros(len(pool.kinds))
+    splits = []
+    for number in range(count):
+        best, refusal = None, ""
+        for attempt in range(TRIES):
+            random = np.random.default_rng(derive(seed, number, attempt))
+            order = np.argsort(scene_turns + random.random(len(scenes)) * (1 + attempt // 2))
+            chosen = order[: min(usual + usual * attempt // 4, max(usual, len(scenes) // 2), len(scenes) - 1)]
+            environments = sorted(int(environment) for scene in chosen for environment in scenes[scene])
+            try:
+                split = _draw_kinds(pool, environments, kind_turns, random, derive(seed, number))
+            except Unusable as why:
+                refusal = str(why)
+                continue
+            if best is None or _training_size(pool, split.deal) > best[0]:
+                best = _training_size(pool, split.deal), split, chosen
+            if best[0] >= size:
+                break
+        if best is None or best[0] < LEAST_TRAINING:
+            why_not = refusal if best is None else f"train.csv would have only {best[0]} photos"
+            raise ShiftsetError(f"The source is too small to be split in many ways: {why_not}. Add photos.")
+        _, split, chosen = best
+        scene_turns[chosen] += 1
+        kind_turns += np.where(split.deal.plan.seen, 0.5, -0.5) * split.eligible
+        splits.append(split)
+    return splits
+
+
+def _draw_kinds(
+    pool: Pool, environments: list[int], turns: np.ndarray, random: np.random.Generator, seed: int
+) -> StudySplit:
+    """Half of each label's eligible kinds are seen. The environments decide only which kinds are eligible."""
+    at_home, lots = pool.counts[:, environments].sum(axis=1), random.random(len(pool.kinds))
+    eligible = at_home >= ELIGIBLE
+    while True:
+        seen = np.zeros(len(pool.kinds), dtype=bool)
+        for label in range(len(pool.task.classes)):
+            kinds = pool.kinds_of(label, eligible.astype(int))
+            half = len(kinds) // 2 + (len(kinds) == 1 or (len(kinds) % 2 and turns[kinds].sum() <= 0))
+            seen[kinds[np.argsort(turns[kinds] + 2 * lots[kinds])[: half if pool.task.kind_rank else None]]] = True
+        if SHARES[0] * at_home[seen].sum() < LEAST_TRAINING:
+            raise Unusable("train.csv would have too few photos of kinds that can be learnt")
+        dealt = deal(pool, Plan(environments, seen, seed, untrained=Place.NEAR_OOD))
+        thin = seen & (pool.count_kinds((dealt.place == Place.TRAIN) & pool.kept) < LEARNABLE)
+        if not thin.any():
+            check_manifests(pool, dealt)
+            return StudySplit(dealt, eligible)
+        eligible &= ~thin  # large groups took its photos to val.csv or id_test.csv

@@ -1,0 +1,45 @@
+"""study: deal many benchmarks from the corpus, run models on each, and estimate what each shift costs."""
+
+import pandas as pd
+
+from shiftset.core.corpus import Corpus
+from shiftset.core.files import write_json, write_text
+from shiftset.core.markup import markdown_text
+from shiftset.core.params import Params
+from shiftset.core.workspace import Workspace
+from shiftset.scoring.results import write_results
+from shiftset.study.findings import findings
+from shiftset.study.plans import TaskSplits, plan_study
+from shiftset.study.publish import effects_figure, latex_table, markdown_table
+from shiftset.study.runner import run_trials
+from shiftset.study.tables import COLUMNS, Row, task_tables
+
+
+def run(work: Workspace, out: Workspace, params: Params) -> str:
+    models = params.study_models()
+    tasks: list[TaskSplits] = []
+    if not params.study.splits:
+        notes = ["There is no study, since study.splits is 0."]
+    elif not models:
+        notes = ["There is no study, since train.models has no probe and study.models names no other model."]
+    else:
+        tasks, notes = plan_study(Corpus.read(work), params)
+
+    rows: dict[str, list[Row]] = {name: [] for name in COLUMNS}
+    for task in tasks:
+        for name, found in task_tables(task, run_trials(task, models, work, params)).items():
+            rows[name] += found
+    tables = {name: pd.DataFrame(rows[name], columns=columns) for name, columns in COLUMNS.items()}
+    sentences = findings(tables)
+
+    for name, table in tables.items():
+        write_results(out.effects if name == "effects" else out.study / f"{name}.csv", table)
+    write_text(out.study / "effects.md", markdown_table(tables["effects"]))
+    write_text(out.study / "effects.tex", latex_table(tables["effects"]))
+    write_text(out.study / "effects.svg", effects_figure(tables["effects"]))
+    write_text(out.study / "findings.md", "".join(f"- {markdown_text(line)}\n" for line in sentences + notes))
+    write_json(out.study / "findings.json", {"findings": sentences, "notes": notes})
+    trained = [
+        f"{len(task.splits)} {task.pool.task.name} splits of {task.splits[0].deal.plan.train_size:,}" for task in tasks
+    ]
+    return "\n  ".join([*([f"{' and '.join(trained)} training photos."] if tasks else []), *sentences, *notes])

@@ -4,16 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import euclidean_distances
 
-from shiftset.cluster.kmeans import constrained_kmeans
+from shiftset.cluster.centres import scene_centres
+from shiftset.cluster.kmeans import assign, search
+from shiftset.cluster.looks import Looks
 from shiftset.cluster.names import name_environments
 from shiftset.cluster.scene import Scenery
+from shiftset.cluster.typical import margins, mark_typical
 from shiftset.core.arrays import group_means
 from shiftset.core.errors import ShiftsetError, some
+from shiftset.core.params import Cluster
 
 MAX_GIVEN = 1000
-TYPICAL_SHARE = 0.78
+NAMING_SAMPLE = 1000  # typical photos of each environment
 
 
 @dataclass(frozen=True)
@@ -28,22 +32,32 @@ class Environments:
 
 
 def find_environments(
-    points: np.ndarray, scenery: Scenery, area: np.ndarray, count: int, size: int, seed: int
+    points: np.ndarray, scenery: Scenery, looks: Looks, cluster: Cluster, size: int, seed: int
 ) -> Environments:
     """Cluster the photos that `scenery` is fitted on, and give each of the rest its nearest environment."""
-    fitted = slice(scenery.fitted)
-    basis = constrained_kmeans(points[fitted], count, size, seed)
-    centres = group_means(points[fitted], basis, count)
-    costs = cdist(points, centres, "sqeuclidean")
+    fitted, count = scenery.fitted, cluster.n_clusters
+    centres, origins = _centres(points[fitted], scenery.shares[fitted], cluster, size, seed)
+    costs = euclidean_distances(points, centres, squared=True)  # (photos, environments)
     labels = costs.argmin(axis=1)
-    labels[fitted] = basis
-    own = costs[np.arange(len(labels)), labels]
-    names = np.array(name_environments(scenery, area[fitted], basis, own[fitted]))
-    scenes = np.array([name if name.startswith("mixed") else name.split(":")[0] for name in names])
-    margins = np.where(scenes == scenes[labels, None], costs.max(), costs).min(axis=1) - own
-    typical = margins >= np.quantile(margins[fitted], 1 - TYPICAL_SHARE)
+    labels[fitted] = assign(points[fitted], centres, size)
+
+    margin = margins(costs, euclidean_distances(centres, squared=True), labels, origins)
+    typical = mark_typical(margin, labels, fitted)
+
+    speakers = [np.flatnonzero((typical & (labels == label))[fitted])[:NAMING_SAMPLE] for label in range(count)]
+    names, scenes = name_environments([scenery.votes(photos).join(looks.of(photos)) for photos in speakers], origins)
     order = np.argsort(names)
-    return Environments(names[order].tolist(), scenes[order].tolist(), centres[order], order.argsort()[labels], typical)
+    renumbered = np.argsort(order)[labels]
+    return Environments(sorted(names), [scenes[label] for label in order], centres[order], renumbered, typical)
+
+
+def _centres(
+    points: np.ndarray, shares: np.ndarray, cluster: Cluster, size: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The centres, and for each the number of the scene that it is a part of. Plain k-means gives each its own."""
+    if cluster.features == "scene" and (found := scene_centres(points, shares, cluster.n_clusters, size, seed)):
+        return found
+    return search(points, cluster.n_clusters, size, seed)[0], np.arange(cluster.n_clusters)
 
 
 def given_environments(points: np.ndarray, photos: pd.DataFrame, rows: np.ndarray) -> Environments:

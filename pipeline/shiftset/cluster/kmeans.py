@@ -23,18 +23,24 @@ AXES = 48  # dimensions that they see
 
 
 def constrained_kmeans(points: np.ndarray, count: int, size_min: int, seed: int) -> np.ndarray:
-    """A cluster for each point; every cluster has at least `size_min`. The largest cluster is number 0."""
-    centres, _ = search(points, count, size_min, seed)
-    labels = KMeansConstrained(count, size_min=size_min, init=centres, n_init=1, max_iter=1).fit_predict(points)
-    sizes, firsts = np.bincount(labels, minlength=count), np.unique(labels, return_index=True)[1]
-    return np.argsort(np.lexsort((firsts, -sizes)))[labels]
+    """A cluster for each point; every cluster has at least `size_min`. The points come in random order."""
+    return assign(points, search(points, count, size_min, seed)[0], size_min)
+
+
+def assign(points: np.ndarray, centres: np.ndarray, size_min: int) -> np.ndarray:
+    """The labels of least total distance that give every centre at least `size_min` points."""
+    model = KMeansConstrained(len(centres), size_min=size_min)
+    model.cluster_centers_ = centres
+    return model.predict(points)
 
 
 def search(points: np.ndarray, count: int, size_min: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Centres, and labels that meet the limit nearly. Many rough restarts are narrowed to one exact descent."""
+    """Centres, and labels that meet the limit nearly. Many rough restarts are narrowed to one exact descent.
+
+    The points come in random order, and the restarts see the first of them.
+    """
     points = np.ascontiguousarray(points, dtype=np.float32)
-    share = size_min / len(points)
-    sample = np.random.default_rng(seed).permutation(len(points))[: max(SAMPLE, 30 * count)]
+    share, sample = size_min / len(points), slice(max(SAMPLE, 30 * count))
     reduced = points @ principal_axes(points[sample], AXES)
     few = reduced[sample]
 

@@ -22,7 +22,7 @@ def list_members(photos: pd.DataFrame, points: np.ndarray, found: Environments, 
     costs = euclidean_distances(points, found.centres, squared=True)  # (photos, environments)
     labels = found.labels.copy()
     labels[kept] = refill(labels[kept], costs[kept], size_min)
-    x, y = (points @ principal_axes(points[: min(passed.sum(), MAP_SAMPLE)], 2)).T
+    x, y = (points @ principal_axes(points[:MAP_SAMPLE], 2)).T
     members = {
         "row": photos.index,
         "path": photos["path"].to_numpy(),

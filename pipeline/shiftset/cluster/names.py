@@ -1,35 +1,95 @@
-"""A distinct, readable name for each environment."""
+"""A distinct, readable name for each environment, and which environments show the same surroundings.
+
+Every word of a name holds for most of the environment's typical photos, each judged by itself.
+"""
+
+import re
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import pandas as pd
+from scipy.sparse.csgraph import connected_components
 
-from shiftset.cluster.scene import Scenery
+from shiftset.embed.vocabulary import NO_SCENE
 
-CORE = 60  # the photos nearest a centre, which its name describes
-SECOND_SCENE = 0.6  # of the first scene's share
-NO_SCENE = 0.35  # below this share, no scene describes the photos
+# The share of photos that must bear out each kind of word. Votes understate a scene: one in five goes astray.
+SCENE = 0.55
+TWO_SCENES = 0.75
+DETAIL = 0.6
+
+PLAIN = "plain"
+VEGETATION = ("foliage", "grass")  # out of focus they look alike, and CLIP still calls them a forest or a meadow
 
 
-def name_environments(scenery: Scenery, area: np.ndarray, labels: np.ndarray, distances: np.ndarray) -> list[str]:
-    """Name each after its main scene. Where several share one, add the phrase that best tells each from the rest."""
-    order = np.argsort(distances, kind="stable")
-    cores = [order[labels[order] == label][:CORE] for label in range(labels.max() + 1)]
-    shares = np.stack([scenery.shares[core].mean(axis=0) for core in cores])
-    likeness = np.stack([scenery.phrase_likeness[core].mean(axis=0) for core in cores])
-    first, second = np.argsort(-shares, axis=1, kind="stable")[:, :2].T
-    names = [
-        f"{scenery.names[a]} and {scenery.names[b]}" if row[b] >= SECOND_SCENE * row[a] else str(scenery.names[a])
-        for row, a, b in zip(shares, first, second)
-    ]
-    for label, core in enumerate(cores):
-        if shares[label].max() < NO_SCENE:
-            names[label] = "close-ups" if np.median(area[core]) > np.quantile(area, 0.6) else "mixed"
-    for name in dict.fromkeys(names):
-        alike = [label for label, other in enumerate(names) if other == name]
-        if len(alike) > 1:
-            phrases = np.flatnonzero(scenery.scene_of_phrase == first[alike[0]])
-            chosen: dict[int, int] = dict(zip(*linear_sum_assignment(likeness[alike][:, phrases], maximize=True)))
-            for place, label in enumerate(alike):
-                phrase = scenery.phrases["phrase"].iloc[phrases[chosen[place]]] if place in chosen else f"no. {label}"
-                names[label] = f"{name}: {phrase.removeprefix('a ').removeprefix('an ').removeprefix('the ')}"
-    return names
+@dataclass(frozen=True)
+class Description:
+    name: str
+    scenes: tuple[str, ...] = ()  # those that it shows
+    detail: str = ""  # what tells it from others of that name
+
+
+def name_environments(samples: list[pd.DataFrame], origins: np.ndarray) -> tuple[list[str], list[str]]:
+    """Each environment's name and scene, given `Scenery.votes` and `Looks.of` for a sample of its typical photos.
+
+    Environments with the same number in `origins` are parts of one group, so they get one scene whatever their names.
+    """
+    descriptions = [describe(sample) for sample in samples]
+    names = [_with_detail(each, descriptions) for each in descriptions]
+    names = _numbered([name.replace(",", "") for name in names], [sample["brightness"].mean() for sample in samples])
+    return names, _scene_keys(names, [set(each.scenes) for each in descriptions], origins)
+
+
+def describe(photos: pd.DataFrame) -> Description:
+    """The first of these that fits: blurred plants, a scene, a plain border, two scenes, what else they share."""
+    colour, scene = _usual(photos["colour"], DETAIL), _usual(photos["scene"], SCENE)
+    if photos["blurred"].mean() >= SCENE and photos["scene"].isin(VEGETATION).mean() >= SCENE:
+        return Description(_background("blurred", colour), VEGETATION[:1])
+    if scene not in ("", NO_SCENE, PLAIN):
+        phrase = re.sub("^(a|an|the) ", "", _usual(photos["phrase"], DETAIL))
+        return Description(scene, (scene,), colour if phrase in ("", scene) else phrase)
+    if (photos["flat"] | (photos["scene"] == PLAIN)).mean() >= SCENE:
+        return Description(_background(PLAIN, colour), (PLAIN,))
+
+    votes = photos["scene"].value_counts(normalize=True).drop(NO_SCENE, errors="ignore").nlargest(2)
+    if votes.sum() >= TWO_SCENES:
+        return Description(" and ".join(sorted(votes.index)), tuple(votes.index))
+    if photos["close_up"].mean() >= DETAIL:
+        return Description("close-ups", ("close-ups",), colour)
+    if colour in ("white", "black"):
+        return Description(f"{colour} background", (PLAIN,))
+    return Description("mixed")
+
+
+def _with_detail(described: Description, descriptions: list[Description]) -> str:
+    """The name, and the detail where that tells it from some other environment of the same name."""
+    details = {other.detail for other in descriptions if other.name == described.name}
+    return f"{described.name}: {described.detail}" if described.detail and len(details) > 1 else described.name
+
+
+def _usual(values: pd.Series, share: float) -> str:
+    """The value that `share` of the photos have, or "" if none is so common."""
+    shares = values.value_counts(normalize=True)
+    return str(shares.index[0]) if shares.max() >= share else ""
+
+
+def _background(kind: str, colour: str) -> str:
+    return f"{kind} {colour} background" if colour else f"{kind} background"
+
+
+def _numbered(names: list[str], brightness: list[float]) -> list[str]:
+    """Tell equal names apart by a number, from dark to light."""
+    table = pd.DataFrame({"name": names, "brightness": brightness})
+    numbers = table.groupby("name")["brightness"].rank(method="first", na_option="top").astype(int).astype(str)
+    return table["name"].mask(table["name"].duplicated(keep=False), table["name"] + " (" + numbers + ")").tolist()
+
+
+def _scene_keys(names: list[str], shown: list[set[str]], origins: np.ndarray) -> list[str]:
+    """Join environments that have a scene or an origin in common. The key is their scenes, or else their first name."""
+    related = np.array([[bool(one & other) for other in shown] for one in shown]) | (origins[:, None] == origins)
+    _, groups = connected_components(related, directed=False)
+    keys = []
+    for group in groups:
+        members = np.flatnonzero(groups == group)
+        scenes = sorted({scene for member in members for scene in shown[member]})
+        keys.append(" and ".join(scenes) or min(names[member] for member in members))
+    return keys

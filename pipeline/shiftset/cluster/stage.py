@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
 from shiftset.cluster.environments import Environments, find_environments, given_environments
+from shiftset.cluster.looks import Looks
 from shiftset.cluster.members import fitting_order, list_members
 from shiftset.cluster.scene import Scenery
 from shiftset.core.features import Features
@@ -28,13 +29,13 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     size_min = 0 if given else minimum_size(params.cluster, passed)
 
     with threadpool_limits(1):  # a matrix product rounds differently on more threads
-        scenery = Scenery.read(features, rows, pd.read_parquet(work.scenes), fitted=passed)
+        scenery = Scenery.read(features, rows, pd.read_parquet(work.scenes), fitted=passed or None)
         points = scenery.features() if params.cluster.features == "scene" else features["embedding"][rows]
         if given:
             found = given_environments(points, included, rows)
         else:
             size, seed = fitted_size(size_min, count, passed), derive(params.seed, "cluster")
-            found = find_environments(points, scenery, features["area"][rows], count, size, seed)
+            found = find_environments(points, scenery, Looks(features, rows), params.cluster, size, seed)
         members = list_members(photos, points, found, size_min)
 
     kept = members[members["kept"]]

@@ -1,5 +1,8 @@
 """The phrases that photos are compared with. No scene phrase implies an animal, or it would sort photos by kind."""
 
+from collections.abc import Mapping, Sequence
+
+# What cleaning tells animals from. These phrases are in the key of the photo cache.
 SCENES = {
     "sky": ["the blue sky", "a grey overcast sky", "the open sky"],
     "foliage": [
@@ -20,6 +23,25 @@ SCENES = {
     "plain": ["a plain white background", "black darkness"],
     "built": ["a wall", "a fence", "a room indoors"],
 }
+
+# What environments are made of. It has no "fingers", which CLIP sees in any white background.
+BACKGROUNDS = {
+    "sky": [*SCENES["sky"], "clouds", "a pale white sky"],
+    "foliage": [*SCENES["foliage"], "tree bark", "a large leaf", "pine needles", "flowers"],
+    "grass": ["green grass", "a dry grassland", "a meadow", "reeds", "a lawn", "tall dry grass"],
+    "ground": [*SCENES["ground"], "a stone surface", "a sandy beach", "concrete", "leaf litter", "a dirt road"],
+    "water": [*SCENES["water"], "murky water", "a river", "shallow water with reflections"],
+    "underwater": [*SCENES["underwater"], "an aquarium"],
+    "hand": ["a human hand", "the palm of a hand"],
+    "snow": SCENES["snow"],
+    "plain": [*SCENES["plain"], "a plain black background"],
+    "built": [*SCENES["built"], "wooden planks", "a metal railing", "a building", "a plastic container"],
+}
+
+# Rivals of the scenes when an environment is named. Without them every picture would be most like some scene.
+NO_SCENE = "no scene"
+NOT_SCENES = ["random noise", "television static", "colourful blotches", "printed text", "a product", "fur", "feathers"]
+
 FOREGROUNDS = ("bird", "mammal", "frog", "lizard", "fish", "snake")
 ANIMALS = (*FOREGROUNDS, "turtle", "animal", "insect", "spider", "shark", "deer", "crab", "snail")
 
@@ -40,6 +62,11 @@ PROMPTS = {
     "hidden": _of_any_animal("a {} hidden and camouflaged", "a photo where the {} is hard to see"),
     "blurred": _of_any_animal("a blurry photo of a {}", "a low quality photo of a {}"),
 }
+
+
+def scene_list(own: Mapping[str, Sequence[str]] | None) -> dict[str, Sequence[str]]:
+    """The phrases that clustering uses for each scene, which are `own` if a user gave any, and for no scene."""
+    return {**(own or BACKGROUNDS), NO_SCENE: NOT_SCENES}
 
 
 def scene_prompts(phrase: str) -> list[str]:

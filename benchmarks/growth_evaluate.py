@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from shiftset.train.stored import PHOTOS, Reference, load_arrays, save_arrays
 
 from shiftset.core.manifests import MANIFESTS, read_design, read_manifests, write_manifests
 from shiftset.core.params import MODELS
 from shiftset.core.workspace import Workspace
-from shiftset.train.stored import PHOTOS, Reference, load_arrays, save_arrays
 from timing import timed
 
 EVALUATE = """

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 
 import pytest
@@ -20,6 +21,8 @@ def own_surroundings(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in ("SHIFTSET_CACHE", "DVC_SITE_CACHE_DIR", "HF_DATASETS_CACHE", "CROISSANT_CACHE"):
             patch.setenv(name, str(tmp_path_factory.mktemp(name.lower())))
+        if head_start := os.environ.get("SHIFTSET_TEST_CACHE"):  # a cache that `shiftset demo` has filled
+            shutil.copytree(head_start, os.environ["SHIFTSET_CACHE"], dirs_exist_ok=True)
         for role in ("AUTHOR", "COMMITTER"):
             patch.setenv(f"GIT_{role}_NAME", "test")
             patch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
@@ -34,7 +37,7 @@ def demo(tmp_path_factory):
     quick = [
         f"--set=train.{model}.epochs={epochs}" for model, epochs in [("resnet", 4), ("resnet_smooth", 1), ("vae", 1)]
     ]
-    assert "synthetic" in cli("demo", folder, *quick, cwd=folder.parent)
+    assert "synthetic" in cli("demo", folder, *quick, "--set=study.splits=6", cwd=folder.parent)
     return Workspace(folder)
 
 

@@ -1,13 +1,24 @@
 import json
 import re
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 from helpers import all_rows, read, stages
+from made_up import benchmark_of, corpus_of, wildlife
 from shiftset import ShiftsetError
 from shiftset.audit import checks, measures
+from shiftset.audit.contrasts import mix_distance, separability
+from shiftset.audit.explain import explain
+from shiftset.audit.shifts import measure_shifts
 from shiftset.core.files import sha256
+from shiftset.scoring.predictions import Predictions
+from shiftset.scoring.results import score_models
+
+LEVELS = ("class", "order", "family", "species")
 
 
 def add(work, name, row):
@@ -78,11 +89,54 @@ def test_missing_and_changed_photos(work):
     fails(work, "missing or changed photo", gone, changed)
 
 
-def test_an_outing_on_both_sides(demo):
-    rows = all_rows(demo).query("species == 'Songbird prima'").groupby("manifest").head(1)
-    source = rows.assign(rights_holder=["a", "b", "b", "a"], date=["2020-05-01 08:00:00"] * 3 + ["2020-05-01 17:00:00"])
-    paths = rows["path"].tolist()
-    assert checks.shared_outings(rows, source) == [f"{paths[0]} in train.csv and {paths[3]} in da.csv"]
+def leaks(rows, corpus, design):
+    return {kind: lines for kind, lines in checks.find_leaks(rows, corpus, design).items() if lines}
+
+
+@pytest.mark.parametrize(
+    ("columns", "fault"),
+    [
+        ({"rights_holder": ["a", "A"], "date": ["2020-05-01 08:00", "1 May 2020 17:00"]}, "one outing"),
+        ({"date": ["2020-05-01 08:00:00", "2020-05-01 08:00:40"]}, "one burst"),
+        ({"group": ["nest", "nest"]}, "one group"),
+        ({"rights_holder": ["a", "b"], "date": ["2020-05-01 08:00", "2020-05-01 17:00"], "group": ["x", "y"]}, None),
+    ],
+)
+def test_what_belongs_together_on_both_sides(columns, fault):
+    corpus = wildlife(0)
+    rows, design = benchmark_of(corpus)
+    tested = rows[rows["manifest"] == "id_test"].iloc[0]
+    alike = (rows[[*LEVELS, "environment"]] == tested[[*LEVELS, "environment"]]).all(axis=1)
+    pair = [rows.index[alike & (rows["manifest"] == "train")][0], tested.name]
+    photos = corpus.photos.join(pd.DataFrame(columns, pair).reindex(corpus.photos.index, fill_value=""))
+    first, second = rows["path"][pair]
+    expected = {f"{fault} in training and elsewhere": [f"{first} in train.csv and {second} in id_test.csv"]}
+    assert leaks(rows, corpus_of(photos, LEVELS), design) == (expected if fault else {})
+
+
+def test_look_alikes_on_both_sides():
+    corpus = wildlife(0)
+    rows, design = benchmark_of(corpus)
+    train, val, da = (rows.index[rows["manifest"] == name][0] for name in ("train", "val", "da"))
+    assert not leaks(rows, replace(corpus, links={"look-alike": np.array([[val], [da]])}), design)
+    found = leaks(rows, replace(corpus, links={"look-alike": np.array([[train], [da]])}), design)
+    assert list(found) == ["look-alikes in training and elsewhere"]
+
+
+@pytest.mark.parametrize("left", [0, 4])
+def test_seen_is_what_train_has_whatever_the_design_says(left):
+    corpus = wildlife(0)
+    rows, design = benchmark_of(corpus)
+    kind = design.seen_negatives[0]
+    thinned = rows.drop(rows.index[(rows["manifest"] == "train") & (rows["order"] == kind)][left:])
+    assert f"of Mammalia/{kind}, of which train.csv has {left};" in leaks(thinned, corpus, design)["forbidden taxon"][0]
+
+
+def test_a_training_scene_among_the_new_surroundings():
+    corpus = wildlife(0)
+    rows, design = benchmark_of(corpus, train_environments=[0, 1])
+    found = leaks(rows, corpus_of(corpus.photos, LEVELS, scenes=list("abacdefghi")), design)
+    assert len(found["forbidden environment"]) == len(rows.query("environment == 2 and manifest != 'ood'"))
 
 
 def test_manifests_that_went_through_excel_pass(work):
@@ -97,20 +151,132 @@ def test_manifests_that_went_through_excel_pass(work):
 
 def test_the_demos_shifts_are_as_drawn(demo):
     audit = json.loads(demo.audit.read_text())
-    assert audit["shifts"]["da"]["scene"] > 0.8 > 0.2 > audit["shifts"]["ood"]["scene"]
-    assert audit["shifts"]["da"]["taxon"] < 0.1
-    assert audit["shifts"]["ood"]["taxon"] == 1
-    assert 0.3 < audit["shortcut"]["train"] < 0.7
-    assert audit["environments"]["ami_with"]["class"] < 0.05
-    assert audit["environments"]["stability"] > 0.9
+    findings = " ".join(audit["findings"])
+    assert audit["shifts"]["da"]["scene"] > 0.8 > 0.3 > audit["shifts"]["ood"]["scene"]
+    assert "da.csv has other surroundings than train.csv" in findings
+    assert "unseen kinds of ood.csv look different" in findings
+    assert "mix of species differs" not in findings
+    assert "No background shortcut" in findings
+    assert "partly sort" not in findings
+    assert "much the same environments" in findings
 
 
-def test_margins_and_a_planted_shortcut_by_hand():
-    names = ["train", "val", "id_test", "da", "ood", "ood_da"]
-    rows = pd.DataFrame(
-        [(name, label, False) for name in names for label in [0, 1] * 50], columns=["manifest", "label", "borrowed"]
+def findings_on(corpus, backgrounds, subjects, environments=None):
+    """The audit's words for photos of noise, whose backgrounds and embeddings have means that go by these keys."""
+    random, (rows, design) = np.random.default_rng(0), benchmark_of(corpus)
+    backgrounds, subjects = (pd.factorize(keys)[0] for keys in (backgrounds, subjects))
+    colours = random.integers(60, 196, (backgrounds.max() + 1, 1, 1, 3), dtype=np.int16)
+    pixels = colours[backgrounds] + random.integers(-60, 60, (len(backgrounds), 64, 64, 3), dtype=np.int16)
+    embedding = random.normal(size=(subjects.max() + 1, 32))[subjects] + random.normal(size=(len(subjects), 32))
+    labelled = rows[rows["label"] >= 0]
+    audit = {
+        "sizes": measures.sizes(rows, design),
+        "shifts": measure_shifts(rows, {"pixels": pixels.astype(np.uint8), "embedding": embedding}, design, 0),
+        "shortcut": measures.shortcut(labelled, backgrounds[labelled.index]),
+        "environments": environments or {"ami_with": measures.follows_taxa(corpus.photos, design), "stability": None},
+    }
+    return " ".join(explain(audit))
+
+
+CLAIMS = {
+    "surroundings": "da.csv has other surroundings than train.csv",
+    "surroundings among unseen": "ood_da.csv has other surroundings than ood.csv",
+    "species": "mix of species differs",
+    "kinds": "look different from the seen ones",
+    "borders of ood": "Its borders differ too",
+    "shortcut": "background is a",
+    "sorting": "partly sort",
+    "control": "id_test.csv should look like",
+}
+
+
+def claims(text):
+    return {name for name, phrase in CLAIMS.items() if phrase in text}
+
+
+def test_a_benchmark_with_no_real_shift_is_called_so():
+    corpus = wildlife(0, orders=5, each=80, liking=1000)
+    nothing = np.zeros(len(corpus.photos))
+    text = findings_on(corpus, nothing, nothing)
+    assert claims(text) == set()
+    assert text.count("No real change of surroundings") == 2
+    assert "No real change of kind" in text
+
+
+def test_each_planted_shift_is_named_and_no_other():
+    even, confounded = wildlife(0, orders=5, each=80, liking=1000), wildlife(0, orders=5, each=80)
+    nothing, photos = np.zeros(len(even.photos)), even.photos
+    assert claims(findings_on(even, photos["environment"], nothing)) == {"surroundings", "surroundings among unseen"}
+    assert claims(findings_on(even, nothing, photos["order"])) == {"kinds"}
+    assert claims(findings_on(even, photos["class"], nothing)) == {"shortcut"}
+    # Each species has a background of its own, and species favour environments. That changes no species' surroundings.
+    species = photos["order"] + photos["species"]
+    assert claims(findings_on(confounded, species, nothing)) - {"borders of ood", "shortcut"} == {"species"}
+
+
+def test_environments_that_are_unstable_or_follow_taxa_are_called_so():
+    random, corpus = np.random.default_rng(0), wildlife(0)
+    labels = np.repeat(np.arange(5), 100)
+    noise = random.normal(size=(500, 60)).astype(np.float32)
+    assert measures.stability(noise + 6 * np.eye(60, dtype=np.float32)[labels], labels, 0.1, 0) > 0.95
+    by_class = corpus.photos.assign(environment=pd.factorize(corpus.photos["class"])[0])
+    environments = {
+        "ami_with": measures.follows_taxa(by_class, benchmark_of(corpus)[1]),
+        "stability": measures.stability(noise, labels, 0.1, 0),
+    }
+    text = findings_on(corpus, *[np.zeros(len(corpus.photos))] * 2, environments)
+    assert "noticeably different" in text
+    assert "partly sort" in text
+
+
+def test_real_noise_through_the_real_encoder_shows_no_shift(tmp_path):
+    from shiftset.core.workspace import Workspace
+    from shiftset.project.create import create
+
+    random = np.random.default_rng(0)
+    for taxon in ("Aves/Passeriformes", "Aves/Anseriformes", "Mammalia/Rodentia", "Mammalia/Carnivora"):
+        (folder := tmp_path / "tree" / taxon).mkdir(parents=True)
+        for number in range(90):
+            Image.fromarray(random.integers(256, size=(224, 224, 3), dtype=np.uint8)).save(folder / f"{number}.jpg")
+    create(
+        tmp_path / "work",
+        tmp_path / "tree",
+        {"cluster.n_clusters": 4, "clean.second_opinion": None, "train.models": "clip"},
     )
-    assert measures.sizes(rows)["da"]["margin"] == 0.098  # 1.96 × 0.5 / √100
-    sky = rows["label"].where(rows["manifest"] != "da", 1 - rows["label"])
-    shortcut = measures.shortcut(rows, pd.get_dummies(sky).to_numpy(float))
+    text = stages(Workspace(tmp_path / "work"), "fetch", "scan", "embed", "clean", "cluster", "split", "audit")
+    assert "No real change of surroundings was found between train.csv and da.csv" in text
+    assert claims(text) == set()
+
+
+def test_contrasts_hold_their_level_and_match_hand_values():
+    random = np.random.default_rng(0)
+    strata, second = np.repeat(np.arange(10), 20), random.random(200) < 0.4
+    chances = [
+        separability(random.normal(size=(200, 5)) + strata[:, None], second, strata, seed).p for seed in range(60)
+    ]
+    assert np.mean(np.array(chances) <= 0.05) <= 0.12
+    assert separability(second[:, None] * 1.0, second, strata, 0).value == pytest.approx(1)
+    assert separability(second[:, None] * 1.0, second, second * 1, 0) is None
+    assert mix_distance(second * 1, second, strata, 0).value == 1
+    assert mix_distance(np.arange(200) % 2, np.arange(200) < 100, strata * 0, 0).value == 0
+
+
+def test_the_margin_is_what_scoring_gives_a_model_that_errs_by_species():
+    rows, design = benchmark_of(wildlife(0))
+    species, widths = pd.factorize(rows["order"] + rows["species"])[0], []
+    for seed in range(5):
+        right = np.random.default_rng(seed).permutation(species.max() + 1)[species] % 2
+        model = Predictions("m", np.where(right, rows["label"], 1 - rows["label"])[None])
+        scored = score_models(rows, design, [model], {"id_test": ""}, 500, 0.95).classification.set_index("manifest")
+        widths.append(scored["balanced_accuracy_high"]["ood_da"] - scored["balanced_accuracy_low"]["ood_da"])
+    size = measures.sizes(rows, design)["ood_da"]
+    assert size["margin"] == pytest.approx(np.mean(widths) / 2, rel=0.1)
+    assert size["margin"] > 4 * 1.96 * 0.5 / size["n"] ** 0.5  # what independent photos would give
+
+
+def test_a_planted_shortcut_by_hand():
+    names = ["train", "val", "id_test", "da", "ood", "ood_da"]
+    rows = pd.DataFrame([(name, label) for name in names for label in [0, 1] * 50], columns=["manifest", "label"])
+    shortcut = measures.shortcut(rows, rows["label"].where(rows["manifest"] != "da", 1 - rows["label"]).to_numpy())
     assert (shortcut["train"], shortcut["da"]) == (1, 0)
+    assert 0.5 < shortcut["chance"] < 0.7

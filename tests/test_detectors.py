@@ -7,8 +7,9 @@ from scipy.stats import spearmanr
 from sklearn.covariance import LedoitWolf
 from sklearn.metrics import roc_auc_score
 
-from shiftset.evaluate.detectors import DETECTORS, fit_detector, fit_temperature, probability
-from shiftset.train.stored import Reference
+from shiftset.evaluate.detectors import DETECTORS, fit_detector, fit_temperature
+from shiftset.models.linear import by_label
+from shiftset.models.stored import Reference
 
 
 def world(count, width):
@@ -30,6 +31,7 @@ def world(count, width):
             "features": features.astype(np.float32),
             "logits": features @ head["weight"].T,
             "error": error,
+            "ood_score": error,
             "classes": classes,
         }
 
@@ -92,10 +94,11 @@ def test_a_planted_temperature_is_found_on_val():
 
 
 def test_the_binary_answer_sums_its_orders():
-    assert probability(np.log([[0.1, 0.2, 0.3, 0.4]]), [0, 1, 0, 1])[0] == pytest.approx(0.6)
+    outputs = by_label({"logits": np.log([[0.1, 0.2, 0.3, 0.4]])}, [0, 1, 0, 1], 2)
+    assert outputs["probabilities"][0] == pytest.approx([0.4, 0.6])
 
 
 def test_detectors_that_a_model_does_not_support():
     reference = world(40, 64)[0]
     signed = Reference({"features": reference.train["features"] - 1, "classes": reference.train["classes"]}, {}, {})
-    assert [fit_detector(name, signed) for name in ("scale", "mcm", "softmax", "reconstruction")] == [None] * 4
+    assert [fit_detector(name, signed) for name in ("scale", "mcm", "softmax", "reconstruction", "vim")] == [None] * 5

@@ -8,9 +8,12 @@ from pytorch_ood.metrics import functional
 from scipy.stats import norm
 from sklearn import metrics
 
+from made_up import benchmark_of, wildlife
 from shiftset.scoring.bootstrap import Draws, interval, rate_interval
-from shiftset.scoring.classification import calibration_error, classification_metrics, worst_group
+from shiftset.scoring.classification import Counts, calibration_error, classification_metrics, drops, worst_group
 from shiftset.scoring.detection import Ranked, auroc, detection_metrics, threshold
+from shiftset.scoring.predictions import Predictions
+from shiftset.scoring.results import score_models
 
 
 def fpr95(truth, scores, weights=None):
@@ -59,23 +62,87 @@ def test_the_threshold_keeps_at_least_its_share():
     assert [threshold(np.arange(1.0, 21), keep) for keep in (0.95, 0.951, 0.01, 1)] == [19, 20, 1, 20]
 
 
-def test_classification_metrics():
-    random = np.random.default_rng(0)
-    labels, chance, weights = (
-        random.integers(2, size=200),
-        random.random(200),
-        random.integers(4, size=(20, 1)).astype(float),
-    )
-    units = random.integers(20, size=200)
-    ours, given = classification_metrics(labels, chance, units, weights), {"sample_weight": weights[units, 0]}
-    assert ours["f1"][0] == pytest.approx(metrics.f1_score(labels, chance >= 0.5, **given))
-    assert ours["balanced_accuracy"][0] == pytest.approx(
-        metrics.balanced_accuracy_score(labels, chance >= 0.5, **given)
-    )
-    assert ours["recall_0"][0] == pytest.approx(metrics.recall_score(labels, chance >= 0.5, pos_label=0, **given))
-    assert calibration_error(np.array([1, 0, 0, 0]), np.array([0.91, 0.91, 0.0, 0.0])) == pytest.approx(0.41 / 2)
+@pytest.mark.parametrize("count", [2, 5])
+def test_classification_metrics(count):
+    random, rows = np.random.default_rng(0), np.arange(200)
+    labels, predicted = random.integers(count, size=(2, 200))
+    draws = Draws(random.integers(20, size=200), random.integers(4, size=(20, 1)).astype(np.float32))
+    ours = classification_metrics(Counts.of(draws, rows, labels, predicted, count), binary=count == 2)
+    for column, weights in enumerate([None, draws.weights[draws.units, 0]]):
+        given = {"y_true": labels, "y_pred": predicted, "sample_weight": weights}
+        assert ours["f1"][column] == pytest.approx(
+            metrics.f1_score(**given, average="binary" if count == 2 else "macro")
+        )
+        assert ours["balanced_accuracy"][column] == pytest.approx(metrics.balanced_accuracy_score(**given))
+        assert ours["accuracy"][column] == pytest.approx(metrics.accuracy_score(**given))
+
+
+def test_calibration_and_the_worst_group_by_hand():
+    right, confidence = np.array([True, False, True, True]), np.array([0.91, 0.91, 1.0, 1.0])
+    assert calibration_error(right, confidence, 2) == pytest.approx(0.41 / 2)
     groups = pd.Series(["a"] * 10 + ["b"] * 10 + ["tiny"])
     assert worst_group(groups, np.array([1] * 16 + [0] * 5)) == ("b", 0.6)
+
+
+def test_no_drop_moves_with_the_share_of_each_label():
+    def counts(negatives, positives, recall_0=0.9, recall_1=0.8):
+        actual = np.array([[negatives], [positives]])
+        right = actual * np.array([[recall_0], [recall_1]])
+        return Counts(actual, right + (actual - right)[::-1], right)
+
+    assert drops(counts(100, 100), counts(900, 10), True) == pytest.approx({"balanced_accuracy_drop": 0, "f1_drop": 0})
+    lost = drops(counts(100, 100), counts(900, 10, recall_1=0.5), True)
+    assert (lost["balanced_accuracy_drop"], lost["f1_drop"]) == pytest.approx((0.15, 1.6 / 1.9 - 1 / 1.6))
+
+
+def scored(rows, design, **right):
+    models = [Predictions(name, np.where(each, rows["label"], 1 - rows["label"])[None]) for name, each in right.items()]
+    return score_models(rows, design, models, {"id_test": ""}, 300, 0.95, paired=True)
+
+
+def test_the_matched_drop_sees_surroundings_and_not_a_change_of_species():
+    rows, design = benchmark_of(wildlife(0, each=100))
+    away = rows["manifest"].isin(["da", "ood_da"])
+    lives_away = away.groupby([rows["order"], rows["species"]]).transform("mean") > 0.7
+    table = scored(
+        rows, design, species=~lives_away, surroundings=~away, both=rows["manifest"] != "ood_da"
+    ).classification
+    table = table.set_index(["model", "manifest"])
+    assert table.loc[("species", "da"), "balanced_accuracy_drop"] > 0.2
+    assert table.loc[("species", "da"), ["matched_drop", "matched_drop_high"]].tolist() == pytest.approx([0, 0])
+    assert table.loc["surroundings", "matched_drop"][["da", "ood", "ood_da"]].tolist() == pytest.approx([1, 0, 1])
+    assert table.loc["both", "matched_drop"][["da", "ood", "ood_da"]].tolist() == pytest.approx([0, 0, 1])
+
+
+def test_only_typical_photos_speak_for_an_environment():
+    rows, design = benchmark_of(wildlife(0))
+    rows["typical"] = np.arange(len(rows)) % 3 > 0
+    right = rows["typical"] | (rows["manifest"] != "da")
+    da = scored(rows, design, m=right).classification.set_index("manifest").loc["da"]
+    assert (da["matched_drop"], da["worst_environment_accuracy"]) == (0, 1)
+    assert da["balanced_accuracy"] < 0.75
+
+
+def test_paired_differences_are_narrower_than_either_interval():
+    rows, design = benchmark_of(wildlife(0))
+    random, species = np.random.default_rng(0), pd.factorize(rows["order"] + rows["species"])[0]
+    first, lots = (random.random(species.max() + 1) < 0.7)[species], random.random(len(rows))
+    scores = scored(rows, design, first=first, worse=first & (lots > 0.1), alike=first ^ (np.arange(len(rows)) == 0))
+    pairs = scores.differences.query("manifest == 'ood_da' and metric == 'balanced_accuracy' and model == 'first'")
+    worse, alike = pairs.set_index("other").loc[["worse", "alike"]].itertuples()
+    own = scores.classification.query("manifest == 'ood_da'").set_index("model")
+    assert worse.difference == pytest.approx(own["balanced_accuracy"]["first"] - own["balanced_accuracy"]["worse"])
+    assert (worse.differs, alike.differs) == (1, 0)
+    assert own["balanced_accuracy_low"]["first"] < own["balanced_accuracy"]["worse"]
+
+
+def test_restored_photos_change_only_the_restored_figures():
+    rows, design = benchmark_of(wildlife(0))
+    rows["restored"] = (rows["manifest"] == "da") & (rows.groupby(["manifest", "label"]).cumcount() < 20)
+    da = scored(rows, design, m=~rows["restored"]).classification.set_index("manifest").loc["da"]
+    sizes = rows.query("manifest == 'da'")["label"].value_counts()
+    assert (da["balanced_accuracy"], da["n_restored"], da["n"]) == (1, 40, sizes.sum() - 40)
+    assert da["balanced_accuracy_restored"] == pytest.approx(1 - (20 / sizes).mean())
 
 
 @pytest.mark.parametrize(("species", "shift"), [(12, 1.0), (60, 1.0), (30, 3.0)])
@@ -83,7 +150,7 @@ def test_intervals_cover_the_truth_when_photos_of_a_species_are_alike(species, s
     random, trials, covered, widths = np.random.default_rng(0), 300, 0, []
     names = np.repeat(np.arange(2 * species), random.integers(4, 16, size=2 * species))
     ood = names >= species
-    draws = Draws.make(pd.Series(ood), pd.Series(names), 500)
+    draws = Draws.make(pd.Series(ood), pd.Series(names), pd.Series(names), 500)
     units, points = min(draws.effective_units(np.flatnonzero(side)) for side in (~ood, ood)), []
     for _ in range(trials):
         scores = (

@@ -4,18 +4,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from helpers import all_rows, read, taxa
+from helpers import all_rows, manifest_bytes, read, stages, taxa
+from made_up import benchmark_of, corpus_of, named, photos_of, wildlife
 from shiftset import ShiftsetError
 from shiftset.audit import checks
-from shiftset.core.manifests import COLUMNS, LABELLED, MANIFESTS
-from shiftset.core.params import Split
-from shiftset.core.taxonomy import outings
-from shiftset.split.assign import split_photos
+from shiftset.core.manifests import LABELLED, MANIFESTS, REQUIRED
+from shiftset.core.params import Params
+from shiftset.split.pins import check_pin, pinned_environments
+from shiftset.split.preflight import try_split
 
 #         class, order, photos in environments 0 to 3
 COUNTS = [
     ("Aves", "Passeriformes", [50, 40, 100, 5]),
-    ("Aves", "Anseriformes", [2, 1, 30, 30]),
+    ("Aves", "Anseriformes", [4, 3, 30, 30]),
     ("Mammalia", "Rodentia", [30, 20, 3, 60]),
     ("Amphibia", "Anura", [10, 10, 2, 10]),
     ("Mammalia", "Carnivora", [6, 6, 4, 200]),
@@ -24,50 +25,53 @@ COUNTS = [
 DISTANCES = np.array([[0, 1, 9, 2], [1, 0, 9, 9], [9, 9, 0, 9], [2, 9, 9, 0]])
 
 
-def photos_of(counts):
-    rows = [
-        {"class": group, "order": order, "environment": number, "environment_name": f"place {number}", "included": True}
-        for group, order, each in counts
-        for number, count in enumerate(each)
-        for _ in range(count)
-    ]
-    photos = taxa(
-        [*rows, {"class": "Insecta", "order": "Odonata", "environment": -1, "environment_name": "", "included": False}]
-    )
-    names = [f"{row:05}" for row in photos.index]
-    return photos.assign(path=names, sha256=names, twin=photos.index)
+def split(photos=None, seed=0, scenes=None, **choices):
+    corpus = corpus_of(photos_of(COUNTS) if photos is None else photos, scenes=scenes, distances=DISTANCES)
+    return benchmark_of(corpus, seed, **choices)
 
 
-def split(photos=None, seed=0, **choices):
-    photos = photos_of(COUNTS) if photos is None else photos
-    return split_photos(photos, DISTANCES, Split(**choices), seed, "")
+def sizes(rows):
+    return {name: (own["label"].sum(), (own["label"] == 0).sum()) for name, own in rows.groupby("manifest")}
+
+
+def faults(rows, corpus, design):
+    found = checks.find_leaks(rows, corpus, design) | {"label": checks.wrong_labels(rows, corpus, design)}
+    return {kind: lines for kind, lines in found.items() if lines}
 
 
 def test_automatic_choices_by_hand():
-    manifests, design = split(ood_min=10)
+    rows, design = split(ood_min=10)
     assert (design.train_environments, design.negatives) == ([0, 1], ["Mammalia", "Amphibia"])
     assert (design.seen_target, design.seen_negatives) == (["Passeriformes"], ["Rodentia", "Anura"])
-    sizes = {name: (rows["label"].sum(), len(rows) - rows["label"].sum()) for name, rows in manifests.items()}
-    assert sizes == {
+    assert sizes(rows) == {
         "train": (54, 42),
         "val": (18, 14),
         "id_test": (18, 14),
         "da": (105, 75),
         "ood": (10, 12),
-        "ood_da": (53, 204),
+        "ood_da": (57, 204),
         "near_ood": (0, 10),
         "far_ood": (0, 1),
     }
-    borrowed = manifests["ood"].query("borrowed == 1")
-    assert (borrowed["environment"].tolist(), set(borrowed["label"])) == ([3] * 7, {1})
+    borrowed = rows[rows["borrowed"]]
+    assert (borrowed["environment"].tolist(), set(borrowed["label"])) == ([3] * 3, {1})
+
+
+def test_ood_is_never_mostly_borrowed():
+    ood = split(ood_min=50)[0].query("manifest == 'ood'")
+    assert ood.groupby("label")["borrowed"].agg(["size", "sum"]).to_numpy().tolist() == [[23, 11], [13, 6]]
+    no_ducks_at_home = [*COUNTS[:1], ("Aves", "Anseriformes", [0, 0, 30, 30]), *COUNTS[2:]]
+    with pytest.raises(ShiftsetError, match=r"ood\.csv would have no photo of label 1"):
+        split(photos_of(no_ducks_at_home), train_environments=[0, 1])
 
 
 def test_pinned_choices_in_any_letter_case():
     pins = {"target": "mammalia", "seen_target": "rodentia", "negatives": "AVES", "seen_negatives": "anseriformes"}
-    manifests, design = split(**pins, train_environments=["Place 3"])
+    rows, design = split(**pins, train_environments=["Place 3"])
     assert design.train_environments == [3]
-    assert manifests["train"].groupby("order")["label"].agg(["size", "max"]).to_numpy().tolist() == [[18, 0], [36, 1]]
-    assert set(manifests["near_ood"]["class"]) == {"Amphibia", "Reptilia"}
+    train = rows.query("manifest == 'train'")
+    assert train.groupby("order")["label"].agg(["size", "max"]).to_numpy().tolist() == [[18, 0], [36, 1]]
+    assert set(rows.query("manifest == 'near_ood'")["class"]) == {"Amphibia", "Reptilia"}
 
 
 @pytest.mark.parametrize(
@@ -77,7 +81,10 @@ def test_pinned_choices_in_any_letter_case():
         ({"target": "Reptilia"}, "one to keep unseen"),
         ({"seen_target": "Paseriformes"}, "Did you mean Passeriformes"),
         ({"train_environments": [7]}, "no environment"),
-        ({"train_environments": [0, 1, 2, 3]}, r"(?s)da\.csv would have no photo.*place 2 +100 +9"),
+        ({"train_environments": [0, 1, 2, 3]}, r"(?s)da\.csv would have no photo.*place 2 +109 +100 +9"),
+        ({"train_environments": [2], "seen_negatives": "Anura"}, "needs 5 photos in train.csv, and Anura has 1"),
+        ({"task": "multiclass", "held_out": "Anora"}, "Did you mean Anura"),
+        ({"task": "multiclass", "rank": "colour"}, "no level for split.rank"),
     ],
 )
 def test_refusals_say_why(choices, message):
@@ -85,62 +92,201 @@ def test_refusals_say_why(choices, message):
         split(**choices)
 
 
+def test_a_kind_with_too_few_training_photos_is_unseen():
+    rare_frogs = [*COUNTS[:3], ("Amphibia", "Anura", [7, 7, 90, 90]), ("Mammalia", "Carnivora", [2, 2, 4, 200])]
+    rows, design = split(photos_of(rare_frogs), train_environments=[0, 1])
+    assert design.seen_negatives == ["Rodentia"]
+    assert set(rows.query("order == 'Anura'")["manifest"]) == {"ood", "ood_da"}
+
+
+def test_many_small_sites_are_pooled_or_refused():
+    corpus = wildlife(0, orders=3, each=60, environments=200, liking=50)
+    rows, design = benchmark_of(corpus)
+    assert len(design.train_environments) >= 40
+    assert (rows["manifest"] == "train").sum() >= 100
+    with pytest.raises(ShiftsetError, match=r"change split\.n_train_environments"):
+        benchmark_of(corpus, n_train_environments=2)
+    with pytest.raises(ShiftsetError, match="No valid split"):
+        benchmark_of(wildlife(0, orders=3, each=4, environments=200, liking=50))
+
+
+def test_one_scene_is_never_on_both_sides():
+    scenes = ["foliage", "sky", "water", "foliage"]
+    assert split(scenes=scenes)[1].train_environments == [0, 3]
+    rows, design = split(scenes=scenes, train_environments=[0, 1], ood_min=1)
+    assert set(rows.query("manifest in ['da', 'ood_da']")["environment"]) == {2}
+    assert design.left_out == {"its environment shows the same scene as a training one": 305}
+
+
 def test_the_seed_decides_and_row_order_or_one_photo_hardly_does():
     def train(photos, seed=0):
-        return set(split(photos, seed)[0]["train"]["path"])
+        return set(split(photos, seed)[0].query("manifest == 'train'")["path"])
 
     photos = photos_of(COUNTS)
     assert train(photos) == train(photos[::-1]) != train(photos, seed=1)
     assert len(train(photos) ^ train(photos[1:])) <= 4
 
 
-@settings(max_examples=40)
-@given(st.integers(0, 10**6), st.integers(1, 30), st.sampled_from(["Aves", "Mammalia"]), st.integers(1, 40))
-def test_any_taxonomy_passes_the_audit_or_is_refused(seed, most, target, holders):
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_review_moves_no_other_photo(task, seed):
+    random, photos = np.random.default_rng(seed), wildlife(seed).photos
+    photos["passed"] = photos["kept"] = random.random(len(photos)) > 0.05
+    photos["group"] = np.where(random.random(len(photos)) < 0.3, (photos.index // 3).astype(str), "")
+    reviewed = random.random(len(photos)) < 0.01
+    levels = ("class", "order", "family", "species")
+    before, design = benchmark_of(corpus_of(photos, levels), task=task)
+    corpus = corpus_of(photos.assign(kept=photos["kept"] ^ reviewed), levels)
+    after, design_after = benchmark_of(corpus, task=task)
+    assert (design.seen_kinds, design.train_environments) == (design_after.seen_kinds, design_after.train_environments)
+    others = [rows.loc[~reviewed[rows.index], ["manifest", "label", "borrowed"]] for rows in (before, after)]
+    pd.testing.assert_frame_equal(*others)
+    assert not faults(after, corpus, design_after)
+
+
+def test_bursts_and_look_alikes_stay_on_one_side():
+    photos = photos_of([(group, order, [4 * count for count in each]) for group, order, each in COUNTS])
+    number = photos.groupby(["order", "environment"]).cumcount()
+    start = pd.Timestamp("2020-06-01") + pd.to_timedelta(pd.factorize(photos["order"])[0], "h")
+    photos["date"] = (start + pd.to_timedelta(number // 4, "D") + pd.to_timedelta(number % 4, "s")).astype("str")
+    look_alikes = np.array([np.arange(0, 200, 8), np.arange(400, 600, 8)])  # in a training environment, and in another
+    rows, design = benchmark_of(corpus_of(photos, links={"look-alike": look_alikes}), train_environments=[0, 1])
+    trained = rows["manifest"] == "train"
+    burst = rows["order"] + rows["environment"].astype("str") + rows["date"].str[:10]
+    assert not set(burst[trained]) & set(burst[~trained])
+    in_train, elsewhere = (np.isin(look_alikes, rows.index[side]) for side in (trained, ~trained))
+    assert in_train[0].any()
+    assert not (in_train[0] & elsewhere[1]).any()
+    assert not set(rows["group"][trained]) & set(rows["group"][~trained])
+    assert sum(design.left_out.values()) == 4 * in_train[0].sum()
+
+
+def test_a_multiclass_task_by_hand():
+    counts = [
+        *((order, f"{order} large", [40, 30, 20]) for order in "ABCD"),
+        *((order, f"{order} small", [10, 10, 5]) for order in "ABC"),
+        ("E", "", [20, 20, 20]),
+        ("F", "F rare", [1, 1, 50]),
+    ]
+    corpus = corpus_of(photos_of(counts))
+    rows, design = benchmark_of(
+        corpus, task="multiclass", rank="Class", held_out="d", train_environments=[0, 1], ood_min=1
+    )
+    assert (design.classes, design.held_out, design.kind_rank) == (["A", "B", "C", "E"], ["D"], "order")
+    assert design.seen == ["A large", "B large", "C large"]
+    table = pd.crosstab(rows["manifest"], rows["label"]).loc[list(MANIFESTS)]
+    assert table.to_numpy().tolist() == [
+        [0, 42, 42, 42, 24],
+        [0, 14, 14, 14, 8],
+        [0, 14, 14, 14, 8],
+        [0, 20, 20, 20, 20],
+        [0, 20, 20, 20, 0],
+        [0, 5, 5, 5, 0],
+        [90, 0, 0, 0, 0],
+        [1, 0, 0, 0, 0],
+    ]
+    assert design.left_out == {"its class has too few photos in the training environments": 52}
+    assert not faults(rows, corpus, design)
+
+
+@pytest.mark.parametrize(("held_out", "count"), [(None, 2), ([], 0), (0, 0), (0.3, 3), (["7"], 1)])
+def test_leaving_one_domain_out(held_out, count):
+    photos = named(taxa([{"thing": str(n % 10), "environment": n // 10 % 4} for n in range(1200)]))
+    corpus = corpus_of(photos, ["thing"], ["art", "cartoon", "photo", "sketch"], given=True)
+    chosen = {"task": "multiclass", "held_out": held_out}
+    rows, design = benchmark_of(corpus, **chosen, train_environments=["art", "cartoon", "photo"])
+    assert (len(design.held_out), len(design.classes)) == (count, 10 - count)
+    assert design.held_out == benchmark_of(corpus, **chosen, train_environments=["art", "sketch"])[1].held_out
+    assert set(rows.query("manifest == 'da'")["path"]) == set(
+        photos.query("environment == 3 and thing in @design.classes")["path"]
+    )
+    assert not rows["manifest"].isin(["ood", "ood_da"]).any()
+    assert not faults(rows, corpus, design)
+
+
+@settings(max_examples=60)
+@given(st.integers(0, 10**6), st.sampled_from(["binary", "multiclass"]), st.integers(30, 400))
+def test_any_taxonomy_with_enough_photos_passes_the_audit(seed, task, holders):
     random = np.random.default_rng(seed)
     orders = [
         (group, f"{group}{n}" if n else "")
         for group in ("Aves", "Mammalia", "Reptilia")
-        for n in range(random.integers(2, 7))
+        for n in range(random.integers(3, 7))
     ]
-    photos = photos_of([(*order, random.integers(most + 1, size=4) * (random.random(4) < 0.8)) for order in orders])
+    photos = photos_of([(*order, random.integers(25, 70, size=4)) for order in orders])
     photos["rights_holder"] = random.integers(holders, size=len(photos)).astype(str)
-    photos["date"] = random.choice(["2020-01-01 08:00", "2020-01-01 09:00", "2020-01-02", ""], len(photos))
-    photos["twin"] = photos["twin"].mask(random.random(len(photos)) < 0.05, photos["twin"] // 2)
-    refusal = None
-    try:
-        manifests, design = split(photos, seed, target=target)
-    except ShiftsetError as error:
-        refusal = str(error)
-    if refusal:
-        assert "split." in refusal or "source." in refusal
-        return
-    rows = pd.concat([part.assign(manifest=name) for name, part in manifests.items()]).astype({"borrowed": bool})
-    source = photos.loc[rows.index]
-    assert not checks.shared_paths(rows) + checks.shared_outings(rows, source) + checks.lacking_labels(rows)
-    assert not checks.misplaced_kinds(rows, source["included"], design) + checks.wrong_labels(rows, source, design)
-    assert not checks.misplaced_environments(rows, source["environment"], design)
-    assert rows.groupby("twin")["manifest"].nunique().max() == 1
-    assert len(rows) + sum(design.left_out.values()) == len(photos)
+    photos["date"] = random.choice(["2020-01-01", "2020-01-02", *[""] * 6], len(photos))
+    photos["passed"], photos["kept"] = random.random((2, len(photos))) > 0.03
+    originals = random.choice(len(photos) - 1, 20, replace=False)
+    corpus = corpus_of(photos, links={"copy": np.array([originals, originals + 1])})
+    rows, design = benchmark_of(corpus, seed, task=task, rank="class")
+    assert not faults(rows, corpus, design)
+    assert len(rows) + sum(design.left_out.values()) == photos["kept"].sum()
+
+
+def test_sites_that_are_numbers_are_pinned_by_name():
+    sites = pd.DataFrame({"name": [f"{number:02}" for number in range(1, 13)]})
+    assert pinned_environments(["1", "02"], sites, given=True) == [0, 1]
+    with pytest.raises(ShiftsetError, match="no environment"):
+        pinned_environments(["0"], sites, given=True)
+    assert pinned_environments(["1", "río"], pd.DataFrame({"name": ["Río", "b"]}), given=True) == [0, 1]
+
+
+def test_a_pin_whose_meaning_has_changed_stops_the_run():
+    photos = photos_of(COUNTS)
+    rows, design = split(photos, train_environments=[0, 1])
+    nudged = photos.assign(environment=photos["environment"].mask(photos.index < 5, 2))
+    check_pin(["0", "1"], corpus_of(nudged), design, rows)
+    renumbered = corpus_of(photos.assign(environment=photos["environment"].replace({0: 3, 3: 0})))
+    with pytest.raises(ShiftsetError, match=r"The closest now are \[1, 3\]"):
+        check_pin(["0", "1"], renumbered, design, rows)
+    check_pin(["1", "3"], renumbered, design, rows)
+
+
+def test_what_a_listing_rules_out_is_refused_from_the_listing():
+    photos = photos_of(COUNTS)
+    sites, unsited = (
+        photos.assign(environment=photos["environment"].map(dict(enumerate("abcd")))),
+        photos.drop(columns="environment"),
+    )
+
+    def attempt(listing, **split):
+        return try_split(listing, ["class", "order"], True, Params(split=split))
+
+    assert attempt(sites).classes == attempt(unsited).classes == ["not Aves", "Aves"]
+    with pytest.raises(ShiftsetError, match="Anura has 1"):
+        attempt(sites, train_environments="c", seen_negatives="Anura")
+    with pytest.raises(ShiftsetError, match="from 0 to 9"):
+        attempt(unsited, train_environments=[3, 10])
+    with pytest.raises(ShiftsetError, match="Did you mean Anura"):
+        attempt(unsited, seen_negatives="Anora")
 
 
 def test_the_demos_manifests(demo, truth):
     rows = all_rows(demo)
     assert set(rows["manifest"]) == set(MANIFESTS)
-    assert sorted([*rows["path"], *read(demo.removed)["path"]]) == list(truth["path"])
+    assert not set(rows["path"]) & set(read(demo.removed)["path"])
     for name in LABELLED:
         manifest = read(demo.manifests / f"{name}.csv")
-        assert tuple(manifest) == COLUMNS
+        assert tuple(manifest) == (*REQUIRED, "group", "typical")
         assert manifest["path"].is_monotonic_increasing
         assert set(manifest["label"]) == {0, 1}
         assert f"`{name}.csv` | {MANIFESTS[name]} | {manifest['label'].sum()} |" in demo.datasheet.read_text()
-    rows = rows.merge(truth).query("borrowed == 0")
+    rows = rows.merge(truth).query("borrowed == 0 and typical == 1")
     assert set(rows.query("manifest in ['train', 'ood']")["background"]) == {"foliage", "grass"}
     assert set(rows.query("manifest == 'ood'")["figure"]) == {"duck", "heron", "rabbit"}
 
 
-def test_an_outing_is_one_however_its_day_is_spelled():
-    dates = ["2020-05-03 23:00:00+00:00", "3.5.2020", "5/3/2020 8:15", "3 May 2020", "2020-05-04", "spring", ""]
-    keys = outings(taxa({"date": dates, "rights_holder": "a"}))
-    assert pd.factorize(keys)[0].tolist() == [0, 0, 0, 0, 1, 2, 3]
-    assert keys.iloc[-1] == ""
+def test_a_review_of_the_demo_keeps_its_pin_and_every_other_row(work):
+    pin = {"split.train_environments": [0, 1]}
+    stages(work, "split", changes=pin)
+    before = all_rows(work).set_index("path")
+    dropped = before.index[:: len(before) // 7][:7]
+    work.review.write_text("path,decision\n" + "".join(f"{path},drop\n" for path in dropped))
+    stages(work, "clean", "cluster", "split", "audit", changes=pin)
+    pd.testing.assert_frame_equal(all_rows(work).set_index("path"), before.drop(dropped))
+
+    written = manifest_bytes(work)["train.csv"]
+    with pytest.raises(ShiftsetError, match="environments have changed"):
+        stages(work, "cluster", "split", changes=pin | {"cluster.n_clusters": 3})
+    assert manifest_bytes(work)["train.csv"] == written

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from shiftset.train.stored import Card
 
 from helpers import REPOSITORY, picture
 from shiftset import Benchmark, ShiftsetError
@@ -14,7 +15,6 @@ from shiftset.core.params import Embed
 from shiftset.evaluate.filter import filter_folder
 from shiftset.project import settings
 from shiftset.train import neural
-from shiftset.train.stored import Card
 
 STORED = REPOSITORY / "tests/stored/1"
 

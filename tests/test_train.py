@@ -5,12 +5,12 @@ import torch
 
 from helpers import stages
 from shiftset import ShiftsetError
-from shiftset.core.params import Schedule
-from shiftset.train import fit
-from shiftset.train.networks import Classifier, Vae
-from shiftset.train.stored import Card, load_arrays
+from shiftset.models import fit
+from shiftset.models.networks import Batch, Classifier, Vae
+from shiftset.models.schedule import Schedule
+from shiftset.models.stored import Card, load_arrays
 
-SCHEDULE = Schedule(backbone="test_resnet", size=32, epochs=5, batch_size=8, learning_rate=0.01)
+SCHEDULE = Schedule(kind="classifier", backbone="test_resnet", size=32, epochs=5, batch_size=8, learning_rate=0.01)
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))]
 
 
@@ -18,7 +18,8 @@ def trained(checkpoint, device="cpu"):
     torch.manual_seed(0)
     network = Classifier("test_resnet", 32, 2, 1.0, pretrained=False).to(device, memory_format=torch.channels_last)
     classes = torch.arange(33) % 2
-    data = (torch.randint(100, (33, 32, 32, 3)) + 150 * classes.view(-1, 1, 1, 1)).byte().to(device), classes.to(device)
+    pixels = (torch.randint(100, (33, 32, 32, 3)) + 150 * classes.view(-1, 1, 1, 1)).byte()
+    data = Batch(pixels.to(device), classes.to(device), torch.zeros_like(classes).to(device))
     return network, fit.fit(network, data, data, SCHEDULE, 1, checkpoint, False), data
 
 
@@ -26,7 +27,7 @@ def trained(checkpoint, device="cpu"):
 def test_training_learns_and_keeps_the_best_epoch(tmp_path, device):
     network, losses, data = trained(tmp_path / "c", device)
     assert min(losses) < 0.3
-    assert network.eval().loss(*data).item() == pytest.approx(min(losses), rel=1e-3, abs=1e-5)
+    assert network.eval().loss(data).item() == pytest.approx(min(losses), rel=1e-3, abs=1e-5)
 
 
 def test_interrupted_training_resumes_to_the_same_weights(tmp_path, monkeypatch):
@@ -53,11 +54,13 @@ def test_alpha_is_the_true_classes_mass():
     by_hand = -(
         network.outputs(pixels)["logits"].log_softmax(1) * torch.tensor([0.9, 0.025, 0.025, 0.025, 0.025])
     ).sum()
-    assert network.loss(pixels, torch.tensor([0])).item() == pytest.approx(by_hand.item(), rel=1e-5)
+    assert network.loss(Batch(pixels, torch.tensor([0]), torch.tensor([0]))).item() == pytest.approx(
+        by_hand.item(), rel=1e-5
+    )
 
 
 def test_the_papers_schedule_halves_every_forty_epochs():
-    schedule = Schedule(epochs=200, learning_rate=0.01, halve_every=40)
+    schedule = Schedule(kind="classifier", epochs=200, learning_rate=0.01, halve_every=40)
     assert [fit.learning_rate(schedule, epoch) for epoch in (0, 39.9, 40, 199)] == [0.01, 0.01, 0.005, 0.000625]
 
 

@@ -63,7 +63,7 @@ class Races:
         first = timed("shiftset", "run", "audit", cwd=work.root)
         chordates = Features(work.features)["embedding"][StandIn.open(work.root).photos["included"]]
         np.save(self.folder / "chordates.npy", chordates)
-        np.save(self.folder / "points.npy", chordates[:POINTS])
+        np.save(self.folder / "points.npy", np.random.default_rng(0).permutation(chordates)[:POINTS])
         return work, first
 
     def embed(self) -> None:

@@ -15,6 +15,9 @@ from shiftset.audit.contrasts import mix_distance, separability
 from shiftset.audit.explain import explain
 from shiftset.audit.shifts import measure_shifts
 from shiftset.core.files import sha256
+from shiftset.core.params import Cluster
+from shiftset.core.workspace import Workspace
+from shiftset.project.create import create
 from shiftset.scoring.predictions import Predictions
 from shiftset.scoring.results import score_models
 
@@ -218,11 +221,12 @@ def test_environments_that_are_unstable_or_follow_taxa_are_called_so():
     random, corpus = np.random.default_rng(0), wildlife(0)
     labels = np.repeat(np.arange(5), 100)
     noise = random.normal(size=(500, 60)).astype(np.float32)
-    assert measures.stability(noise + 6 * np.eye(60, dtype=np.float32)[labels], labels, 0.1, 0) > 0.95
+    rest = np.ones((500, 1)), labels, Cluster(n_clusters=5, features="embedding"), 50, 0
+    assert measures.stability(noise + 8 * np.eye(60, dtype=np.float32)[labels], *rest) > 0.95
     by_class = corpus.photos.assign(environment=pd.factorize(corpus.photos["class"])[0])
     environments = {
         "ami_with": measures.follows_taxa(by_class, benchmark_of(corpus)[1]),
-        "stability": measures.stability(noise, labels, 0.1, 0),
+        "stability": measures.stability(noise, *rest),
     }
     text = findings_on(corpus, *[np.zeros(len(corpus.photos))] * 2, environments)
     assert "noticeably different" in text
@@ -230,9 +234,6 @@ def test_environments_that_are_unstable_or_follow_taxa_are_called_so():
 
 
 def test_real_noise_through_the_real_encoder_shows_no_shift(tmp_path):
-    from shiftset.core.workspace import Workspace
-    from shiftset.project.create import create
-
     random = np.random.default_rng(0)
     for taxon in ("Aves/Passeriformes", "Aves/Anseriformes", "Mammalia/Rodentia", "Mammalia/Carnivora"):
         (folder := tmp_path / "tree" / taxon).mkdir(parents=True)

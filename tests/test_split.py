@@ -112,7 +112,7 @@ def test_many_small_sites_are_pooled_or_refused():
 
 def test_one_scene_is_never_on_both_sides():
     scenes = ["foliage", "sky", "water", "foliage"]
-    assert split(scenes=scenes)[1].train_environments == [0, 3]
+    assert split(scenes=scenes)[1].train_environments == [0, 1, 3]
     rows, design = split(scenes=scenes, train_environments=[0, 1], ood_min=1)
     assert set(rows.query("manifest in ['da', 'ood_da']")["environment"]) == {2}
     assert design.left_out == {"its environment shows the same scene as a training one": 305}

@@ -100,5 +100,7 @@ def _environments(environments: dict[str, Any]) -> list[str]:
     ]
     if (agreement := environments["stability"]) is not None:
         verdict = "much the same" if agreement >= STABLE else "noticeably different"
-        lines.append(f"Other seeds find {verdict} environments: they agree at {agreement:.2f} on the same scale.")
+        lines.append(
+            f"Half of the photos give {verdict} environments: they agree at {agreement:.2f} on the same scale."
+        )
     return lines

@@ -1,16 +1,16 @@
 """How precise the test sets are, and how far the environments can be trusted."""
 
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import adjusted_mutual_info_score
 
-from shiftset.cluster.kmeans import search
-from shiftset.core.arrays import principal_axes
+from shiftset.cluster.environments import find_centres
+from shiftset.cluster.kmeans import assign
 from shiftset.core.design import Design
 from shiftset.core.manifests import LABELLED, MANIFESTS
+from shiftset.core.params import Cluster
 from shiftset.core.seeds import derive
 from shiftset.scoring.bootstrap import rate_interval
 from shiftset.scoring.classification import mean_over_labels, ratio
@@ -18,7 +18,6 @@ from shiftset.scoring.detection import Ranked, auroc
 from shiftset.scoring.sets import ScoredSets
 
 SAMPLE = 4000
-RESEEDS = 2
 DRAWS = 500
 COIN_TOSSES = 8  # made-up models that a margin is the mean of
 FOLDS = 5
@@ -100,8 +99,16 @@ def follows_taxa(photos: pd.DataFrame, design: Design) -> dict[str, float]:
     }
 
 
-def stability(points: np.ndarray, labels: np.ndarray, share: float, seed: int) -> float:
-    """Mean adjusted mutual information between the environments and those that other seeds find."""
-    reduced, count = points @ principal_axes(points, 48), int(labels.max()) + 1
-    again = [search(reduced, count, int(share * len(points)), derive(seed, "audit", n))[1] for n in range(RESEEDS)]
-    return round(float(np.mean([adjusted_mutual_info_score(a, b) for a, b in combinations([labels, *again], 2)])), 3)
+def stability(
+    points: np.ndarray, shares: np.ndarray, labels: np.ndarray, cluster: Cluster, size: int, seed: int
+) -> float:
+    """Mean adjusted mutual information between the environments and those found again, on half the photos each time.
+
+    `shares` are each photo's shares of the scenes, and `size` is the least size of an environment among `points`.
+    """
+    agreements = []
+    for number in range(2):
+        half, own_seed = slice(number, None, 2), derive(seed, "audit", number)
+        centres, _ = find_centres(points[half], shares[half], cluster, max(1, size // 2), own_seed)
+        agreements.append(adjusted_mutual_info_score(labels, assign(points, centres, size)))
+    return round(float(np.mean(agreements)), 3)

@@ -16,7 +16,7 @@ from shiftset.core.errors import ShiftsetError
 from shiftset.core.features import Features
 from shiftset.core.files import hash_changed, read_json, remove, write_json
 from shiftset.core.manifests import LABELLED, manifest_hashes, read_manifests
-from shiftset.core.params import Params
+from shiftset.core.params import Cluster, Params
 from shiftset.core.seeds import derive
 from shiftset.core.workspace import Workspace
 
@@ -55,12 +55,13 @@ def _measure(work: Workspace, rows: pd.DataFrame, corpus: Corpus, design: Design
     scenes = Scenery.read(features, labelled["row"].to_numpy(), phrases).shares.argmax(axis=1)
     clustered = corpus.photos[corpus.photos["kept"] & (corpus.photos["environment"] >= 0)]
     stability = None
-    if not corpus.given:
-        sample = clustered.sort_values("sha256").head(measures.SAMPLE)
-        by_scene, chosen = clustering["features"] == "scene", sample.index.to_numpy()
-        points = Scenery.read(features, chosen, phrases).features() if by_scene else features["embedding"][chosen]
-        share = clustering["size_min"] / len(clustered)
-        stability = measures.stability(points, sample["environment"].to_numpy(), share, seed)
+    sample, count = clustered.sort_values("sha256").head(measures.SAMPLE), len(corpus.environments)
+    if not corpus.given and len(sample) >= 4 * count:
+        scenery = Scenery.read(features, sample.index.to_numpy(), phrases)
+        points = scenery.features() if clustering["features"] == "scene" else features["embedding"][sample.index]
+        cluster = Cluster(n_clusters=count, features=clustering["features"])
+        size = max(1, clustering["size_min"] * len(sample) // len(clustered))
+        stability = measures.stability(points, scenery.shares, sample["environment"].to_numpy(), cluster, size, seed)
     return {
         "sizes": measures.sizes(rows, design),
         "shifts": measure_shifts(rows, features, design, derive(seed, "audit")),

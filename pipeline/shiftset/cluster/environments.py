@@ -13,7 +13,7 @@ from shiftset.cluster.names import name_environments
 from shiftset.cluster.scene import Scenery
 from shiftset.cluster.typical import margins, mark_typical
 from shiftset.core.arrays import group_means
-from shiftset.core.errors import ShiftsetError, some
+from shiftset.core.errors import ShiftsetError
 from shiftset.core.params import Cluster
 
 MAX_GIVEN = 1000
@@ -36,7 +36,7 @@ def find_environments(
 ) -> Environments:
     """Cluster the photos that `scenery` is fitted on, and give each of the rest its nearest environment."""
     fitted, count = scenery.fitted, cluster.n_clusters
-    centres, origins = _centres(points[fitted], scenery.shares[fitted], cluster, size, seed)
+    centres, origins = find_centres(points[fitted], scenery.shares[fitted], cluster, size, seed)
     costs = euclidean_distances(points, centres, squared=True)  # (photos, environments)
     labels = costs.argmin(axis=1)
     labels[fitted] = assign(points[fitted], centres, size)
@@ -51,7 +51,7 @@ def find_environments(
     return Environments(sorted(names), [scenes[label] for label in order], centres[order], renumbered, typical)
 
 
-def _centres(
+def find_centres(
     points: np.ndarray, shares: np.ndarray, cluster: Cluster, size: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The centres, and for each the number of the scene that it is a part of. Plain k-means gives each its own."""
@@ -62,8 +62,6 @@ def _centres(
 
 def given_environments(points: np.ndarray, photos: pd.DataFrame, rows: np.ndarray) -> Environments:
     """The source's own, for `rows`. All of `photos` count for the numbering, so that no removal changes it."""
-    if len(blank := photos["path"][photos["environment"] == ""]):
-        raise ShiftsetError(f"source.environment_column is empty for {some(blank)}. Fill it in, or delete those lines.")
     names = sorted(photos["environment"].unique())
     if not 2 <= len(names) <= MAX_GIVEN:
         raise ShiftsetError(

@@ -15,7 +15,7 @@ from shiftset.core.params import Embed, Encoder
 from shiftset.embed.cache import PATCH_PROMPTS, Cache
 from shiftset.embed.job import Job, Photo
 from shiftset.embed.spec import JUDGE, Spec, weights_identity
-from shiftset.embed.vocabulary import PROMPTS, SCENES, scene_prompts
+from shiftset.embed.vocabulary import PROMPTS, scene_list, scene_prompts
 
 Receiver = Callable[[list[str], Arrays], None]  # takes hashes, and arrays with a row for each
 
@@ -71,7 +71,7 @@ class Embedder:
 
     def scenes(self) -> pd.DataFrame:
         """A row for each phrase: `scene`, `phrase` and its `vector`."""
-        pairs = [(scene, phrase) for scene, phrases in (self.embed.scenes or SCENES).items() for phrase in phrases]
+        pairs = [(scene, phrase) for scene, phrases in scene_list(self.embed.scenes).items() for phrase in phrases]
         vectors = self.text([prompt for _, phrase in pairs for prompt in scene_prompts(phrase)])
         vectors = vectors.reshape(len(pairs), -1, vectors.shape[1])
         blended = unit(vectors[:, 0] + unit(vectors[:, 1:].mean(axis=1)))

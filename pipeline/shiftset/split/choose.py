@@ -53,16 +53,16 @@ def choose_split(pool: Pool, split: Split, seed: int) -> Deal:
 
 def count_sides(pool: Pool, pins: dict[int, np.ndarray]) -> pd.DataFrame:
     """For each environment, its name, its scene, and the `photos` that could be trained on."""
-    counts = _trainable(pool, pins)
+    counts = _trainable(pool, pool.counts, pins)
     sides = pool.corpus.environments.rename_axis("environment").reset_index().assign(photos=counts.sum(axis=0))
     return sides.assign(positives=counts[1], negatives=counts[0]) if pool.task.binary else sides
 
 
-def _trainable(pool: Pool, pins: dict[int, np.ndarray]) -> np.ndarray:
+def _trainable(pool: Pool, by_kind: np.ndarray, pins: dict[int, np.ndarray]) -> np.ndarray:
     """(labels, environments): the photos of kinds that are pinned as seen, or of any kind where none is pinned."""
-    counts = pool.by_label(pool.counts)
+    counts = pool.by_label(by_kind)
     for label, kinds in pins.items():
-        counts[label] = pool.counts[kinds].sum(axis=0)
+        counts[label] = by_kind[kinds].sum(axis=0)
     return counts
 
 
@@ -74,10 +74,10 @@ def _scarce(counts: np.ndarray) -> np.ndarray:
 def _choices_by_size(pool: Pool, split: Split, pins: dict[int, np.ndarray]) -> Iterator[Iterator[list[int]]]:
     """For each number of training environments, from the usual one up to half of all, the choices, best first.
 
-    An environment is the better the more photos it has of its scarcer labels, so that background says little about
-    the label. Unless their number is set, environments of one scene are chosen together.
+    An environment is the better the more typical photos it has of its scarcer labels, so that background says little
+    about the label. Unless their number is set, environments of one scene are chosen together.
     """
-    counts, environments = _trainable(pool, pins), pool.corpus.environments
+    counts, environments = _trainable(pool, pool.typical_counts, pins), pool.corpus.environments
     merit = _scarce(counts) + counts.sum(axis=0) / (counts.sum() + 1)  # the fraction breaks ties
     if split.n_train_environments:
         units, sizes = [[number] for number in environments.index], [split.n_train_environments]

@@ -77,9 +77,15 @@ class Pool:
         self.environment = photos["environment"].to_numpy()
         self.basis = np.where(labelled, photos["basis"], NO_ENVIRONMENT)
         self.passed, self.kept = photos["passed"].to_numpy(), photos["kept"].to_numpy()
-        self.counts = np.zeros((len(self.kinds), len(corpus.environments)), dtype=int)  # by kind and basis
         has_basis = self.basis != NO_ENVIRONMENT
-        np.add.at(self.counts, (self.kind[has_basis], self.basis[has_basis]), 1)
+        self.counts = self._count(has_basis)
+        self.typical_counts = self._count(has_basis & photos["typical"].to_numpy())
+
+    def _count(self, chosen: np.ndarray) -> np.ndarray:
+        """(kinds, environments): the chosen photos by kind and basis."""
+        counts = np.zeros((len(self.kinds), len(self.corpus.environments)), dtype=int)
+        np.add.at(counts, (self.kind[chosen], self.basis[chosen]), 1)
+        return counts
 
     def kinds_of(self, label: int, counts: np.ndarray) -> np.ndarray:
         """The label's kinds that have any of `counts`, the largest first."""

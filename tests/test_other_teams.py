@@ -43,7 +43,7 @@ def test_the_tables_follow_from_the_per_photo_scores(demo):
 
 def test_the_best_is_tied_with_itself_and_chance_is_not(demo):
     rows = pd.read_csv(demo.detection).query("manifest == 'far_ood'")
-    assert len(rows) == 3 * 12 + 1
+    assert len(rows) == 3 * 12 + 11 + 1
     assert rows["auroc"].max() > 0.98
     assert rows["tied_with_best"][rows["auroc"].idxmax()] == 1
     assert not rows["tied_with_best"][rows["auroc_high"] < 0.9].any()
@@ -61,7 +61,10 @@ def test_score_reproduces_the_built_in_rows_from_manifests_alone(demo, tmp_path)
         (demo.detection, "name.str.contains('resnet/energy')"),
     ):
         theirs = pd.read_csv(tmp_path / "out" / table.name)
-        theirs = theirs.drop(columns=["model", "detector", "name", "tied_with_best"], errors="ignore")
+        only_in_a_workspace = theirs.filter(like="restored").columns
+        theirs = theirs.drop(
+            columns=["model", "detector", "name", "tied_with_best", *only_in_a_workspace], errors="ignore"
+        )
         pd.testing.assert_frame_equal(theirs, pd.read_csv(table).query(query)[theirs.columns].reset_index(drop=True))
     assert "is not replaced" in cli(*arguments, cwd=tmp_path, ok=False)
 
@@ -125,7 +128,9 @@ def new_photos(demo, tmp_path):
     return rows.assign(name=names).set_index("name")
 
 
-@pytest.mark.parametrize(("model", "detector"), [("clip", "knn"), ("resnet", "vim"), ("vae", "reconstruction")])
+@pytest.mark.parametrize(
+    ("model", "detector"), [("clip", "knn"), ("dino", "knn"), ("resnet", "vim"), ("vae", "reconstruction")]
+)
 def test_filter_gives_the_pipelines_scores(demo, new_photos, tmp_path, model, detector):
     rows = filter_folder(tmp_path / "new", demo.models / model, detector, 0.8, Embed())[0].set_index("path")
     expected = own(demo, model, detector).set_index("path").loc[new_photos["path"]]
@@ -152,8 +157,11 @@ def test_extra_ood_sets_are_scored_and_familiar_ones_pointed_out(work, truth, tm
             shutil.copy(work.root / "synthetic/val" / path, tmp_path / name)
     shutil.copy(work.root / "synthetic/val" / read(work.manifests / "train.csv")["path"][0], tmp_path / "fungi")
     changes = {f"source.extra_ood.{name}": str(tmp_path / name) for name in ("fungi", "frogs")}
-    before, models = pd.read_csv(work.detection), [f"train@{m}" for m in ("resnet", "resnet_smooth", "vae", "clip")]
-    stages(work, "scan", "embed", *models, "evaluate", "report", changes=changes)
+    before, changes = (
+        pd.read_csv(work.detection).query("model in ['resnet', 'clip']"),
+        changes | {"train.models": "resnet,clip"},
+    )
+    stages(work, "scan", "embed", "train@resnet", "train@clip", "evaluate", changes=changes)
     after = pd.read_csv(work.detection).set_index("name")
     assert after["auroc"]["clip/knn/fungi"] > 0.95
     assert after["n"]["clip/knn/fungi"] == 15

@@ -1,11 +1,11 @@
+import json
 import shutil
 
 import pandas as pd
 import pytest
 
-from helpers import QUICK, TO_MANIFESTS, all_rows, read, stages
+from helpers import TO_MANIFESTS, all_rows, read, stages
 from shiftset import Benchmark
-from shiftset.core.params import MODELS
 from shiftset.core.workspace import Workspace
 from shiftset.project.create import create
 
@@ -39,17 +39,18 @@ def opened(browser, path):
 
 def test_the_page_shows_this_runs_findings(browser, demo):
     page = opened(browser, demo.report)
-    f1 = pd.read_csv(demo.classification).set_index("name")["f1"]
+    balanced = pd.read_csv(demo.classification).set_index("name")["balanced_accuracy"]
     for name in ("id_test", "da", "ood", "ood_da"):
         text = page.inner_text(f".cell.{name}")
         assert f"{len(read(demo.manifests / f'{name}.csv'))} photos" in text
-        assert f"F1 {f1[f'resnet/{name}']:.2f}" in text
+        assert f"balanced accuracy {balanced[f'resnet/{name}']:.2f}" in text
+    assert json.loads((demo.study / "findings.json").read_text())["findings"][0] in page.inner_text("#study")
     assert page.locator(".strip img").count() == 200
     assert "synthetic" in page.inner_text("header")
 
 
 def test_the_version_to_pass_on_has_no_photo(browser, demo):
-    assert opened(browser, demo.report_no_photos).locator("img").count() == 5
+    assert opened(browser, demo.report_no_photos).locator("img").count() == 6
     assert "image/jpeg" not in demo.report_no_photos.read_text()
 
 
@@ -82,8 +83,12 @@ def test_another_question_from_a_table_with_hostile_names(browser, demo, truth, 
     table.to_csv(tmp_path / "source/photos.csv", index=False, sep=";")
     work = Workspace(tmp_path / "work")
     changes = {"split.target": "Mammalia", "split.seen_target": "Carnivora", "source.environment_column": "Site"}
-    create(work.root, tmp_path / "source/photos.csv", changes | QUICK | {"evaluate.draws": 100})
-    assert "0 photos embedded" in stages(work, *TO_MANIFESTS, *(f"train@{m}" for m in MODELS), "evaluate", "report")
+    create(
+        work.root,
+        tmp_path / "source/photos.csv",
+        changes | {"evaluate.draws": 100, "train.models": "clip", "study.splits": 4},
+    )
+    assert ": 0 photos embedded" in stages(work, *TO_MANIFESTS, "train@clip", "evaluate", "study", "report")
 
     rows = Benchmark(work.root).rows()
     assert set(rows.query("manifest == 'train' and label == 1")["order"]) == {"Carnivora"}

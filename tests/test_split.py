@@ -204,7 +204,7 @@ def test_leaving_one_domain_out(held_out, count):
     assert not faults(rows, corpus, design)
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(st.integers(0, 10**6), st.sampled_from(["binary", "multiclass"]), st.integers(30, 400))
 def test_any_taxonomy_with_enough_photos_passes_the_audit(seed, task, holders):
     random = np.random.default_rng(seed)

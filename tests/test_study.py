@@ -95,17 +95,19 @@ def test_the_regression_against_plain_least_squares_and_a_jackknife():
     assert not FixedEffects(photos % 2, photos, cells, weights).identified
 
 
-@pytest.mark.parametrize("cost", [0, 0.05, 0.15])
-def test_planted_effects_are_found_and_the_plain_difference_fails(study, cost):
+def test_planted_effects_are_found_and_the_plain_difference_fails(study):
+    """benchmarks/coverage.py does the same with enough trials to judge each effect's coverage on its own."""
     random = np.random.default_rng(0)
     rows = pd.DataFrame(
-        row for _ in range(40) for row in effects_of(study[1], m=planted_errors(*study, random, cost, cost)).values()
+        row | {"truth": 2 * cost if row["effect"] == "both" else cost}
+        for cost in [0, 0.05, 0.15] * 30
+        for row in effects_of(study[1], m=planted_errors(*study, random, cost, cost)).values()
     )
-    truth = rows["effect"].map({"surroundings": cost, "kinds": cost, "both": 2 * cost})
-    assert (rows["estimate"] - truth).groupby(rows["effect"]).mean().abs().max() < 0.01
-    assert truth.between(rows["low"], rows["high"]).mean() >= 0.92
-    assert (rows["high"] - rows["low"]).mean() < 0.1
-    assert (rows["plain"] - truth)[rows["effect"] == "surroundings"].mean() > 0.025
+    errors = rows[["estimate", "plain"]].sub(rows["truth"], axis=0).groupby([rows["effect"], rows["truth"]]).mean()
+    assert errors["estimate"].abs().max() < 0.01
+    assert errors["plain"]["surroundings"].min() > 0.025
+    assert rows["truth"].between(rows["low"], rows["high"]).mean() >= 0.92
+    assert (rows["high"] - rows["low"]).mean() < 0.08
 
 
 def test_the_plain_difference_is_scikit_learns(study):

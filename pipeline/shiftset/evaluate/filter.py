@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from shiftset.core.errors import ShiftsetError, choose
-from shiftset.core.kinds import model_class
 from shiftset.core.params import Embed
 from shiftset.evaluate.detectors import DETECTORS, Scorer, fit_detector
 from shiftset.evaluate.summary import answer_columns
@@ -27,12 +26,9 @@ def filter_folder(
 ) -> tuple[pd.DataFrame, str]:
     """A row for each photo under `folder`, and a summary. `embed` gives the device and the cache."""
     card, reference, paths = Card.load(model_folder), Reference.load(model_folder, 0), list_photos(folder)
-    kind = model_class(card.settings["kind"])
-    model = kind(
-        kind.Settings.model_validate({k: v for k, v in card.settings.items() if v is not None}), Context(embed)
-    )
+    model = card.blank_model(Context(embed))
     model.load(model_folder, 0, card.state, reference.head)
-    usual = "mahalanobis_pp" if "features" in reference.train else "reconstruction"
+    usual = next(name for name in ("mahalanobis_pp", *DETECTORS) if DETECTORS[name][1] in reference.train)
     detector = choose(detector or usual, DETECTORS, "detector")
     if (scorer := fit_detector(detector, reference)) is None:
         raise ShiftsetError(f"{detector} is not defined for the model {card.name}. Choose another, such as {usual}.")

@@ -17,7 +17,9 @@ from shiftset.core.design import binary_classes
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.features import Arrays
 from shiftset.core.files import read_versioned, write_json
+from shiftset.core.kinds import model_class
 from shiftset.core.params import BUILT_IN
+from shiftset.models.contract import Context, Model
 
 FORMAT = 2
 PHOTOS = "photos.parquet"  # among a model's outputs: the path and manifest of each row
@@ -40,6 +42,12 @@ class Card:
     @property
     def seeds(self) -> range:
         return range(len(self.val_losses))
+
+    def blank_model(self, context: Context) -> Model:
+        """A model of this kind and these settings, ready for `load`."""
+        kind = model_class(self.settings["kind"])
+        given = {key: value for key, value in self.settings.items() if value is not None}
+        return kind(kind.Settings.model_validate(given), context)
 
     def save(self, folder: Path) -> None:
         write_json(folder / "model.json", asdict(self))

@@ -1,7 +1,8 @@
-# Stages read params.yaml themselves. Outputs that show photos are marked `push: false`.
+# Stages read params.yaml themselves. `persist` leaves an output in place when its stage is refused or stopped.
+# Outputs that show photos have `cache: false`, so DVC never holds them, and git ignores them.
 stages:
   code:
-    desc: Fingerprint each stage's code, so that a change to it reruns that stage.
+    desc: Fingerprint each stage's code, libraries, encoders and outside files, so that a change reruns it.
     cmd: shiftset code
     always_changed: true
     outs:
@@ -13,7 +14,7 @@ stages:
     always_changed: true
     params: [source.path, source.download]
     outs:
-      - data/receipts/fetch.json
+      - data/receipts/fetch.json: {persist: true}
 
   scan:
     desc: List the photos with their taxonomy and content hashes.
@@ -23,8 +24,8 @@ stages:
       - data/receipts/fetch.json
     params: [seed, source]
     outs:
-      - data/scan
-      - data/receipts/scan.json
+      - data/scan: {persist: true}
+      - data/receipts/scan.json: {persist: true}
 
   embed:
     desc: Decode each photo once, for its embedding, scene cues and training image.
@@ -34,9 +35,8 @@ stages:
       - data/scan
     params: [embed.model, embed.pretrained, embed.precision, embed.scenes, embed.max_unreadable]
     outs:
-      - data/embed:
-          push: false
-      - data/receipts/embed.json
+      - data/embed: {persist: true, cache: false}
+      - data/receipts/embed.json: {persist: true}
 
   clean:
     desc: Remove unreadable files, duplicates, wrong labels and unclear photos.
@@ -50,9 +50,9 @@ stages:
       - review.csv
     params: [clean]
     outs:
-      - data/clean
-      - data/manifests/removed.csv
-      - data/receipts/clean.json
+      - data/clean: {persist: true}
+      - data/manifests/removed.csv: {persist: true}
+      - data/receipts/clean.json: {persist: true}
 
   cluster:
     desc: Find environments by minimum-size constrained k-means.
@@ -65,9 +65,9 @@ stages:
       - data/clean/status.parquet
     params: [seed, cluster]
     outs:
-      - data/cluster
-      - data/manifests/environments.csv
-      - data/receipts/cluster.json
+      - data/cluster: {persist: true}
+      - data/manifests/environments.csv: {persist: true}
+      - data/receipts/cluster.json: {persist: true}
 
   split:
     desc: Write the manifests.
@@ -82,7 +82,7 @@ stages:
       - data/manifests/removed.csv
       - data/cluster
     params: [seed, split]
-    outs:  # persist: a split that is refused leaves the earlier manifests in place
+    outs:
       - data/manifests/train.csv: {persist: true}
       - data/manifests/val.csv: {persist: true}
       - data/manifests/id_test.csv: {persist: true}
@@ -130,10 +130,9 @@ stages:
         - data/results/audit.json
       params: [seed, embed.precision, train.recipe, train.seeds, train.head, "train.${item}"]
       outs:
-        - data/models/${item}
-        - data/outputs/${item}:
-            push: false
-        - data/receipts/train@${item}.json
+        - data/models/${item}: {persist: true}
+        - data/outputs/${item}: {persist: true, cache: false}
+        - data/receipts/train@${item}.json: {persist: true}
 
   evaluate:
     desc: Score classification and OOD detection on every manifest.
@@ -204,6 +203,5 @@ stages:
       - data/results/study
       - review.csv
     outs:
-      - data/results/report.html:
-          push: false
+      - data/results/report.html: {cache: false}
       - data/results/report_no_photos.html

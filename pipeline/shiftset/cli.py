@@ -16,6 +16,8 @@ from shiftset.core.workspace import Workspace
 if TYPE_CHECKING:
     import pandas as pd
 
+    from shiftset.core.params import Params
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 Set = Annotated[list[str] | None, typer.Option("--set", "-S", metavar="KEY=VALUE", help="Change a parameter.")]
 From = Annotated[Path, typer.Option("--benchmark", "--manifests", help="A workspace, or a folder of manifests.")]
@@ -71,12 +73,18 @@ def demo(folder: Annotated[Path, typer.Argument()] = Path("demo"), set_: Set = N
     say(f"These photos are synthetic, so the scores say nothing about real ones. Open {work.report}")
 
 
-def _run_stages(names: list[str], assignments: list[str] | None) -> None:
+def _open(assignments: list[str] | None = None) -> tuple[Workspace, "Params"]:
+    """The current workspace and its parameters, unless it needs an upgrade."""
     from shiftset.project import settings
+    from shiftset.project.upgrade import require_current
+
+    require_current(work := Workspace.find())
+    return work, settings.load(work.params, settings.parse(assignments or []))
+
+
+def _run_stages(work: Workspace, params: "Params", names: list[str]) -> None:
     from shiftset.project.runner import run_stage
 
-    work = Workspace.find()
-    params = settings.load(work.params, settings.parse(assignments or []))
     for name in names:
         say(run_stage(work, name, params))
 
@@ -84,7 +92,7 @@ def _run_stages(names: list[str], assignments: list[str] | None) -> None:
 def _add_stage(name: str, summary: str) -> None:
     @app.command(name, help=f"Stage: {summary}")
     def stage(set_: Set = None) -> None:
-        _run_stages([name], set_)
+        _run_stages(*_open(set_), [name])
 
 
 _add_stage("fetch", "download iNaturalist 2021 unless the source is there.")
@@ -101,10 +109,9 @@ def train(
     models: Annotated[list[str] | None, typer.Argument(help="Default: all of train.models.")] = None, set_: Set = None
 ) -> None:
     """Stage: train the models."""
-    from shiftset.project import settings
-
-    listed = settings.load(Workspace.find().params, settings.parse(set_ or [])).train.models
-    _run_stages([f"train@{choose(name, listed, 'model in train.models')}" for name in models or listed], set_)
+    work, params = _open(set_)
+    chosen = [choose(name, params.train.models, "model in train.models") for name in models or params.train.models]
+    _run_stages(work, params, [f"train@{name}" for name in chosen])
 
 
 _add_stage("evaluate", "score classification and OOD detection.")
@@ -116,8 +123,13 @@ _add_stage("report", "write the HTML report.")
 def code() -> None:
     """Fingerprint each stage's code for DVC."""
     from shiftset.project.fingerprint import write_fingerprints
+    from shiftset.project.locks import stage_lock
+    from shiftset.project.upgrade import require_exact_models
 
-    write_fingerprints(Workspace.find())
+    work, params = _open()
+    require_exact_models(work, params)
+    with stage_lock(work):
+        write_fingerprints(work, params)
 
 
 @app.command()
@@ -167,12 +179,10 @@ def splits(
     split: Annotated[list[int] | None, typer.Option(help="A split's number; may be repeated. Default: all.")] = None,
 ) -> None:
     """Write the study's splits as ordinary manifests, to FOLDER/TASK/NUMBER."""
-    from shiftset.project import settings
     from shiftset.project.receipts import require_inputs
     from shiftset.study.export import write_splits
 
-    work = Workspace.find()
-    params = settings.load(work.params)
+    work, params = _open()
     require_inputs(work, "study", params)
     say(write_splits(work, params, folder, task, split or []))
 

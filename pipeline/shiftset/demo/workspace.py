@@ -4,7 +4,7 @@ from pathlib import Path
 
 from shiftset.core.console import say
 from shiftset.core.errors import ShiftsetError
-from shiftset.core.files import atomic, write_text
+from shiftset.core.files import atomic
 from shiftset.core.tables import write_table
 from shiftset.core.workspace import Workspace
 from shiftset.demo.sample import draw_sample
@@ -29,7 +29,6 @@ def make_demo(folder: Path) -> Workspace:
     with atomic(work.root) as aside:
         truth = draw_sample(tree := aside / "synthetic/val")
         write_table(Workspace(aside).demo_truth, truth)
-        write_text(aside / ".gitignore", "/data/\n/.shiftset/\n/synthetic/\n")
         create(aside, tree, SETTINGS)
     say(f"Drew {len(truth):,} synthetic photos in {folder}. {work.demo_truth.name} lists the faults planted in them.")
     return work

@@ -9,19 +9,15 @@ from shiftset.core.errors import ShiftsetError
 from shiftset.core.files import write_text
 from shiftset.core.workspace import Workspace
 from shiftset.project import settings
+from shiftset.project.private import ignore_listed
 from shiftset.project.repro import prepare
 from shiftset.project.understood import describe_listing, describe_task, has_taxon
+from shiftset.project.upgrade import plan_upgrade
 from shiftset.scan.select import list_source
 from shiftset.split.preflight import try_split
 
 SHARE = 0.08  # 2,000 of iNaturalist's 24,160 chordates
 HEADROOM = 0.9  # the share of photos that cleaning can be counted on to keep
-
-
-def template(name: str) -> Path:
-    """The wheel holds a copy of each file; an editable install uses the repository's."""
-    shipped = Path(__file__).with_name("template") / f"{name}.in"
-    return shipped if shipped.exists() else Path(__file__).parents[3] / name
 
 
 def create(folder: Path, source: Path, changes: Mapping[str, Any]) -> list[str]:
@@ -36,7 +32,7 @@ def create(folder: Path, source: Path, changes: Mapping[str, Any]) -> list[str]:
     typed, changes = changes, {"source.path": path.as_posix(), "source.download": None, **changes}
     for key in [key for key in changes if key.startswith("source.extra_ood.")]:  # typed here, like the source
         changes[key] = os.path.abspath(os.path.expanduser(changes[key]))
-    params = settings.load(template("params.yaml"), changes)
+    params = settings.validate(_document(changes))
 
     listing = list_source(source, params.source)
     included = listing.photos[listing.photos["included"]]
@@ -56,17 +52,20 @@ def create(folder: Path, source: Path, changes: Mapping[str, Any]) -> list[str]:
             f"That is too few for {clusters} environments of {wanted:,.0f}, "
             f"so cluster.size_min is {share}: the same proportion as on iNaturalist."
         )
-    params = settings.load(template("params.yaml"), changes)
+    params = settings.validate(_document(changes))
     try:
         notes += describe_task(try_split(listing.photos, listing.levels, listing.taxonomy, params), included)
     except ShiftsetError as error:
         if any(key.startswith("split.") for key in typed):
             raise
         notes.append(f"As it is set, `shiftset run` will be refused before any photo is embedded: {error}")
-    write_text(work.pipeline, template("dvc.yaml").read_text(encoding="utf-8"))
-    settings.save(work.params, changes, template("params.yaml"))
-    if (work.root / ".gitignore").exists():  # the user's own stays as it is, so these folders ignore themselves
-        for private in (work.data, work.scratch):
-            write_text(private / ".gitignore", "*\n")
-    prepare(work)
+    write_text(work.params, settings.dump(_document(changes)))
+    write_text(work.pipeline, settings.template("dvc.yaml"))
+    plan_upgrade(work, {}).apply()
+    prepare(work, params)
+    ignore_listed(work, listing.root, listing.photos["path"].tolist())
     return notes
+
+
+def _document(changes: Mapping[str, Any]) -> Any:
+    return settings.change(settings.parse_yaml(settings.template("params.yaml"), comments=True), changes)

@@ -1,62 +1,55 @@
-"""A fingerprint of the code that each stage runs. DVC depends on it in place of files that a workspace lacks."""
+"""For each stage, a file of all that decides its result and that dvc.yaml cannot name. DVC depends on that file."""
 
-import hashlib
-import re
-from functools import cache
-from importlib.metadata import version
+import json
 from pathlib import Path
 
-from shiftset.core.files import write_text
+from shiftset.core.files import sha256, write_text
+from shiftset.core.kinds import KINDS
+from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
-from shiftset.project.settings import load
-
-PACKAGE = Path(__file__).parents[1]
-STAGES = ("embed", "clean", "cluster", "split", "audit", "evaluate", "study", "report")
-# Libraries whose version can change a result, by import name.
-LIBRARIES = {
-    "torch": "torch",
-    "open_clip": "open_clip_torch",
-    "timm": "timm",
-    "PIL": "pillow",
-    "faiss": "faiss-cpu",
-    "sklearn": "scikit-learn",
-    "k_means_constrained": "k-means-constrained",
-    "pytorch_ood": "pytorch-ood",
-}
-IMPORT = re.compile(r"^ *(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w.]+))", re.MULTILINE)
+from shiftset.project.imports import PACKAGE, Imports
+from shiftset.project.receipts import hash_paths
+from shiftset.project.stages import Stage, read_stages
 
 
-def write_fingerprints(work: Workspace) -> None:
-    for stage in STAGES:
-        write_text(work.code / stage, fingerprint(stage))
-    for name in load(work.params).train.models:
-        write_text(work.code / f"train@{name}", fingerprint("train"))
+def write_fingerprints(work: Workspace, params: Params) -> None:
+    for name, text in fingerprints(work, params).items():
+        write_text(work.code / name, text)
 
 
-def fingerprint(stage: str, package: Path = PACKAGE) -> str:
-    """A line for each module that the stage imports at any depth, each of its templates, and each library."""
-    files = {path for path in (package / stage / "templates").glob("*") if path.is_file()}
-    libraries, waiting = set(), [f"shiftset.{stage}.stage"]
-    while waiting:
-        top, *rest = waiting.pop().split(".")
-        path = package.joinpath(*rest).with_suffix(".py")
-        if top in LIBRARIES:
-            libraries.add(LIBRARIES[top])
-        elif top == "shiftset" and path.is_file() and path not in files:
-            files.add(path)
-            waiting += _imports(path.read_text(encoding="utf-8"))
-    lines = [
-        f"{path.relative_to(package).as_posix()} {hashlib.sha256(path.read_bytes()).hexdigest()}" for path in files
-    ]
-    return "\n".join(sorted(lines) + [f"{name} {_version(name)}" for name in sorted(libraries)]) + "\n"
+def fingerprints(work: Workspace, params: Params, package: Path = PACKAGE) -> dict[str, str]:
+    imports, texts = Imports(work.scratch / "imports.json", package), {}
+    for name, stage in read_stages(work, params.train.models).items():
+        if work.code / name in stage.deps:
+            texts[name] = json.dumps(_fingerprint(work, stage, params, imports), indent=1, sort_keys=True) + "\n"
+    imports.save()
+    return texts
 
 
-_version = cache(version)
+def _fingerprint(work: Workspace, stage: Stage, params: Params, imports: Imports) -> dict[str, object]:
+    folder = stage.name.partition("@")[0]
+    sections = {name: params.train.sections[name] for name in stage.models(params)}
+    encoders = params.encoders() if stage.name == "embed" else stage.encoders(params)
+
+    modules = [f"shiftset.{folder}.stage", *(KINDS[section.kind].partition(":")[0] for section in sections.values())]
+    if encoders:  # their stores are no dependency in dvc.yaml, so what makes them stands in for them
+        modules.append("shiftset.embed.service")
+    weights = [text for encoder in encoders for text in (encoder.name, encoder.pretrained)]
+    if stage.name == "embed":
+        weights += [params.embed.model, params.embed.pretrained]
+    files = [*stage.outside_files(work, params), *_local_weights(work, weights)]
+    templates = (imports.package / folder / "templates").glob("[!.]*")
+    return {
+        "code": imports.follow(modules),
+        "templates": {path.name: sha256(path) for path in templates},
+        "params": stage.values(params),
+        "models": [[name, section.model_dump(mode="json")] for name, section in sections.items()],
+        "encoders": [encoder.slug for encoder in encoders],
+        "files": hash_paths(work, files),
+    }
 
 
-@cache
-def _imports(text: str) -> list[str]:
-    modules = []
-    for origin, names, module in IMPORT.findall(text):
-        modules += [origin or module, *(f"{origin}.{name}" for name in re.findall(r"\w+", names))]
-    return modules
+def _local_weights(work: Workspace, names: list[str | None]) -> list[Path]:
+    """Those of some models' names and `pretrained` values that are a checkpoint file or an open_clip folder."""
+    folders = [work.locate(name.removeprefix("local-dir:")) for name in names if name and name.startswith("local-dir:")]
+    return folders + [work.locate(name) for name in names if name and work.locate(name).is_file()]

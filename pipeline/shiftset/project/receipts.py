@@ -1,126 +1,103 @@
-"""Receipts: what each stage was run on. They let a stage refuse inputs that are missing, stale or half-written."""
+"""Receipts: what a stage's outputs were made from. With them a stage run by hand refuses to mix runs.
 
-import json
-from dataclasses import dataclass
-from functools import reduce
+Under DVC they decide nothing. They are outputs like any other, so they travel with the files that they describe.
+"""
+
+import hashlib
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from shiftset.core.console import warn
 from shiftset.core.errors import ShiftsetError, choose, some
 from shiftset.core.files import hash_changed, read_json, write_json
 from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
-from shiftset.project.settings import load, read_yaml
+from shiftset.project.stages import Stage, read_stages
+
+OR_RUN = "first, or `shiftset run` for all that is due."
 
 
-@dataclass(frozen=True)
-class Step:
-    """One stage of dvc.yaml. `deps` and `outs` hold its data: code fingerprints and receipts are left out."""
-
-    name: str
-    deps: list[str]
-    params: list[str]
-    outs: list[str]
-    has_receipt: bool
-
-    @property
-    def command(self) -> str:
-        return f"`shiftset {self.name.replace('@', ' ')}`"
-
-    def feeds(self, other: "Step") -> bool:
-        return any(_within(out, dep) or _within(dep, out) for out in self.outs for dep in other.deps)
+def hash_inputs(work: Workspace, stage: Stage, params: Params) -> dict[str, str]:
+    data = [dep for dep in stage.deps if not dep.is_relative_to(work.code) and not dep.is_relative_to(work.receipts)]
+    stores = [work.store(encoder) for encoder in stage.encoders(params)]
+    return hash_paths(work, [*data, *stores, *stage.outside_files(work, params)])
 
 
-def _within(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(f"{folder}/")
+def write_receipt(work: Workspace, stage: Stage, params: Params, inputs: dict[str, str]) -> None:
+    # `dvc checkout` restores a receipt but not an uncached output, so the receipt must know that output again.
+    uncached = hash_paths(work, [out for out, options in stage.outs.items() if options.get("cache") is False])
+    write_json(work.receipt(stage.name), {"params": stage.values(params), "inputs": inputs | uncached})
 
 
-def read_steps(work: Workspace, params: Params | None = None) -> dict[str, Step]:
-    receipts, code = _name(work, work.receipts), _name(work, work.code)
-    bodies = {}
-    for name, body in read_yaml(work.pipeline)["stages"].items():
-        if "foreach" in body:
-            for item in (params or load(work.params)).train.models:
-                bodies[f"{name}@{item}"] = json.loads(json.dumps(body["do"]).replace("${item}", str(item)))
-        else:
-            bodies[name] = body
-    steps = {}
-    for name, body in bodies.items():
-        entries = [entry for kind in ("outs", "metrics", "plots") for entry in body.get(kind, [])]
-        outs = [entry if isinstance(entry, str) else next(iter(entry)) for entry in entries]
-        steps[name] = Step(
-            name,
-            deps=[dep for dep in body.get("deps", []) if not _within(dep, receipts) and not _within(dep, code)],
-            params=list(body.get("params", [])),
-            outs=[out for out in outs if not _within(out, receipts)],
-            has_receipt=any(_within(out, receipts) for out in outs),
-        )
-    return steps
-
-
-def check_inputs(work: Workspace, steps: dict[str, Step], step: Step, params: Params | None = None) -> dict[str, str]:
-    """Refuse unless every earlier stage has finished on the files as they are now. Return the step's input hashes."""
-    earlier = [step]
-    for other in reversed(steps.values()):
-        if other.has_receipt and any(other.feeds(later) for later in earlier):
-            earlier.append(other)
-    inputs = _hash_inputs(work, earlier)
-    for other in reversed(earlier[1:]):
-        cure = f"Run {other.command} first, or `shiftset run` for all that is due."
-        if not work.receipt(other.name).exists() or not all((work.root / out).exists() for out in other.outs):
-            raise ShiftsetError(f"{step.name} needs the output of {other.name}. {cure}")
-        receipt = read_json(work.receipt(other.name))
-        if params and (
-            differing := [k for k, value in _used(other, params).items() if receipt["params"].get(k) != value]
-        ):
-            warn(f"{other.name} ran with other values of {some(differing)} than are now set; its output is used.")
-        used = receipt["inputs"]
-        if changed := sorted({path for path, _ in used.items() ^ inputs[other.name].items()}):
-            raise ShiftsetError(f"The output of {other.name} is stale: {changed[0]} has changed since it ran. {cure}")
-    return inputs[step.name]
-
-
-def require_inputs(work: Workspace, stage: str, params: Params) -> None:
-    """Refuse unless all that a stage reads is there and up to date."""
-    steps = read_steps(work, params)
-    check_inputs(work, steps, steps[stage], params)
+def require_inputs(work: Workspace, name: str, params: Params) -> None:
+    """Refuse unless every stage that this one builds on has finished on the files as they are now."""
+    stages = read_stages(work, params.train.models)
+    for earlier in _upstream(work, stages, stages[name]):
+        if not all(out.exists() for out in earlier.outs):
+            raise ShiftsetError(f"{name} needs the output of {earlier.name}. Run {earlier.command} {OR_RUN}")
+        used = read_json(work.receipt(earlier.name))["params"]
+        if differing := [key for key, value in earlier.values(params).items() if used.get(key) != value]:
+            warn(f"{earlier.name} ran with other values of {some(differing)} than are now set; its output is used.")
+        _refuse_stale(work, earlier)
+    for encoder in stages[name].encoders(params):
+        if not work.store(encoder).exists():
+            raise ShiftsetError(f"{name} needs the output of embed for {encoder.name}. Run `shiftset embed` {OR_RUN}")
 
 
 def finished_model(name: str | None) -> Path:
-    """The folder of a trained model: a copy anywhere, or one of this workspace's by name. The default is `clip`."""
+    """The folder of a trained model: a copy anywhere, or one of this workspace's by name. The default is `clip`.
+
+    A model needs none of its inputs, and a clone lacks some, so only those that are there are compared.
+    """
     if name and (Path(name) / "model.json").is_file():
         return Path(name)
     work = Workspace.find()
-    listed = load(work.params).train.models
-    name = choose(name or ("clip" if "clip" in listed else listed[0]), listed, "model or model folder")
-    check_inputs(work, read_steps(work), Step("filter", [f"{_name(work, work.models)}/{name}"], [], [], False))
+    trained = sorted(card.parent.name for card in work.models.glob("*/model.json"))
+    if not trained:
+        raise ShiftsetError(f"filter needs a trained model. Run `shiftset train` or `dvc pull` {OR_RUN}")
+    name = choose(name or ("clip" if "clip" in trained else trained[0]), trained, "trained model or model folder")
+    stages = read_stages(work, [name])
+    training = stages[f"train@{name}"]
+    for stage in (*_upstream(work, stages, training), training):
+        if work.receipt(stage.name).exists():
+            _refuse_stale(work, stage, absent_is_fine=True)
     return work.models / name
 
 
-def _name(work: Workspace, path: Path) -> str:
-    return path.relative_to(work.root).as_posix()
+def _upstream(work: Workspace, stages: dict[str, Stage], last: Stage) -> list[Stage]:
+    """The stages whose data reaches `last`, in the order of dvc.yaml."""
+    found, wanted = [], list(last.deps)
+    for stage in reversed(stages.values()):
+        data = [out for out in stage.outs if not out.is_relative_to(work.receipts)]
+        feeds = any(out.is_relative_to(dep) or dep.is_relative_to(out) for out in data for dep in wanted)
+        if feeds and stage is not last and work.receipt(stage.name) in stage.outs:
+            found.append(stage)
+            wanted += stage.deps
+    return found[::-1]
 
 
-def write_receipt(work: Workspace, step: Step, params: Params, inputs: dict[str, str]) -> None:
-    write_json(work.receipt(step.name), {"params": _used(step, params), "inputs": inputs})
+def _refuse_stale(work: Workspace, stage: Stage, absent_is_fine: bool = False) -> None:
+    then = read_json(work.receipt(stage.name))["inputs"]
+    for name, digest in hash_paths(work, [work.root / name for name in then]).items():
+        if digest != then[name] and (digest or not absent_is_fine):
+            stale = f"The output of {stage.name} is stale: {name} has changed since it ran."
+            raise ShiftsetError(f"{stale} Run {stage.command} {OR_RUN}")
 
 
-def _used(step: Step, params: Params) -> dict[str, Any]:
-    values: Any = params.model_dump()
-    return {key: reduce(dict.__getitem__, key.split("."), values) for key in step.params}
+def hash_paths(work: Workspace, paths: Iterable[Path]) -> dict[str, str]:
+    """The hash of each file or folder, by its name in the workspace, or "" where there is none."""
+    hashes = {}
+    for path in paths:
+        name = (path.relative_to(work.root) if path.is_relative_to(work.root) else path).as_posix()
+        files = sorted(file for file in (path, *path.rglob("[!.~]*")) if file.is_file())
+        memo = work.scratch / "hashes" / f"{_digest(name)[:16]}.json"
+        digests = hash_changed([str(file) for file in files], memo)
+        if path.is_dir():
+            hashes[name] = _digest("".join(f"{f.relative_to(path).as_posix()} {d}\n" for f, d in zip(files, digests)))
+        else:
+            hashes[name] = "".join(digests)
+    return hashes
 
 
-def _hash_inputs(work: Workspace, steps: list[Step]) -> dict[str, dict[str, str]]:
-    files = set()
-    for dep in {dep for step in steps for dep in step.deps}:
-        files |= {path for path in (work.root / dep, *(work.root / dep).rglob("[!.~]*")) if path.is_file()}
-    paths = sorted(files)
-    names = [_name(work, path) for path in paths]
-    hashes = (
-        dict(zip(names, hash_changed([str(path) for path in paths], work.scratch / "inputs.json"))) if paths else {}
-    )
-    return {
-        step.name: {name: hashes[name] for name in names if any(_within(name, dep) for dep in step.deps)}
-        for step in steps
-    }
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

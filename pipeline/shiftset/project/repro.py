@@ -6,49 +6,85 @@ import subprocess
 import sys
 import sysconfig
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
+from shiftset.core.console import say
 from shiftset.core.errors import choose
 from shiftset.core.files import write_text
+from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
 from shiftset.project import settings
-from shiftset.project.receipts import read_steps
+from shiftset.project.locks import run_lock
+from shiftset.project.private import ignore_photos, write_gitignore
+from shiftset.project.upgrade import plan_upgrade
 
 SUPPORT_FILES = {
     ".dvc/config": "[core]\n    analytics = false\n    check_update = false\n",
     ".dvc/.gitignore": "/config.local\n/tmp\n/cache\n",
-    ".gitignore": "/data/\n/.shiftset/\n",
 }
+STOPS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+GRACE = 4  # seconds that DVC and its stage get to tidy up, twice over, before they are killed
 
 
-def prepare(work: Workspace) -> None:
-    """Add whatever DVC needs and the workspace lacks. Nothing that exists is touched."""
+def prepare(work: Workspace, params: Params) -> None:
+    """Add whatever DVC needs and the workspace lacks, and keep its photos out of git."""
     wanted = {work.root / name: text for name, text in SUPPORT_FILES.items()} | {work.review: "path,decision\n"}
     for path, text in wanted.items():
         if not path.exists():
             write_text(path, text)
+    write_gitignore(work)
     if not (work.root / ".git").exists():
         from dvc.scm import Git
 
         Git.init(str(work.root)).close()
+    ignore_photos(work, params)
 
 
 def repro(work: Workspace, stage: str | None, changes: Mapping[str, Any]) -> int:
-    """Save the changes to params.yaml, then bring `stage`, or everything, up to date. Return DVC's exit status."""
-    targets = []
-    if stage:
-        steps = read_steps(work)
-        targets = [choose(stage, {*steps, *(name.partition("@")[0] for name in steps)}, "stage")]
-    if changes:
-        settings.save(work.params, changes)
-    else:
-        settings.load(work.params)
-    prepare(work)
+    """Upgrade the workspace, save the changes, then bring `stage` or everything up to date. Return the exit status."""
+    with run_lock(work):
+        upgrade = plan_upgrade(work, changes)
+        targets = [choose(stage, _stage_names(upgrade.pipeline, upgrade.params), "stage")] if stage else []
+        for note in upgrade.apply():
+            say(note)
+        prepare(work, upgrade.params)
+        return _run_dvc(work, targets)
+
+
+def _stage_names(pipeline: str, params: Params) -> list[str]:
+    return [*settings.parse_yaml(pipeline)["stages"], *(f"train@{model}" for model in params.train.models)]
+
+
+def _run_dvc(work: Workspace, targets: list[str]) -> int:
+    received: list[int] = []
+    heard = [number for number in STOPS if signal.getsignal(number) != signal.SIG_IGN]  # nohup is respected
+    previous = {number: signal.signal(number, lambda number, _: received.append(number)) for number in heard}
+    # Ctrl-C reaches DVC and its stage directly, and they need a moment to release their locks.
+    previous[signal.SIGINT] = signal.signal(signal.SIGINT, lambda *_: None)
     environment = os.environ | {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ.get("PATH", "")}
-    with subprocess.Popen([sys.executable, "-m", "dvc", "repro", *targets], cwd=work.root, env=environment) as dvc:
-        # Ctrl-C reaches DVC and its stage directly, and they need a moment to release their locks.
-        previous = signal.signal(signal.SIGINT, lambda *_: None)
-        try:
-            return dvc.wait()
-        finally:
-            signal.signal(signal.SIGINT, previous)
+    try:
+        with subprocess.Popen([sys.executable, "-m", "dvc", "repro", *targets], cwd=work.root, env=environment) as dvc:
+            while not received:
+                with suppress(subprocess.TimeoutExpired):
+                    return dvc.wait(timeout=0.2)
+            _stop(dvc.pid)
+            return 128 + received[0]
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _stop(pid: int) -> None:
+    """Stop DVC and all that it started as Ctrl-C would, which is the one signal that it releases its locks on."""
+    import psutil
+
+    alive = {psutil.Process(pid)}
+    for number in (signal.SIGINT, signal.SIGINT, signal.SIGKILL):
+        for process in list(alive):
+            with suppress(psutil.NoSuchProcess):
+                alive.update(process.children(recursive=True))
+        for process in alive:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+        alive = set(psutil.wait_procs(list(alive), timeout=GRACE)[1])

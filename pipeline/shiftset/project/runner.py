@@ -1,15 +1,19 @@
-"""Running one stage: check its inputs, let it write aside, then move its outputs into place."""
+"""Running stages: check their inputs, let them write aside, then move their outputs into place."""
 
+import os
 import time
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, nullcontext
 from importlib import import_module
 
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.files import read_json, remove
 from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
-from shiftset.project.receipts import check_inputs, read_steps, write_receipt
+from shiftset.project.locks import run_lock, stage_lock
+from shiftset.project.private import ignore_listed, ignore_photos
+from shiftset.project.receipts import hash_inputs, require_inputs, write_receipt
+from shiftset.project.stages import read_stages
 
 
 def run_stage(work: Workspace, name: str, params: Params) -> str:
@@ -18,26 +22,32 @@ def run_stage(work: Workspace, name: str, params: Params) -> str:
     A stage that fails or is killed leaves the earlier outputs as they were.
     """
     started = time.monotonic()
-    steps = read_steps(work, params)
-    if name not in steps:
+    stage = read_stages(work, params.train.models).get(name)
+    if stage is None:
         raise ShiftsetError(f"{work.pipeline} has no stage {name}. `shiftset init` in a new folder writes a whole one.")
-    step = steps[name]
     module, *arguments = name.split("@")
-    with _staging(work) as staged, chdir(work.root):
-        inputs = check_inputs(work, steps, step, params)
+    receipt, by_hand = work.receipt(name), os.environ.get("DVC_STAGE") != name
+    with run_lock(work) if by_hand else nullcontext(), _staging(work) as staged, chdir(work.root):
+        ignore_photos(work, params)
+        if by_hand:
+            require_inputs(work, name, params)
+        inputs = hash_inputs(work, stage, params)
         if name == "embed":
             _try_split(work, params)
-        for out in step.outs:
-            (staged.root / out).parent.mkdir(parents=True, exist_ok=True)
+        aside = {out: staged.root / out.relative_to(work.root) for out in stage.outs if out != receipt}
+        for path in aside.values():
+            path.parent.mkdir(parents=True, exist_ok=True)
         summary = import_module(f"shiftset.{module}.stage").run(work, staged, params, *arguments)
-        remove(work.receipt(name))
-        for out in step.outs:
-            remove(work.root / out)
-        for out in step.outs:
-            (work.root / out).parent.mkdir(parents=True, exist_ok=True)
-            (staged.root / out).replace(work.root / out)
-        if step.has_receipt:
-            write_receipt(work, step, params, inputs)
+        written = {out: path for out, path in aside.items() if path.exists()}  # a user's command may add others
+        for out in (receipt, *written):
+            remove(out)
+        for out, path in written.items():
+            out.parent.mkdir(parents=True, exist_ok=True)
+            path.replace(out)
+        if name == "scan":
+            _ignore_scanned(work)
+        if receipt in stage.outs:
+            write_receipt(work, stage, params, inputs)
     return f"{name} ({time.monotonic() - started:.1f} s): {summary}"
 
 
@@ -51,17 +61,16 @@ def _try_split(work: Workspace, params: Params) -> None:
     try_split(pd.read_parquet(work.photos), source["levels"], source["taxonomy"], params)
 
 
+def _ignore_scanned(work: Workspace) -> None:
+    import pandas as pd
+
+    ignore_listed(work, work.source_root(), pd.read_parquet(work.photos, columns=["path"])["path"].tolist())
+
+
 @contextmanager
 def _staging(work: Workspace) -> Iterator[Workspace]:
-    from filelock import FileLock, Timeout
-
     staged = Workspace(work.scratch / "staging")
-    work.scratch.mkdir(exist_ok=True)
-    try:
-        lock = FileLock(work.scratch / "lock").acquire(timeout=0)
-    except Timeout as error:
-        raise ShiftsetError(f"Another stage is running in {work.root}. Wait for it, or stop it.") from error
-    with lock:
+    with stage_lock(work):
         remove(staged.root)
         try:
             yield staged

@@ -21,14 +21,39 @@ def _yaml() -> YAML:
     return yaml
 
 
-def read_yaml(path: Path, comments: bool = False) -> Any:
+def template(name: str) -> str:
+    """The text of dvc.yaml or params.yaml. The wheel holds a copy; an editable install uses the repository's."""
+    shipped = Path(__file__).with_name("template") / f"{name}.in"
+    return read_text(shipped if shipped.exists() else Path(__file__).parents[3] / name)
+
+
+def read_text(path: Path) -> str:
     try:
-        document = (_yaml() if comments else YAML(typ="safe", pure=True)).load(path)
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeError as error:
+        raise ShiftsetError(f"{path} is not valid YAML in UTF-8, which DVC needs. Save it as UTF-8.") from error
+
+
+def read_yaml(path: Path, comments: bool = False) -> Any:
+    return parse_yaml(read_text(path), path, comments)
+
+
+def parse_yaml(text: str, path: Path | str = "The template", comments: bool = False) -> Any:
+    try:
+        document = (_yaml() if comments else YAML(typ="safe", pure=True)).load(text)
     except YAMLError as error:
         raise ShiftsetError(f"{path} is not valid YAML in UTF-8. Mend it here:\n{error}") from error
     if not isinstance(document, Mapping):
         raise ShiftsetError(f"{path} must hold `key: value` lines. `shiftset init` in a new folder writes an example.")
     return document
+
+
+def dump(document: Any, indent_lists: bool = False) -> str:
+    yaml, text = _yaml(), StringIO()
+    if indent_lists:
+        yaml.indent(sequence=4, offset=2)
+    yaml.dump(document, text)
+    return text.getvalue()
 
 
 def parse(assignments: Sequence[str]) -> dict[str, Any]:
@@ -47,7 +72,7 @@ def parse(assignments: Sequence[str]) -> dict[str, Any]:
 
 
 def load(path: Path, changes: Mapping[str, Any] | None = None) -> Params:
-    return _validate(_change(read_yaml(path), changes or {}))
+    return validate(change(read_yaml(path), changes or {}))
 
 
 def embed_here(device: str | None) -> Embed:
@@ -56,34 +81,32 @@ def embed_here(device: str | None) -> Embed:
     try:
         work = Workspace.find()
     except ShiftsetError:
-        return _validate({"embed": chosen}).embed
-    embed = load(work.params).embed
-    here = {"device": embed.device, "cache": embed.cache and str(work.locate(embed.cache))}
-    return _validate({"embed": here | chosen}).embed
+        return validate({"embed": chosen}).embed
+    section = read_yaml(work.params).get("embed") or {}  # the rest may be of an earlier release
+    embed = validate({"embed": {key: section[key] for key in ("device", "cache") if key in section} | chosen}).embed
+    return embed.model_copy(update={"cache": embed.cache and str(work.locate(embed.cache))})
 
 
 def save(path: Path, changes: Mapping[str, Any], template: Path | None = None) -> None:
     """Write the changes into the file, unless the result would be invalid."""
-    document = _change(read_yaml(template or path, comments=True), changes)
-    _validate(document)
-    text = StringIO()
-    _yaml().dump(document, text)
-    write_text(path, text.getvalue())
+    document = change(read_yaml(template or path, comments=True), changes)
+    validate(document)
+    write_text(path, dump(document))
 
 
-def _change(document: Any, changes: Mapping[str, Any]) -> Any:
+def change(document: Any, changes: Mapping[str, Any]) -> Any:
     for key, value in changes.items():
         *sections, last = key.split(".")
         node = document
         for section in sections:
             if not isinstance(node.get(section), Mapping):
-                node[section] = {}
+                node[section] = type(node)()
             node = node[section]
         node[last] = value
     return document
 
 
-def _validate(document: Any) -> Params:
+def validate(document: Any) -> Params:
     try:
         return Params.model_validate(document)
     except ValidationError as error:

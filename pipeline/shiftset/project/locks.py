@@ -1,0 +1,57 @@
+"""One writer at a time in a workspace, be it `shiftset run`, DVC or a stage run by hand."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from shiftset.core.errors import ShiftsetError
+from shiftset.core.workspace import Workspace
+
+
+@contextmanager
+def stage_lock(work: Workspace) -> Iterator[None]:
+    """Held while one stage runs."""
+    with _held(work, work.scratch / "lock"):
+        yield
+
+
+@contextmanager
+def run_lock(work: Workspace) -> Iterator[None]:
+    """Held for the whole of a command that the user typed. It is refused while anything else is at work."""
+    with _held(work, work.scratch / "run.lock"):
+        # DVC holds its lock between stages, and lists its process in `rwlock` during one.
+        with stage_lock(work), _held(work, work.root / ".dvc/tmp/lock"):
+            if _names_a_live_process(work.root / ".dvc/tmp/rwlock"):
+                raise _busy(work)
+        yield
+
+
+@contextmanager
+def _held(work: Workspace, path: Path) -> Iterator[None]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(path).acquire(timeout=0)
+    except Timeout as error:
+        raise _busy(work) from error
+    with lock:
+        yield
+
+
+def _busy(work: Workspace) -> ShiftsetError:
+    return ShiftsetError(f"Another stage is running in {work.root}, so nothing was changed. Wait for it, or stop it.")
+
+
+def _names_a_live_process(rwlock: Path) -> bool:
+    writers = []
+    with suppress(OSError, ValueError):
+        writers = list(json.loads(rwlock.read_bytes()).get("write", {}).values())
+    for writer in writers:
+        import psutil
+
+        with suppress(psutil.Error):  # a killed DVC leaves its entry behind
+            if any("dvc" in word for word in psutil.Process(writer["pid"]).cmdline()):
+                return True
+    return False

@@ -1,0 +1,145 @@
+"""Bringing a workspace's dvc.yaml and params.yaml up to this release.
+
+A workspace keeps the dvc.yaml that it was given in `SHIPPED`. Whatever differs from that is the user's, and is carried
+over to the next one. So a release that adds stages or parameters changes the two templates and nothing here.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import CommentedSeq
+
+from shiftset.core.errors import ShiftsetError, some
+from shiftset.core.files import atomic, write_text
+from shiftset.core.params import BUILT_IN, Params
+from shiftset.core.workspace import Workspace
+from shiftset.project import first_release, settings
+from shiftset.project.merge import carry_edits, fill
+
+SHIPPED = ".dvc/shipped.yaml"
+NAMED = 40  # keys in one note
+
+
+@dataclass
+class Upgrade:
+    work: Workspace
+    params: Params
+    params_text: str | None  # None leaves the file as it is
+    pipeline: str
+    notes: list[str]
+    outdated: bool
+
+    def apply(self) -> list[str]:
+        """Write the files. `SHIPPED` comes last, so an upgrade that is interrupted is taken up again."""
+        work, notes = self.work, self.notes
+        if self.outdated:
+            backup = _back_up(work).relative_to(work.root).as_posix()
+            notes = [f"Upgraded this workspace. Its earlier dvc.yaml and params.yaml are in {backup}.", *notes]
+        if self.params_text is not None:
+            write_text(work.params, self.params_text)
+        if self.outdated:
+            write_text(work.pipeline, self.pipeline)
+        if _shipped(work) != (latest := settings.template("dvc.yaml")):
+            write_text(work.root / SHIPPED, latest)
+        return notes
+
+
+def plan_upgrade(work: Workspace, changes: Mapping[str, Any]) -> Upgrade:
+    """What `shiftset run` must write before DVC starts. Invalid parameters are refused, and nothing is written yet."""
+    pipeline, text = settings.read_text(work.pipeline), settings.read_text(work.params)
+    outdated, notes = _is_outdated(work), []
+    if first_release.wrote(pipeline):
+        document, notes = first_release.convert_params(text, work)
+    else:
+        document = settings.parse_yaml(text, work.params, comments=True)
+    params = settings.validate(settings.change(document, changes))
+    if added := list(fill(document, _defaults(document, params))):
+        notes.append(f"params.yaml gained these, at their defaults: {some(added, NAMED)}.")
+    respelled = document["train"]["models"] != params.train.models
+    if respelled:  # DVC makes a stage of each item, as it is spelled
+        document["train"]["models"] = CommentedSeq(params.train.models)
+        document["train"]["models"].fa.set_flow_style()
+    if outdated:
+        pipeline, pipeline_notes = _merge_pipeline(work, pipeline)
+        notes += pipeline_notes
+    new_text = settings.dump(document) if changes or notes or respelled else None
+    return Upgrade(work, settings.validate(document), new_text, pipeline, notes, outdated)
+
+
+def require_current(work: Workspace) -> None:
+    if _is_outdated(work):
+        raise ShiftsetError(
+            f"{work.root} was made by another release of shiftset. Run `shiftset run` once: it upgrades dvc.yaml and "
+            "params.yaml, and keeps your settings."
+        )
+
+
+def require_exact_models(work: Workspace, params: Params) -> None:
+    """DVC reads params.yaml more strictly than shiftset does, and would find the fault only after deleting outputs."""
+    train = settings.read_yaml(work.params).get("train", {})
+    if train.get("models") != params.train.models or not set(params.train.models) <= train.keys():
+        raise ShiftsetError(
+            f"DVC needs train.models spelled as [{', '.join(params.train.models)}], and a section for each. "
+            "Run `shiftset run`, which mends params.yaml."
+        )
+
+
+def _shipped(work: Workspace) -> str | None:
+    return settings.read_text(work.root / SHIPPED) if (work.root / SHIPPED).exists() else None
+
+
+def _is_outdated(work: Workspace) -> bool:
+    pipeline, latest = settings.read_text(work.pipeline), settings.template("dvc.yaml")
+    return pipeline != latest and (first_release.wrote(pipeline) or _shipped(work) != latest)
+
+
+def _defaults(document: Any, params: Params) -> Any:
+    """The template, without the models that the user has taken out or made into another kind."""
+    defaults = settings.parse_yaml(settings.template("params.yaml"), comments=True)
+    for name, built_in in BUILT_IN.items():
+        wanted = name in (document.get("train") or {}) or name in params.train.models
+        if not wanted or params.train.sections[name].kind != built_in["kind"]:
+            defaults["train"].pop(name, None)
+    return defaults
+
+
+def _merge_pipeline(work: Workspace, text: str) -> tuple[str, list[str]]:
+    """This release's dvc.yaml with the user's edits, and notes on what became of them."""
+    latest = settings.template("dvc.yaml")
+    edited, new = settings.parse_yaml(text, work.pipeline, comments=True), settings.parse_yaml(latest, comments=True)
+    base_text = first_release.pipeline() if first_release.wrote(text) else _shipped(work)
+    if base_text is None:  # edits to shiftset's own stages cannot be told from an earlier release's
+        base = {"stages": {name: body for name, body in edited.get("stages", {}).items() if name in new["stages"]}}
+    else:
+        base = settings.parse_yaml(base_text)
+    if first_release.wrote(text) and "train" in edited["stages"]:  # that list has moved to params.yaml
+        edited["stages"]["train"]["foreach"] = base["stages"]["train"]["foreach"]
+
+    added = [name for name in new["stages"] if name not in base["stages"]]
+    changed = [name for name, body in base["stages"].items() if new["stages"].get(name) != body]
+    notes = [f"dvc.yaml has new stages: {some(added, NAMED)}."] if added else []
+    notes += [f"dvc.yaml has this release's form of: {some(changed, NAMED)}."] if changed else []
+    edits = dict(carry_edits(base, edited, new))
+    merged = settings.dump(new, indent_lists=True) if any(edits.values()) else latest
+    if kept := [key for key, carried in edits.items() if carried]:
+        notes.append(f"Your own changes to dvc.yaml are kept: {some(kept, NAMED)}.")
+    lost = [key for key, carried in edits.items() if not carried]
+    comments = re.findall(r"(?:^|\s)(#.*)", text)
+    lost += [f"the comment {line!r}" for line in comments if line not in merged and line not in (base_text or "")]
+    if lost:
+        notes.append(f"These changes to dvc.yaml are NOT kept; copy them from the backup: {some(lost, len(lost))}.")
+    return merged, notes
+
+
+def _back_up(work: Workspace) -> Path:
+    """Copy both files to a new folder. Their names end in .bak, or DVC would take the copy for a second pipeline."""
+    folder = next(path for number in count(1) if not (path := work.root / f"before-upgrade-{number}").exists())
+    with atomic(folder) as aside:
+        aside.mkdir()
+        for file in (work.pipeline, work.params):
+            (aside / f"{file.name}.bak").write_bytes(file.read_bytes())
+    return folder

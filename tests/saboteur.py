@@ -14,14 +14,16 @@ from importlib import import_module
 from helpers import stages
 from shiftset.core.files import sha256
 from shiftset.core.workspace import Workspace
-from shiftset.project.receipts import read_steps
+from shiftset.project.stages import read_stages
 
 CHANGES = ("os.rename", "os.remove", "os.rmdir", "os.mkdir", "shutil.rmtree")
 work, chance = Workspace.find(), random.Random(0)
 
 
 def outputs(step):
-    return {file: sha256(file) for out in step.outs for file in (work.root / out, *(work.root / out).rglob("*"))}
+    return {
+        file: sha256(file) for out in step.outs if out != work.receipt(step.name) for file in (out, *out.rglob("*"))
+    }
 
 
 def attempt(name, kill_at=None, limit=None):
@@ -49,22 +51,20 @@ def attempt(name, kill_at=None, limit=None):
     os._exit(min(count, 255))
 
 
-for name, step in read_steps(work).items():
-    if name in ("code", "fetch", "train@resnet_smooth", "train@vae"):
+for name, step in read_stages(work, ["clip"]).items():
+    if name in ("code", "fetch"):
         continue
     import_module(f"shiftset.{name.partition('@')[0]}.stage")
-    if name.startswith("train"):
-        import_module("shiftset.train.neural")
     whole, changes = outputs(step), attempt(name)
     assert changes, name
     for sabotage in (
         {"limit": 700},
         {"kill_at": chance.randint(1, changes // 2)},
-        {"kill_at": changes - chance.randint(4, 6)},
+        {"kill_at": changes - chance.randint(4, 12)},
     ):
         attempt(name, **sabotage)
         now = outputs(step)
-        if step.has_receipt:
+        if work.receipt(name) in step.outs:
             assert not work.receipt(name).exists() or now == whole, (name, sabotage)
         else:
             assert all(digest in ("", whole[file]) for file, digest in now.items()), (name, sabotage)

@@ -1,16 +1,23 @@
 """Kills, full disks and Ctrl-C. Each stage runs in a forked child, which is stopped at a seeded moment."""
 
+import json
 import os
 import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
+import psutil
 import pytest
 from filelock import FileLock
 
 from helpers import REPOSITORY, SHIFTSET, cli, command, manifest_bytes, stages
 from shiftset import ShiftsetError
+from shiftset.project.stages import read_stages
+
+pytest_plugins = ["small"]
 
 
 def hear_ctrl_c():
@@ -19,23 +26,23 @@ def hear_ctrl_c():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks after importing torch")
-def test_killed_and_starved_stages_leave_nothing_half_done(work, demo):
-    assert "survived" in command(sys.executable, REPOSITORY / "tests/saboteur.py", cwd=work.root)
-    assert manifest_bytes(work) == manifest_bytes(demo)
-    assert work.detection.read_bytes() == demo.detection.read_bytes()
+def test_killed_and_starved_stages_leave_nothing_half_done(small, finished):
+    assert "survived" in command(sys.executable, REPOSITORY / "tests/saboteur.py", cwd=small.root)
+    assert manifest_bytes(small) == manifest_bytes(finished)
+    assert small.detection.read_bytes() == finished.detection.read_bytes()
 
 
-def test_a_full_disk_is_named(work):
+def test_a_full_disk_is_named(small):
     import resource
 
     output = cli(
-        "split", cwd=work.root, ok=False, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (999, 999))
+        "split", cwd=small.root, ok=False, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (999, 999))
     )
     assert "The disk is full" in output
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_embed_keeps_its_work(work, tiny, tmp_path, monkeypatch, stop):
+def test_a_stopped_embed_keeps_its_work(small, tiny, tmp_path, monkeypatch, stop):
     hook = "import shiftset.embed.cache as cache, shiftset.embed.encoder as encoder, time\ncache.SHARD_SECONDS = 0\n"
     hook += "real = encoder.Encoder.__call__\nencoder.Encoder.__call__ = lambda *both: time.sleep(0.3) or real(*both)\n"
     changes = {"embed.model": tiny.model, "embed.cache": tiny.cache}
@@ -46,31 +53,71 @@ def test_a_stopped_embed_keeps_its_work(work, tiny, tmp_path, monkeypatch, stop)
         "embed",
         *(f"-S{k}={v}" for k, v in changes.items()),
     ]
-    with subprocess.Popen(arguments, cwd=work.root, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c) as child:
+    with subprocess.Popen(
+        arguments, cwd=small.root, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c
+    ) as child:
         while not list((tmp_path / "cache").rglob("photos-*")) and child.poll() is None:
             time.sleep(0.02)
         child.send_signal(stop)
         assert "Traceback" not in child.stderr.read()
     assert child.returncode in (130, -signal.SIGKILL)
-    summary = stages(work, "embed", changes=changes)
+    summary = stages(small, "embed", changes=changes)
     assert ", 0 from the cache" not in summary
     assert ": 0 photos embedded" not in summary
 
 
-def test_ctrl_c_under_dvc(work):
-    arguments = [*SHIFTSET, "run", "--set", "train.resnet.epochs=40"]
+@contextmanager
+def slowly(work, *arguments):
+    """Start a command, and yield it once a stage of the user's that sleeps has begun."""
+    with work.pipeline.open("a") as pipeline:
+        pipeline.write("  nap:\n    cmd: python -c \"import time; print('asleep', flush=True); time.sleep(90)\"\n")
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
-    with subprocess.Popen(arguments, cwd=work.root, preexec_fn=hear_ctrl_c, **options) as child:
-        for line in child.stdout:
-            if "shiftset train resnet" in line:
-                time.sleep(1)
-                os.killpg(child.pid, signal.SIGINT)
-                break
-        assert "Traceback" not in child.stdout.read()
-    assert child.returncode != 0
-    assert "audit" in cli("run", "audit", cwd=work.root)
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    with subprocess.Popen(arguments, cwd=work.root, env=environment, preexec_fn=hear_ctrl_c, **options) as child:
+        try:
+            assert "asleep\n" in child.stdout
+            yield child
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
 
 
-def test_two_stages_cannot_write_at_once(work):
-    with FileLock(work.scratch / "lock"), pytest.raises(ShiftsetError, match="Another stage"):
-        stages(work, "scan")
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_stopped_run_leaves_no_process_and_no_lock(small, stop):
+    with slowly(small, *SHIFTSET, "run", "nap") as child:
+        started = psutil.Process(child.pid).children(recursive=True)
+        (os.killpg if stop == signal.SIGINT else os.kill)(child.pid, stop)  # a terminal sends Ctrl-C to them all
+        assert child.wait(30) != 0
+        assert len(started) >= 2
+        assert not any(process.is_running() for process in started)
+    assert not any(json.loads((small.root / ".dvc/tmp/rwlock").read_text()).values())
+    stages(small, "fetch")
+
+
+@pytest.mark.parametrize("first", [[*SHIFTSET, "run", "nap"], ["dvc", "repro", "nap"]])
+def test_a_second_run_is_refused_before_it_changes_anything(small, first):
+    before = small.params.read_bytes()
+    with slowly(small, *first):
+        assert "Another stage" in cli("run", "--set", "seed=5", cwd=small.root, ok=False)
+        with pytest.raises(ShiftsetError, match="Another stage"):
+            stages(small, "scan")
+    assert small.params.read_bytes() == before
+    cli("run", "fetch", cwd=small.root)  # what was killed is no obstacle
+
+
+def test_nothing_starts_while_a_stage_runs(small):
+    before = small.params.read_bytes()
+    with FileLock(small.scratch / "lock"):
+        with pytest.raises(ShiftsetError, match="Another stage"):
+            stages(small, "scan")
+        assert "Another stage" in cli("run", "--set", "seed=5", cwd=small.root, ok=False)
+    assert small.params.read_bytes() == before
+
+
+def test_a_refusal_deletes_no_manifest(small):
+    before = manifest_bytes(small)
+    small.review.write_text("path,decision\nnorth/red/0.jpg,dorp\n")
+    assert "keep or drop" in command("dvc", "repro", cwd=small.root, ok=False)
+    assert manifest_bytes(small) == before
+    outs = {out: how for stage in read_stages(small, []).values() for out, how in stage.outs.items()}
+    assert all(outs[file].get("persist") for file in small.manifests.iterdir())

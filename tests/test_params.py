@@ -1,11 +1,14 @@
 import re
+import shutil
 
 import pytest
 
 from helpers import REPOSITORY
 from shiftset import ShiftsetError
-from shiftset.core.params import MODELS, Params
+from shiftset.core.params import BUILT_IN, Params
+from shiftset.core.workspace import Workspace
 from shiftset.project import settings
+from shiftset.project.upgrade import plan_upgrade, require_exact_models
 
 SHIPPED = REPOSITORY / "params.yaml"
 
@@ -15,7 +18,8 @@ def load(*assignments):
 
 
 def test_the_shipped_file_spells_out_every_default():
-    assert settings.read_yaml(SHIPPED) == Params().model_dump()
+    assert set(settings._keys(settings.read_yaml(SHIPPED))) == set(settings._keys(Params().model_dump()))
+    assert load().model_dump() == Params().model_dump()
     assert (load().cluster.n_clusters, load().cluster.size_min, load().source.include) == (
         10,
         2000,
@@ -40,7 +44,9 @@ def test_values_as_people_type_them():
         ("cluster.size_min=0.2", "at most 0.1"),
         ("cluster.size_min=1.5", "whole number"),
         ("cluster.n_clusters=true", "not true or false"),
-        ("cluster.features=colour", "'scene' or 'embedding'"),
+        ("cluster.features=colour", "'scene'"),
+        ("train.models=clop", "Did you mean clip"),
+        ("train.vae.epoch=3", "Did you mean train.vae.epochs"),
         ("clean.unclear_fraction=.nan", "clean.unclear_fraction"),
         ("seed", "key=value"),
     ],
@@ -50,25 +56,54 @@ def test_mistakes_are_named(assignment, message):
         load(assignment)
 
 
-def test_saving_keeps_comments_and_refuses_bad_values(tmp_path):
-    settings.save(path := tmp_path / "params.yaml", {"seed": 7}, SHIPPED)
-    assert path.read_text() == SHIPPED.read_text().replace("seed: 0", "seed: 7")
+@pytest.fixture
+def bare(tmp_path):
+    for name in ("dvc.yaml", "params.yaml"):
+        shutil.copy(REPOSITORY / name, tmp_path)
+    return Workspace(tmp_path)
+
+
+def test_saving_keeps_comments_and_refuses_bad_values(bare):
+    assert plan_upgrade(bare, {"seed": 7}).apply() == []
+    assert bare.params.read_text() == SHIPPED.read_text().replace("seed: 0", "seed: 7")
     with pytest.raises(ShiftsetError):
-        settings.save(path, {"seed": 8, "nonsense": 1})
-    assert settings.load(path).seed == 7
+        plan_upgrade(bare, {"seed": 8, "nonsense": 1})
+    assert settings.load(bare.params).seed == 7
+
+
+@pytest.mark.parametrize(
+    ("typed", "names"), [("clip", ["clip"]), ("clip, dino", ["clip", "dino"]), ("[CLIP, clip]", ["clip"])]
+)
+def test_dvc_is_given_a_list_of_exact_names(bare, typed, names):
+    bare.params.write_text(re.sub(r"models: \[.*\]", f"models: {typed}", SHIPPED.read_text()))
+    with pytest.raises(ShiftsetError, match="Run `shiftset run`"):
+        require_exact_models(bare, settings.load(bare.params))
+    plan_upgrade(bare, {}).apply()
+    assert settings.read_yaml(bare.params)["train"]["models"] == names
+    assert "# each has a section below" in bare.params.read_text()
+    require_exact_models(bare, settings.load(bare.params))
+
+
+def test_a_deleted_section_comes_back_only_if_its_model_is_listed(bare):
+    bare.params.write_text("train:\n  models: [dino]\n  clip: {kind: classifier}\n")
+    before = settings.load(bare.params)
+    assert "train.dino" in plan_upgrade(bare, {}).apply()[0]
+    assert settings.read_yaml(bare.params)["train"].keys() & BUILT_IN.keys() == {"dino", "clip"}
+    assert settings.load(bare.params) == before
 
 
 def test_the_papers_recipe_is_one_setting():
-    train = load("train.recipe=paper").train
-    assert (train.resnet.epochs, train.resnet.learning_rate, train.resnet.halve_every) == (200, 0.01, 40)
-    assert (train.resnet_smooth.alpha, train.vae.epochs, train.vae.batch_size) == (0.9, 100, 128)
+    resnet, smooth, vae = map(load("train.recipe=paper").train.sections.get, ("resnet", "resnet_smooth", "vae"))
+    assert (resnet.epochs, resnet.learning_rate, resnet.halve_every) == (200, 0.01, 40)
+    assert (smooth.alpha, vae.epochs, vae.batch_size) == (0.9, 100, 128)
 
 
-def test_a_changed_value_outranks_the_recipe():
-    assert load("train.recipe=paper", "train.resnet.epochs=1").train.resnet.epochs == 1
+@pytest.mark.parametrize(("key", "value"), [("epochs", 1), ("learning_rate", 0.001), ("halve_every", 0)])
+def test_a_value_that_is_set_outranks_the_recipe(key, value):
+    assert getattr(load("train.recipe=paper", f"train.resnet.{key}={value}").train.sections["resnet"], key) == value
 
 
 def test_the_manual_explains_every_parameter():
     page = (REPOSITORY / "docs/parameters.md").read_text()
     for key in settings._keys(Params().model_dump()):
-        assert key.count(".") == 0 or re.search(rf"[`.]{key.rpartition('.')[2]}[`.]", page) or key[6:] in MODELS, key
+        assert key.count(".") == 0 or re.search(rf"[`.]{key.rpartition('.')[2]}[`.]", page) or key[6:] in BUILT_IN, key

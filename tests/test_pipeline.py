@@ -1,17 +1,24 @@
 """The workspace as a whole: DVC, receipts, and other sources."""
 
+import json
 import re
 import shutil
 
 import pytest
 
-from helpers import REPOSITORY, TO_MANIFESTS, all_rows, cli, command, manifest_bytes, picture, stages
+from helpers import REPOSITORY, TO_MANIFESTS, all_rows, cli, command, manifest_bytes, picture, plant, stages
 from shiftset import ShiftsetError
+from shiftset.core import images
 from shiftset.core.workspace import Workspace
 from shiftset.demo.workspace import SETTINGS, make_demo
-from shiftset.project import fingerprint, settings
+from shiftset.project import imports, private, settings
 from shiftset.project.create import create
-from shiftset.project.receipts import read_steps
+from shiftset.project.fingerprint import fingerprints
+from shiftset.project.receipts import finished_model
+from shiftset.project.stages import read_stages
+from small import draw_source, small_settings
+
+pytest_plugins = ["small"]
 
 ALWAYS = {"code", "fetch", "scan"}
 
@@ -20,77 +27,179 @@ def ran(*arguments, cwd):
     return set(re.findall(r"Running stage '([\w@]+)'", cli("run", *arguments, cwd=cwd))) - ALWAYS
 
 
-def test_a_change_reruns_what_it_affects_and_nothing_else(work):
-    assert ran(cwd=work.root) == set()
-    before = manifest_bytes(work)
-    assert "Did you mean Aves" in cli("run", "split", "--set", "split.target=Avs", cwd=work.root, ok=False)
-    assert manifest_bytes(work) == before
-    assert ran("--set", "split.target=aves", "audit", cwd=work.root) == {"split"}
-    assert ran("train", "--set", "train.clip.strengths=5", cwd=work.root) == {"train@clip"}
-    assert settings.load(work.params).train.clip.strengths == [5]
-    work.review.write_text(f"path,decision\n{all_rows(work)['path'][0]},drop\n")
-    assert ran("clean", cwd=work.root) == {"clean"}
-    picture(1).save(next(work.root.glob("synthetic/val/*")) / "new.jpg")
-    assert "1 photos embedded, 768 from the cache" in cli("run", "embed", cwd=work.root)
+def test_a_change_reruns_what_it_affects_and_nothing_else(small):
+    assert ran(cwd=small.root) == set()
+    before = manifest_bytes(small)
+    assert "Did you mean red" in cli("run", "split", "--set", "split.held_out=rad", cwd=small.root, ok=False)
+    assert manifest_bytes(small) == before
+    assert ran("--set", "split.held_out=null", "--set", "train.clip.strengths=5", "train", cwd=small.root) == {
+        "train@clip"
+    }
+    assert settings.load(small.params).train.sections["clip"].strengths == [5]
+    small.review.write_text(f"path,decision\n{all_rows(small)['path'][0]},drop\n")
+    assert ran("clean", cwd=small.root) == {"clean"}
+    picture(999).save(small.root / "my photos/north/red/new.jpg")
+    assert "1 photos embedded, 240 from the cache" in cli("run", "embed", cwd=small.root)
 
 
-def test_a_change_of_code_reruns_its_stages(work, tmp_path, monkeypatch):
-    package = shutil.copytree(fingerprint.PACKAGE, tmp_path / "copy/shiftset")
+def test_models_come_and_go(small, tiny_clip, tmp_path):
+    encoder = shutil.copytree(tiny_clip.removeprefix("local-dir:"), tmp_path / "encoder")
+    other = f"train.other={{kind: probe, encoder: 'local-dir:{encoder}'}}"
+    with pytest.raises(ShiftsetError, match="needs the output of embed for"):
+        stages(small, "train@other", changes=settings.parse([other, "train.models=other"]))
+    added = ran("--set", other, "--set", "train.models=clip, OTHER", cwd=small.root)
+    assert added - {"study"} == {"embed", "train@other", "evaluate", "report"}
 
-    def affected(file):
-        before = {stage: fingerprint.fingerprint(stage, package) for stage in fingerprint.STAGES}
-        (package / file).write_text((package / file).read_text() + "\n")
-        return {stage for stage in before if fingerprint.fingerprint(stage, package) != before[stage]}
-
-    assert affected("split/datasheet.py") == {"split"}
-    monkeypatch.setenv("PYTHONPATH", str(package.parent))
-    assert ran(cwd=work.root) == {"split"}
-    assert affected("evaluate/detectors.py") == {"evaluate"}
-    assert affected("report/templates/report.css") == {"report"}
-    assert affected("cluster/kmeans.py") == {"cluster", "audit"}
-    assert affected("train/fit.py") == {"train"}
-    assert "embed" in affected("embed/tower.py")
-    assert affected("cli.py") == set()
+    store = small.store(settings.load(small.params).encoders()[0])
+    (store / "photos/embedding.npy").write_bytes(b"of another run")
+    with pytest.raises(ShiftsetError, match="stale"):
+        stages(small, "evaluate")
+    assert ran("--set", "train.models=clip", cwd=small.root) - {"study"} == {"embed", "evaluate", "report"}
+    assert (small.models / "other").exists()
+    assert json.loads(small.evaluation.read_text())["models"] == ["clip"]
+    for stage in ("train", "evaluate", "report"):
+        cli(stage, cwd=small.root)
 
 
-def test_dvc_metrics_plots_experiments_push_and_get(work, tmp_path):
-    def dvc(*arguments, cwd=work.root):
+class Bench:
+    """A copy of the package and of the two templates, to see which fingerprints a change reaches."""
+
+    def __init__(self, root):
+        self.work, self.package = Workspace(root), shutil.copytree(imports.PACKAGE, root / "shiftset")
+        shutil.copy(REPOSITORY / "dvc.yaml", root)
+        self.settings = {}
+        self.last = {}
+        self.affected()
+
+    def affected(self, **changes):
+        self.settings |= {key.replace("__", "."): value for key, value in changes.items()}
+        params = settings.load(REPOSITORY / "params.yaml", self.settings)
+        before, self.last = self.last, fingerprints(self.work, params, self.package)
+        return {name for name in self.last if self.last[name] != before.get(name)}
+
+    def edit(self, file, text="CHANGED = 1"):
+        with (self.package / file).open("a") as source:
+            source.write(f"\n{text}\n")
+        return self.affected()
+
+
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    return Bench(tmp_path_factory.mktemp("bench"))
+
+
+def test_a_change_of_code_reaches_the_stages_that_run_it(bench):
+    assert bench.edit("split/stage.py") == {"split"}
+    assert bench.edit("report/templates/report.css") == {"report"}
+    assert bench.edit("models/vae.py") == {"train@vae"}
+    assert bench.edit("models/probe.py") == {"train@clip", "train@dino", "study"}
+    assert bench.edit("embed/timm_models.py") >= {"embed", "clean", "train@dino", "study"}
+    assert bench.edit("cli.py") == bench.edit("core/params.py") == bench.edit("core/files.py", "# a remark") == set()
+    bench.edit("cluster/stage.py", "from . import relative")
+    assert bench.edit("cluster/relative.py", "from ..core.further import thing") == {"cluster"}
+    assert bench.edit("core/further.py") == {"cluster"}
+
+
+def test_fingerprints_hold_the_versions_of_the_libraries_in_use(bench):
+    import pandas as pd
+    import scipy
+
+    used = json.loads(bench.last["cluster"])["code"]
+    assert (used["pandas"], used["scipy"]) == (pd.__version__, scipy.__version__)
+    assert "pytest" not in used
+    assert bench.edit("cluster/stage.py", "def late():\n    import pytest") == {"cluster"}
+    assert json.loads(bench.last["cluster"])["code"]["pytest"] == pytest.__version__
+
+
+def test_fingerprints_follow_encoders_and_outside_files(bench):
+    assert bench.affected(clean__second_opinion=None) == {"clean"}
+    assert bench.affected(train__dino__size=112) == {"embed", "train@dino", "study"}
+    assert bench.affected(train__clip__strengths=3) == {"train@clip", "study"}
+    bench.affected(train__dino__pretrained="weights.pt")
+    (bench.work.root / "weights.pt").write_text("other weights")
+    assert bench.affected() == {"embed", "train@dino", "study"}
+    bench.affected(train__ours={"kind": "predictions", "file": "ours.csv"}, train__models=["clip", "ours"])
+    (bench.work.root / "ours.csv").write_text("other answers")
+    assert bench.affected() == {"train@ours"}
+
+
+def test_dvc_shares_no_photo_and_a_clone_can_filter(small, tmp_path):
+    def dvc(*arguments, cwd=small.root):
         return command("dvc", *arguments, cwd=cwd)
 
     dvc("remote", "add", "--default", "store", tmp_path / "remote")
-    command("git", "add", "-A", cwd=work.root)
-    command("git", "commit", "-m", "Run", cwd=work.root)
+    dvc("config", "core.autostage", "true")
+    command("git", "add", "-A", cwd=small.root)
+    command("git", "commit", "-m", "Run", cwd=small.root)
     dvc("push")
-    pushed = {file.parent.name + file.name for file in (tmp_path / "remote").rglob("*") if file.is_file()}
-    pictures = [work.report, work.features / "pixels.npy", work.outputs / "vae/reconstructions-0.safetensors"]
-    md5 = dict(
-        line.split("  ")[::-1] for line in command("md5sum", work.detection, *pictures, cwd=work.root).splitlines()
-    )
-    assert [digest in pushed for digest in md5.values()] == [True, False, False, False]
-    assert not re.search(r"\.(jpg|npy|html)", command("git", "ls-files", cwd=work.root))
+    pushed = {file.read_bytes() for file in (tmp_path / "remote").rglob("*") if file.is_file()}
+    assert small.detection.read_bytes() in pushed
+    pictures = [small.report, small.features / "pixels.npy", *small.outputs.rglob("*.safetensors")]
+    assert not pushed & {file.read_bytes() for file in pictures}
 
-    dvc("get", work.root, "data/manifests/ood.csv", cwd=tmp_path)
-    assert (tmp_path / "ood.csv").read_bytes() == (work.manifests / "ood.csv").read_bytes()
+    command("git", "clone", small.root, clone := tmp_path / "clone", cwd=tmp_path)
+    dvc("pull", cwd=clone)
+    assert manifest_bytes(Workspace(clone)) == manifest_bytes(small)
+    assert "of 20 photos accepted by clip" in cli("filter", small.root / "my photos/north/red", cwd=clone)
+    dvc("get", small.root, "data/manifests/da.csv", cwd=tmp_path)
+    assert (tmp_path / "da.csv").read_bytes() == (small.manifests / "da.csv").read_bytes()
+
     dvc("plots", "show", "--out", tmp_path / "plots")
-    assert "clip/knn/far_ood" in (tmp_path / "plots/index.html").read_text()
-    dvc("exp", "run", "evaluate", "-S", "train.clip.strengths=0.001")
-    assert "balanced_accuracy.clip.id_test" in dvc("metrics", "diff")
+    assert "clip/knn/da" in (tmp_path / "plots/index.html").read_text()
+    dvc("exp", "run", "-S", "train.clip.strengths=0.001")
+    assert "clip" in dvc("metrics", "diff")
+    ever = command("git", "rev-list", "--all", "--objects", cwd=small.root) + command("git", "ls-files", cwd=small.root)
+    assert not re.search(r"\.(jpg|npy|html|safetensors)", ever)
+
+    command("git", "checkout", "HEAD", "--", "dvc.lock", "params.yaml", cwd=small.root)
+    dvc("checkout")  # the model goes back, and its uncached outputs do not
+    with pytest.raises(ShiftsetError, match="train@clip is stale"):
+        stages(small, "evaluate")
 
 
-def test_stages_by_hand_refuse_missing_and_stale_inputs(work, capsys):
-    before = manifest_bytes(work)
-    with pytest.raises(ShiftsetError, match="Did you mean Aves"):
-        stages(work, "split", changes={"split.target": "Avs"})
-    assert manifest_bytes(work) == before
-    stages(work, "cluster", changes={"cluster.n_clusters": 5})
+@pytest.mark.parametrize("own_gitignore", [False, True])
+def test_git_takes_no_photo_from_inside_a_workspace(tmp_path, tiny_clip, own_gitignore):
+    work, source = Workspace(tmp_path), draw_source(tmp_path / "all [1]")
+    if own_gitignore:
+        (tmp_path / ".gitignore").write_text("*.log")
+    (source / "clip.mov").write_text("a film")
+    files = sorted(source.rglob("*"))
+    create(tmp_path, source, small_settings(tiny_clip))
+    assert sorted(source.rglob("*")) == files
+    plant(tmp_path, "later/a/1.JPG", "strangers/2.jpeg", "cache/tiny/photos-1.npz")
+    table = [f"blobs/{n},{'ab'[n % 2]}" for n in range(8)]
+    plant(tmp_path, *(line.partition(",")[0] for line in table))
+    (tmp_path / "table.csv").write_text("\n".join(["path,thing", *table]))
+    stages(work, "scan", changes={"source.path": "table.csv", "source.ranks": "thing"})
+    command("git", "add", "-A", cwd=tmp_path)
+    added = {name for name in command("git", "ls-files", cwd=tmp_path).split() if not name.startswith(".")}
+    assert added == {"dvc.yaml", "params.yaml", "review.csv", "table.csv"}
+    assert {suffix[1:] for suffix in images.SUFFIXES} <= set(private.SUFFIXES)
+
+
+def test_stages_by_hand_refuse_missing_and_stale_inputs(small, capsys, monkeypatch):
+    monkeypatch.chdir(small.root)
+    before = manifest_bytes(small)
+    with pytest.raises(ShiftsetError, match="Did you mean red"):
+        stages(small, "split", changes={"split.held_out": "rad"})
+    assert manifest_bytes(small) == before
+    assert finished_model(None) == small.models / "clip"
+    stages(small, "clean", changes={"clean.unclear_fraction": 0.2})
+    stages(small, "cluster")
+    assert "clean ran with other values of clean" in capsys.readouterr().err
+    small.review.write_text(f"path,decision\n{all_rows(small)['path'][0]},drop\n")
+    with pytest.raises(ShiftsetError, match=r"clean is stale: review.csv.*shiftset clean"):
+        stages(small, "evaluate")
+    stages(small, "clean", "cluster")
     with pytest.raises(ShiftsetError, match=r"split is stale.*shiftset split"):
-        stages(work, "evaluate")
-    stages(work, "split", "audit")
-    assert "cluster ran with other values of cluster" in capsys.readouterr().err
-    with pytest.raises(ShiftsetError, match=r"stale.*shiftset train resnet`"):
-        stages(work, "report")
-    shutil.rmtree(work.data)
-    assert "Run `shiftset scan` first" in cli("cluster", cwd=work.root, ok=False)
+        stages(small, "evaluate")
+    stages(small, "split", "audit")
+    with pytest.raises(ShiftsetError, match=r"stale.*shiftset train clip`"):
+        stages(small, "report")
+    with pytest.raises(ShiftsetError, match=r"stale.*shiftset train clip`"):
+        finished_model("clip")
+    shutil.rmtree(small.data)
+    assert "Run `shiftset scan` first" in cli("cluster", cwd=small.root, ok=False)
 
 
 def test_the_same_photos_give_the_same_bytes_elsewhere(demo, tmp_path):
@@ -140,8 +249,8 @@ def test_init_scales_the_minimum_and_replaces_nothing(demo, tmp_path):
 def test_dvc_yaml_and_the_workspace_name_the_same_files():
     work = Workspace(REPOSITORY)
     named = [path for path in vars(work).values() if path.is_relative_to(work.data)]
-    for step in read_steps(work).values():
-        for file in (REPOSITORY / name for name in step.outs + step.deps if name.startswith("data/")):
+    for stage in read_stages(work, ["clip"]).values():
+        for file in (path for path in [*stage.outs, *stage.deps] if path.is_relative_to(work.data)):
             assert file in named or file.parent in named[1:] or any(path.parent == file for path in named), file
 
 

@@ -4,6 +4,7 @@ import atexit
 import errno
 import gc
 import sys
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -219,12 +220,21 @@ def export(
     benchmark: From = Path(),
     photos: Annotated[Path | None, typer.Option(help="The folder that paths are relative to.")] = None,
     copy: Annotated[bool, typer.Option("--copy", help="Copy the photos in place of linking to them.")] = False,
+    name: Annotated[str | None, typer.Option(help="Croissant: the benchmark's name.")] = None,
+    url: Annotated[str | None, typer.Option(help="Croissant: the address where you publish it.")] = None,
+    creator: Annotated[str | None, typer.Option(help="Croissant: who made it.")] = None,
+    date: Annotated[
+        datetime | None, typer.Option(formats=["%Y-%m-%d"], help="Croissant: when. Default: today.")
+    ] = None,
+    license_: Annotated[str | None, typer.Option("--license", help="Croissant: the manifests' licence.")] = None,
 ) -> None:
     """Write the benchmark in another tool's format."""
     from shiftset.api import Benchmark
+    from shiftset.export.formats import Citation
     from shiftset.export.write import export_benchmark
 
-    say(export_benchmark(Benchmark(benchmark, photos), format_, folder, copy))
+    citation = Citation(name, url, creator, date.date() if date else None, license_)
+    say(export_benchmark(Benchmark(benchmark, photos), format_, folder, copy, citation))
 
 
 def main() -> None:

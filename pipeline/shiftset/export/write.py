@@ -3,29 +3,33 @@
 import shutil
 from pathlib import Path
 
+import pandas as pd
+
 from shiftset.api import Benchmark
 from shiftset.core.console import progress
 from shiftset.core.errors import ShiftsetError, choose, some
-from shiftset.core.files import atomic
-from shiftset.export.formats import FORMATS
+from shiftset.core.files import atomic, write_text
+from shiftset.export.formats import FORMATS, Citation
 
 
-def export_benchmark(benchmark: Benchmark, name: str, folder: Path, copy: bool) -> str:
+def export_benchmark(
+    benchmark: Benchmark, name: str, folder: Path, copy: bool, citation: Citation | None = None
+) -> str:
     name, folder = choose(name, FORMATS, "export format"), folder.resolve()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ShiftsetError(f"{folder} is not empty, and export replaces nothing. Choose a new folder.")
     rows = benchmark.rows()
+    _refuse_the_source(benchmark, rows, folder)
     with atomic(folder) as aside:
         aside.mkdir()
-        places = FORMATS[name](benchmark, rows, aside)
+        places = FORMATS[name](benchmark, rows, aside, citation or Citation())
         if places.empty:
             return f"Wrote {name} for {len(rows):,} rows to {folder}."
         root = benchmark.photos
         sources = [root / path for path in rows["path"][places.index]]
         if missing := [source for source in sources if not source.is_file()]:
             raise ShiftsetError(f"{len(missing):,} photos are missing: {some(missing, 3)}. Check --photos.")
-        if any(folder.is_relative_to(parent.resolve()) for parent in {source.parent for source in sources}):
-            raise ShiftsetError(f"{folder} is among the photos, where shiftset never writes. Choose another folder.")
+        write_text(aside / ".gitignore", "# This folder holds photos, which stay out of git.\n*\n")
         with progress("Exporting", len(places)) as advance:
             for source, place in zip(sources, places):
                 (aside / place).parent.mkdir(parents=True, exist_ok=True)
@@ -36,3 +40,14 @@ def export_benchmark(benchmark: Benchmark, name: str, folder: Path, copy: bool) 
                 advance(1)
     how = f"copies of {len(places):,} photos. {benchmark.design.terms}" if copy else f"links to {len(places):,} photos."
     return f"Wrote {name} to {folder}, with {how}"
+
+
+def _refuse_the_source(benchmark: Benchmark, rows: pd.DataFrame, folder: Path) -> None:
+    try:
+        root = benchmark.photos.resolve()
+    except ShiftsetError:  # a format that needs the photos says so later
+        return
+    places = {(root / parent).resolve() for parent in {path.rpartition("/")[0] for path in rows["path"]}} | {root}
+    # A table's paths can start from a folder that holds the workspace too.
+    if any(folder.is_relative_to(place) and not benchmark.folder.resolve().is_relative_to(place) for place in places):
+        raise ShiftsetError(f"{folder} is among the photos, where shiftset never writes. Choose another folder.")

@@ -25,7 +25,10 @@ DECODER_LINE = re.compile(r"^( +)decoder:[^#\n,}]*(?:# pillow or device *)?(.*\n
 
 def wrote(pipeline: str) -> bool:
     """Whether this dvc.yaml is that release's, however it was edited."""
-    return "embed.decoder" in pipeline
+    if "embed.decoder" not in pipeline:
+        return False
+    stages = _section(settings.parse_yaml(pipeline, "dvc.yaml"), "stages")
+    return "embed.decoder" in _section(stages, "embed").get("params", [])
 
 
 def pipeline() -> str:

@@ -9,7 +9,6 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
 
 from shiftset.core.errors import ShiftsetError, suggest
-from shiftset.core.files import write_text
 from shiftset.core.params import Embed, Params
 from shiftset.core.workspace import Workspace
 
@@ -85,13 +84,6 @@ def embed_here(device: str | None) -> Embed:
     section = read_yaml(work.params).get("embed") or {}  # the rest may be of an earlier release
     embed = validate({"embed": {key: section[key] for key in ("device", "cache") if key in section} | chosen}).embed
     return embed.model_copy(update={"cache": embed.cache and str(work.locate(embed.cache))})
-
-
-def save(path: Path, changes: Mapping[str, Any], template: Path | None = None) -> None:
-    """Write the changes into the file, unless the result would be invalid."""
-    document = change(read_yaml(template or path, comments=True), changes)
-    validate(document)
-    write_text(path, dump(document))
 
 
 def change(document: Any, changes: Mapping[str, Any]) -> Any:

@@ -56,7 +56,7 @@ def _stage(work: Workspace, name: str, body: dict[str, Any]) -> Stage:
     def filled(text: str) -> str:
         return text.replace("${item}", name.partition("@")[2])
 
-    outs = {}
+    outs: dict[str, Any] = {}
     for entry in (*body.get("outs", []), *body.get("metrics", []), *body.get("plots", [])):
         outs |= {entry: {}} if isinstance(entry, str) else entry
     return Stage(

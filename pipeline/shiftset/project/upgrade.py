@@ -5,6 +5,7 @@ over to the next one. So a release that adds stages or parameters changes the tw
 """
 
 import re
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import count
@@ -38,7 +39,7 @@ class Upgrade:
         work, notes = self.work, self.notes
         if self.outdated:
             backup = _back_up(work).relative_to(work.root).as_posix()
-            notes = [f"Upgraded this workspace. Its earlier dvc.yaml and params.yaml are in {backup}.", *notes]
+            notes = [f"Upgraded this workspace. Its earlier settings and manifests are in {backup}.", *notes]
         if self.params_text is not None:
             write_text(work.params, self.params_text)
         if self.outdated:
@@ -51,7 +52,8 @@ class Upgrade:
 def plan_upgrade(work: Workspace, changes: Mapping[str, Any]) -> Upgrade:
     """What `shiftset run` must write before DVC starts. Invalid parameters are refused, and nothing is written yet."""
     pipeline, text = settings.read_text(work.pipeline), settings.read_text(work.params)
-    outdated, notes = _is_outdated(work), []
+    outdated = _is_outdated(work)
+    notes: list[str] = []
     if first_release.wrote(pipeline):
         document, notes = first_release.convert_params(text, work)
     else:
@@ -136,10 +138,12 @@ def _merge_pipeline(work: Workspace, text: str) -> tuple[str, list[str]]:
 
 
 def _back_up(work: Workspace) -> Path:
-    """Copy both files to a new folder. Their names end in .bak, or DVC would take the copy for a second pipeline."""
+    """Copy to a new folder what the upgrade and the run after it replace. DVC would take a dvc.yaml for a pipeline."""
     folder = next(path for number in count(1) if not (path := work.root / f"before-upgrade-{number}").exists())
     with atomic(folder) as aside:
         aside.mkdir()
-        for file in (work.pipeline, work.params):
-            (aside / f"{file.name}.bak").write_bytes(file.read_bytes())
+        for file in filter(Path.exists, (work.pipeline, work.params, work.root / "dvc.lock")):
+            shutil.copyfile(file, aside / f"{file.name}.bak")
+        if work.manifests.is_dir():
+            shutil.copytree(work.manifests, aside / "manifests")
     return folder

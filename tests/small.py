@@ -1,0 +1,44 @@
+"""A workspace that runs in seconds: three sites, four classes of coloured pictures, a tiny encoder and one probe."""
+
+import shutil
+
+import pytest
+from PIL import Image
+
+from helpers import cli, picture
+from shiftset.core.workspace import Workspace
+from shiftset.project.create import create
+
+SITES = ("north", "south", "west")
+COLOURS = ("blue", "green", "red", "yellow")
+EACH = 20
+CHEAP = {"clean.second_opinion": None, "train.models": ["clip"], "study.splits": 0, "evaluate.draws": 100}
+
+
+def draw_source(root, classes=COLOURS):
+    cells = [(site, name, COLOURS[n % len(COLOURS)]) for site in SITES for n, name in enumerate(classes)]
+    for cell, (site, name, colour) in enumerate(cells):
+        (root / site / name).mkdir(parents=True)
+        for number in range(EACH):
+            drawn = picture(cell * EACH + number, (64, 64))
+            Image.blend(drawn, Image.new("RGB", drawn.size, colour), 0.4).save(root / site / name / f"{number}.jpg")
+    return root
+
+
+def small_settings(tiny_clip):
+    return CHEAP | {"source.ranks": ["environment", "thing"], "embed.model": tiny_clip, "embed.device": "cpu"}
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory, tiny_clip):
+    """It has run through DVC to a report, with its photos inside it. Tests only read it."""
+    work = Workspace(tmp_path_factory.mktemp("with space") / "small")
+    create(work.root, draw_source(work.root / "my photos"), small_settings(tiny_clip))
+    cli("run", cwd=work.root)
+    return work
+
+
+@pytest.fixture
+def small(finished, tmp_path):
+    """A copy to change."""
+    return Workspace(shutil.copytree(finished.root, tmp_path / "small"))

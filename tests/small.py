@@ -1,4 +1,7 @@
-"""A workspace that runs in seconds: three sites, four classes of coloured pictures, a tiny encoder and one probe."""
+"""A workspace that runs in seconds: three sites, four classes of coloured pictures, a tiny encoder and one probe.
+
+Test files both import it and name it as a plugin, hence PYTEST_DONT_REWRITE.
+"""
 
 import shutil
 

@@ -103,7 +103,7 @@ def test_a_users_edits_to_the_pipeline_are_kept_or_named(old):
     edit(
         old.pipeline,
         ("[resnet, resnet_smooth, vae, clip]", "[vae, clip]"),
-        ("      - data/code/clean\n", "      - data/code/clean\n      - notes.txt  # my reason\n"),
+        ("      - data/code/cluster\n", "      - data/code/cluster\n      - notes.txt  # my reason\n"),
         ("    cmd: shiftset audit\n", "    cmd: shiftset audit\n    frozen: true\n"),
         ("      - data/clean/thresholds.json\n", ""),
     )
@@ -113,7 +113,7 @@ def test_a_users_edits_to_the_pipeline_are_kept_or_named(old):
     now = settings.read_yaml(old.pipeline)
     assert mine in old.pipeline.read_text()
     assert (now["plots"], now["stages"]["audit"]["frozen"]) == (["my.csv"], True)
-    assert {"notes.txt", "data/code/clean"} <= set(now["stages"]["clean"]["deps"])
+    assert {"notes.txt", "data/code/cluster"} <= set(now["stages"]["cluster"]["deps"])
     assert settings.load(old.params).train.models == ["vae", "clip"]
     assert re.search("NOT kept.*stages.audit.deps.*# my reason", said)
     assert {"study", "train@vae"} <= read_stages(old, ["vae"]).keys()
@@ -124,10 +124,10 @@ def test_a_users_edits_to_the_pipeline_are_kept_or_named(old):
 def test_an_interrupted_upgrade_is_taken_up_again(old, tmp_path, monkeypatch, renames):
     edit(old.pipeline, ("[resnet, resnet_smooth, vae, clip]", "[clip]"), ("  report:", "  mine: {cmd: ls}\n  report:"))
     upgrade(whole := Workspace(shutil.copytree(old.root, tmp_path / "whole")))
-    left, replace = iter(range(renames)), Path.replace
+    left, replace = list(range(renames)), Path.replace
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "replace", lambda *both: (next(left), replace(*both)))
-        with pytest.raises(StopIteration):
+        patch.setattr(Path, "replace", lambda *both: (left.pop(), replace(*both)))
+        with pytest.raises(IndexError):
             upgrade(old)
     assert "NOT kept" not in upgrade(old)
     assert files(whole).items() <= files(old).items()

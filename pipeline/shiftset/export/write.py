@@ -47,7 +47,8 @@ def _refuse_the_source(benchmark: Benchmark, rows: pd.DataFrame, folder: Path) -
         root = benchmark.photos.resolve()
     except ShiftsetError:  # a format that needs the photos says so later
         return
-    places = {(root / parent).resolve() for parent in {path.rpartition("/")[0] for path in rows["path"]}} | {root}
+    parents = {(root / parent).resolve() for parent in {path.rpartition("/")[0] for path in rows["path"]}}
+    places = {root, *parents} if any(parent.is_dir() for parent in parents) else set()
     # A table's paths can start from a folder that holds the workspace too.
     if any(folder.is_relative_to(place) and not benchmark.folder.resolve().is_relative_to(place) for place in places):
         raise ShiftsetError(f"{folder} is among the photos, where shiftset never writes. Choose another folder.")

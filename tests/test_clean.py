@@ -1,29 +1,59 @@
 import shutil
+from dataclasses import replace
 from io import BytesIO
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
+from threadpoolctl import threadpool_limits
 
 from helpers import all_rows, picture, read, stages
 from shiftset import ShiftsetError
-from shiftset.clean import neighbours
-from shiftset.clean.duplicates import connect, find_pairs
-from shiftset.clean.labels import doubt_labels
-from shiftset.clean.review import read_review
+from shiftset.clean import neighbours, rules, threads
+from shiftset.clean.duplicates import first_of_group
+from shiftset.clean.evidence import Evidence
+from shiftset.clean.findings import Findings
+from shiftset.clean.lookalikes import LARGEST_GROUP, in_small_groups
+from shiftset.clean.review import checked_review, overruled, read_review
 from shiftset.clean.visibility import worst
 from shiftset.core import images
 from shiftset.core.arrays import unit
+from shiftset.core.files import hash_files
 from shiftset.core.params import Clean
+from shiftset.embed.vocabulary import PROMPTS
+
+SIZE = (320, 240)
 
 
-def matches(pictures):
-    """The pairs that the pixels confirm, when every photo is a candidate for every other."""
-    pixels, count = np.stack([images.thumbnail(images.square(image, 224)) for image in pictures]), len(pictures)
-    others = (np.arange(count)[:, None] + np.arange(1, count)) % count
-    pairs = find_pairs(pixels, np.arange(count), np.ones(others.shape), others)
-    return pairs.loc[pairs["score"] >= Clean().duplicate_threshold, ["a", "b"]].to_numpy().tolist()
+def frame_of(count, columns):
+    names = [f"{row:04}.jpg" for row in range(count)]
+    defaults = {"path": names, "sha256": names, "included": True, "kingdom": "", "class": "a", "order": ""}
+    return pd.DataFrame(defaults | columns)
+
+
+def saved(folder, pictures, **columns):
+    """Findings on real files. The embedding is a small grey copy, and all photos are close enough to be candidates."""
+    photos = frame_of(len(pictures), columns)
+    files = [str(folder / path) for path in photos["path"]]
+    for file, image in zip(files, pictures):
+        image.save(file, quality=90)
+    pixels = np.stack([images.thumbnail(images.square(images.open_photo(file), 224)) for file in files])
+    embedding = unit(pixels[:, ::4, ::4].mean(axis=3).reshape(len(files), -1) + 100).astype(np.float32)
+    evidence = Evidence([embedding], np.ones(len(files)), pixels, {}, folder, ["class", "order"], False)
+    return Findings(photos.assign(sha256=hash_files(files)), evidence, Clean().duplicate_threshold)
+
+
+def removals(findings, rule=rules.duplicate, **params):
+    verdicts = rule(findings.photos, findings, Clean(**params))
+    return verdicts["detail"][verdicts["flagged"]].to_dict() if len(verdicts) else {}
+
+
+def groups(findings):
+    return first_of_group(findings.pairs, len(findings.photos))
 
 
 def resaved(image, quality=50):
@@ -34,6 +64,7 @@ def resaved(image, quality=50):
 @pytest.mark.parametrize(
     "edit",
     [
+        lambda image: image,
         resaved,
         ImageOps.mirror,
         lambda image: image.resize((120, 90)),
@@ -43,61 +74,218 @@ def resaved(image, quality=50):
         lambda image: image.crop((32, 0, 320, 240)),
     ],
 )
-def test_copies_match_and_other_photos_do_not(edit):
-    originals = [picture(seed, (320, 240)) for seed in range(8)]
-    assert matches(originals + [edit(image) for image in originals]) == [[n, n + 8] for n in range(8)]
+def test_copies_go_and_other_photos_stay(tmp_path, edit):
+    originals = [picture(seed, SIZE) for seed in range(6)]
+    findings = saved(tmp_path, originals + [edit(image) for image in originals])
+    assert removals(findings) == {n + 6: f"copy of {n:04}.jpg" for n in range(6)}
+    assert findings.pairs.to_numpy().tolist() == [[n, n + 6, True] for n in range(6)]
 
 
-def test_specks_in_one_sky_are_different_photos():
+def test_specks_in_one_sky_are_different_photos(tmp_path):
     skies = [Image.new("RGB", (500, 375), (110, 160, 230)) for _ in range(18)]
     for number, sky in enumerate(skies):
         x, y, radius = 235 + 6 * (number % 6), 180 + 7 * (number // 6), 2 + number % 4
         ImageDraw.Draw(sky).ellipse((x - radius, y - radius, x + radius, y + radius), fill="black")
-    assert matches([*skies, resaved(skies[3], 90)]) == [[3, 18]]
+    assert list(removals(saved(tmp_path, [*skies, resaved(skies[3], 90)]))) == [18]
+
+
+def camera_frame(x, y, side, night=False):
+    frame = picture(0, SIZE)
+    ImageDraw.Draw(frame).ellipse((x, y, x + side, y + side), fill=(245, 240, 230))
+    return ImageEnhance.Brightness(frame.convert("L")).enhance(0.3).convert("RGB") if night else frame
+
+
+@pytest.mark.parametrize("night", [False, True])
+@pytest.mark.parametrize(("x", "side"), [(150, 40), (150, 10), (3, 10)])  # the last is outside the thumbnail
+def test_burst_frames_stay_and_stay_together(tmp_path, x, side, night):
+    findings = saved(tmp_path, [camera_frame(x + 4 * step, 100, side, night) for step in range(5)] + [picture(1, SIZE)])
+    assert removals(findings) == {}
+    assert groups(findings).tolist() == [0, 0, 0, 0, 0, 5]
+    assert not findings.pairs["copy"].any()
+
+
+def test_a_product_in_another_colour_is_no_copy(tmp_path):
+    grey = ImageOps.expand(picture(0, (220, 220)).convert("L"), 10, 255)
+    findings = saved(tmp_path, [ImageOps.colorize(grey, colour, "white") for colour in ("black", "#000040", "maroon")])
+    assert removals(findings) == {}
+    assert groups(findings).tolist() == [0, 0, 0]
+
+
+def test_a_site_divides_into_its_visits(tmp_path):
+    spots = [(70 + 45 * (visit % 4), 50 + 50 * (visit // 4)) for visit in range(12)]
+    frames = [camera_frame(x + 3 * step, y, 30) for x, y in spots for step in range(3)]
+    visits = np.repeat(np.arange(12), 3)
+    found = groups(saved(tmp_path, frames))
+    assert np.bincount(found).max() <= LARGEST_GROUP
+    assert (found == found[visits * 3]).all()
+
+    dates = [f"2024-05-{visit + 1:02} 10:00:00" for visit in visits]
+    for told in ({"class": visits.astype(str)}, {"environment": "pond", "date": dates}):
+        assert groups(saved(tmp_path, frames, **told)).tolist() == (visits * 3).tolist()
+
+
+@given(st.sets(st.tuples(st.integers(0, 19), st.integers(20, 39)), max_size=120))
+def test_only_groups_that_are_too_large_are_cut(links):
+    pairs = pd.DataFrame(sorted(links), columns=["a", "b"], dtype=int).assign(score=0.9)
+    whole, cut = (first_of_group(some, 40) for some in (pairs, in_small_groups(pairs, [np.eye(40)])))
+    small = np.bincount(whole)[whole] <= LARGEST_GROUP
+    assert np.bincount(cut).max() <= LARGEST_GROUP
+    assert (cut[small] == whole[small]).all()
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ({"class": ["a", "b"]}, {n: f"copy of {1 - n:04}.jpg; the copies' labels conflict" for n in (0, 1)}),
+        ({"order": ["Indet", "x"]}, {0: "copy of 0001.jpg"}),
+        ({"environment": ["art", "photo"]}, {1: "copy of 0000.jpg, in another environment"}),
+    ],
+)
+def test_which_copy_stays(tmp_path, columns, expected):
+    assert removals(saved(tmp_path, [picture(0, SIZE), resaved(picture(0, SIZE))], **columns)) == expected
+
+
+@pytest.mark.parametrize("sizes", [[(9, 9)], [(1, 1), (2, 1)], [(900, 20), (450, 10), (20, 900)]])
+def test_odd_shapes_are_compared(tmp_path, sizes):
+    findings = saved(tmp_path, [picture(0, size) for size in sizes])
+    assert 0 not in rules.apply_rules(findings, Clean()).query("flagged").index
+    assert groups(findings)[0] == 0
+
+
+def test_a_photo_that_vanished_after_the_scan_is_named(tmp_path):
+    findings = saved(tmp_path, [picture(0, SIZE), resaved(picture(0, SIZE))])
+    (tmp_path / "0001.jpg").unlink()
+    with pytest.raises(ShiftsetError, match=r"0001\.jpg has gone"):
+        removals(findings)
 
 
 def test_chains_of_copies_form_one_group():
-    assert connect(6, np.array([5, 3]), np.array([3, 1])).tolist() == [0, 1, 2, 1, 4, 1]
+    assert first_of_group(pd.DataFrame({"a": [3, 1], "b": [5, 3]}), 6).tolist() == [0, 1, 2, 1, 4, 1]
 
 
-def blobs(sizes, seed=0, noise=0.12):
-    random, labels = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
-    centres = unit(random.normal(size=(len(sizes), 48)))
-    return unit(centres[labels] + noise * random.normal(size=(len(labels), 48))).astype(np.float32), labels
+# In made-up embeddings, the first axis is "an animal, seen clearly" and the second is "scenery".
+WIDTH = 48
+ANIMAL, SCENERY = np.eye(WIDTH, dtype=np.float32)[:2]
+
+
+def blobs(labels, seed=0, noise=0.12):
+    random = np.random.default_rng(seed)
+    vectors = unit(random.normal(size=(labels.max() + 1, WIDTH)))[labels] + noise * random.normal(
+        size=(len(labels), WIDTH)
+    )
+    vectors[:, :2] = 0.3, 0
+    return unit(vectors).astype(np.float32)
+
+
+def embedded(embeddings, taxonomy=False, **columns):
+    """Findings on made-up embeddings of photos whose thumbnails match nothing."""
+    count = len(embeddings[0])
+    prompts = {
+        name: np.tile(ANIMAL if name in ("animals", "clear") else SCENERY, (len(PROMPTS[name]), 1)) for name in PROMPTS
+    }
+    pixels = np.zeros((count, 64, 64, 3), np.uint8)
+    evidence = Evidence(embeddings, np.full(count, 0.3), pixels, prompts, Path(), ["class", "order"], taxonomy)
+    findings = Findings(frame_of(count, columns), evidence, 1)
+    findings.matches = pd.DataFrame(columns=["a", "b", "score", "copy"]).astype(int).astype({"copy": bool})
+    return findings
 
 
 @pytest.mark.parametrize("count", [300, 6000])
 def test_neighbours_agree_with_brute_force(count):
-    vectors, _ = blobs([count // 60] * 60)
+    vectors = blobs(np.arange(count) % 60)
     cosines = vectors[:300] @ vectors.T
     np.fill_diagonal(cosines, -1)
     assert (neighbours.nearest(vectors, 3)[1][:300] == np.argsort(-cosines, axis=1)[:, :3]).mean() > 0.99
 
 
-def test_wrong_labels_are_found_and_a_rare_class_survives():
-    vectors, labels = blobs([1500, 600, 400, 1], noise=0.15)
-    vectors[:20] = unit(vectors[:20] + 0.4 * vectors[-1])  # a rare class that is much like the largest
-    labels[:20] = 4
-    planted = np.arange(25, 2500, 50)
+def test_wrong_labels_are_found_and_rare_classes_survive():
+    truth = np.repeat(np.arange(4), [1500, 600, 400, 1])
+    embeddings, labels, planted = [blobs(truth, seed) for seed in (0, 1)], truth.copy(), np.arange(25, 2500, 50)
+    labels[:20] = 4  # a rare class that looks just like the largest
     labels[planted] = (labels[planted] + 1) % 3
-    flagged = doubt_labels(vectors, labels, neighbours.nearest(vectors, 20)[1])[0] > Clean().label_threshold
-    assert flagged[planted].mean() >= 0.95
-    assert flagged[planted].sum() / flagged.sum() >= 0.82
-    assert flagged[:20].sum() <= 5
-    assert not flagged[-1]
+    found = removals(embedded(embeddings, **{"class": labels.astype(str)}), rules.label)
+    assert found.items() <= {row: f"filed under {labels[row]}, looks like {truth[row]}" for row in planted}.items()
+    assert len(found) >= 0.95 * len(planted)
+    assert removals(embedded(embeddings, **{"class": labels.astype(str)}), rules.label, label_threshold=1) == {}
+
+
+def test_a_label_goes_only_if_both_encoders_doubt_it():
+    truth = np.arange(900) % 3
+    mistaken, columns = np.where(np.arange(900) == 0, 1, truth), {"class": truth.astype(str)}
+    for seen, expected in [
+        ((mistaken, mistaken), [0]),
+        ((mistaken, truth), []),
+        ((truth, mistaken), []),
+        ((mistaken,), [0]),
+    ]:
+        findings = embedded([blobs(classes, seed) for seed, classes in enumerate(seen)], **columns)
+        assert list(removals(findings, rules.label, label_threshold=0.5)) == expected
+
+
+def test_a_domain_that_the_encoders_read_poorly_keeps_its_photos():
+    truth, sketch = np.arange(1200) % 4, np.arange(1200) >= 1000
+    seen = np.where(sketch & (np.arange(1200) % 5 == 0) | (np.arange(1200) == 7), (truth + 1) % 4, truth)
+    embeddings, columns = [blobs(seen, seed, noise=0.08) for seed in (0, 1)], {"class": truth.astype(str)}
+    assert len(removals(embedded(embeddings, **columns), rules.label)) == 41
+    assert list(removals(embedded(embeddings, environment=sketch.astype(str), **columns), rules.label)) == [7]
+
+
+def with_empty_scenes(rows, encoders=(0, 1), **options):
+    """600 photos of three classes. To some encoders, `rows` show scenery of the sort that class 1 lives in."""
+    truth = np.arange(600) % 3
+    embeddings = [blobs(truth, seed) for seed in (0, 1)]
+    for encoder in encoders:
+        embeddings[encoder][rows] = unit(SCENERY + blobs(np.where(truth == 2, 2, 1), encoder)[rows])
+    return embedded(embeddings, **{"taxonomy": True, "kingdom": "Animalia", "class": truth.astype(str)} | options)
+
+
+def test_an_empty_scene_is_unclear_and_not_a_wrong_label():
+    rows = [0, 3, 6, 10, 13, 16]
+    findings = with_empty_scenes(rows)
+    findings.evidence.area[:] = np.random.default_rng(0).uniform(0.2, 0.4, 600)
+    flagged = rules.apply_rules(findings, Clean(unclear_fraction=0.1)).query("flagged")
+    assert flagged["reason"].to_dict() == dict.fromkeys(rows, "unclear")
+    assert not rules.apply_rules(findings, Clean(unclear_fraction=0))["flagged"].any()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"encoders": ()}, {"encoders": (1,)}, {"kingdom": "Plantae"}, {"kingdom": ""}, {"taxonomy": False}],
+)
+def test_clear_photos_plants_and_things_are_never_unclear(options):
+    assert removals(with_empty_scenes([0, 3, 6, 10], **options), rules.unclear, unclear_fraction=0.1) == {}
+
+
+def test_a_photo_that_only_the_judge_cannot_read_stays():
+    findings = with_empty_scenes([0], encoders=(0,))
+    judge, second = findings.evidence.embeddings
+    second[0] = unit(second[3::3].mean(axis=0))
+    assert removals(findings, rules.unclear, unclear_fraction=0.1) == {}
+    alone = replace(findings, evidence=replace(findings.evidence, embeddings=[judge]))
+    assert list(removals(alone, rules.unclear, unclear_fraction=0.1)) == [0]
 
 
 def test_no_group_is_stripped_of_its_unclear_photos():
-    groups = np.repeat([0, 1], [100, 900])
-    marked = worst(-np.arange(1000.0), 0.02, [groups])
-    assert np.flatnonzero(marked).tolist() == [*range(8), *range(100, 112)]
+    marked = worst(-pd.Series(np.arange(1000.0)), 0.02, [np.repeat([0, 1, 0], [15, 900, 85])])
+    assert np.flatnonzero(marked).tolist() == [*range(8), *range(15, 20)]
+
+
+def test_the_number_of_threads_changes_nothing(monkeypatch):
+    truth, results = np.arange(4500) % 9, []
+    columns = {"class": (truth % 3).astype(str), "order": truth.astype(str), "kingdom": "Animalia"}
+    for count in (1, 3):
+        monkeypatch.setattr(threads, "cores", lambda count=count: count)
+        findings = embedded([blobs(truth, seed, noise=0.3) for seed in (0, 1)], taxonomy=True, **columns)
+        with threadpool_limits(count):
+            results.append(rules.apply_rules(findings, Clean()))
+    pd.testing.assert_frame_equal(*results, check_exact=True)
 
 
 def test_the_demos_planted_faults_are_removed(demo, truth):
     found = truth.merge(read(demo.removed), how="left").fillna({"reason": ""})
     planted = found[found["fault"] != ""]
     assert (planted["reason"] == planted["fault"]).all()
-    assert set(found["reason"][found["fault"] == ""]) == {"", "unclear"}
+    assert set(found["reason"][found["fault"] == ""]) <= {"", "unclear"}
 
 
 def test_copies_under_two_taxa_both_go(work, truth):
@@ -135,12 +323,48 @@ def test_unclear_reviews_are_refused(tmp_path, text, message):
         read_review(tmp_path / "r.csv", pd.Series(["a"]))
 
 
-def test_a_mistyped_review_path_is_named(work):
-    work.review.write_text("path,decision\nno/such.jpg,drop\n")
-    with pytest.raises(ShiftsetError, match=r"no/such\.jpg"):
-        stages(work, "clean")
-
-
 def test_a_review_can_use_absolute_paths(tmp_path):
     (tmp_path / "r.csv").write_text(f"path,decision\n{tmp_path}/x/a.jpg,drop\n")
     assert read_review(tmp_path / "r.csv", pd.Series(["x/a.jpg"]), tmp_path)[0].to_dict() == {"x/a.jpg": "drop"}
+
+
+KNOWN = pd.Series(
+    ["birds/9f3ac1d2.jpg", "birds/77be04aa.jpg", "birds/heron.jpg"]
+    + [f"{folder}/frame_{number:04}.jpg" for folder in ("bikes", "mugs") for number in (1, 2, 4)]
+)
+
+
+def review_of(folder, *lines):
+    (folder / "birds").mkdir(exist_ok=True)
+    (folder / "review.csv").write_text("\n".join(["path,decision", "birds/heron.jpg,keep", *lines]))
+    return checked_review(folder / "review.csv", KNOWN, folder).to_dict()
+
+
+@pytest.mark.parametrize("decision", ["keep", "drop"])
+@pytest.mark.parametrize(
+    "gone",
+    [["birds/5c01e9b7.jpg"], ["bikes/frame_0003.jpg"], ["birds/heron_1.jpg"], ["cats/a.jpg", "cats/frame_0001.jpg"]],
+)
+def test_reviewed_photos_may_be_deleted(tmp_path, gone, decision):
+    assert review_of(tmp_path, *(f"{path},{decision}" for path in gone)) == {"birds/heron.jpg": "keep"}
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        *((typed, "birds/9f3ac1d2.jpg") for typed in ("birds/9f3ac1d3.jpg", "birds/9f3a1d2.jpg", "mugs/9f3ac1d2.jpg")),
+        *((typed, "birds/heron.jpg") for typed in ("birds/hreon.jpg", "Birds/heron.JPG", "birds/heron", "heron.jpg")),
+        *((typed, "bikes/frame_0002.jpg") for typed in ("bikes/frame_002.jpg", "bkies/frame_0002.jpg")),
+        ("no/such.jpg", ""),
+    ],
+)
+def test_a_mistyped_review_path_is_named(tmp_path, typed, meant):
+    with pytest.raises(ShiftsetError) as error:
+        review_of(tmp_path, f"{typed},drop")
+    assert (f"{typed} (did you mean {meant}?)" if meant else f"{typed}.") in str(error.value)
+
+
+def test_a_review_overrules_all_but_unreadable_files():
+    flagged = pd.DataFrame({"reason": ["unreadable", "label", "label", "unclear"], "score": 1.0, "detail": ""})
+    removed = overruled(flagged, pd.Series(["keep", "keep", "drop", None, "drop", None]))
+    assert removed["reason"].to_dict() == {0: "unreadable", 2: "review", 3: "unclear", 4: "review"}

@@ -1,51 +1,124 @@
-"""Wrong labels: photos that both their neighbours and a classifier that never saw them place in another class."""
+"""Wrong labels: photos that an encoder places in another class, and that are unlike the rest of their own kind.
+
+Every figure here is a *margin*: the log odds of the best rival class against the photo's own.
+"""
 
 import warnings
 
 import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from threadpoolctl import threadpool_limits
+from sklearn.model_selection import StratifiedKFold
 
-from shiftset.core.arrays import principal_axes
+from shiftset.clean.threads import blocks, in_threads
+from shiftset.core.arrays import centred_unit, principal_axes, unit
 
+SMALLEST_CLASS, SMALLEST_KIND = 10, 5  # fewer photos cannot say what a class or a kind looks like
 FOLDS = 3
-AXES = 128
-FIT_ON = 20_000
-SMALLEST_JUDGED = 10  # a class with fewer photos has too few to say what it looks like
+AXES = 128  # principal components
+FIT_ON = 20_000  # photos, at most
+MOST_PROBABILITIES = 50_000_000  # photos × classes in one fit, which bounds its memory
+MAX_ITERATIONS = 60
+
+# Tuned on wrong labels planted in the stand-in photos, with other seeds than benchmarks/cleaning.py reports.
+C = 2.0  # the probe's inverse regularisation
+SHRINKAGE = 0.3  # of the covariance within kinds, towards a sphere
+KIND_WEIGHT = 10  # log odds for a unit of cosine
+USUAL_MARGIN = -1.5  # a group whose photos do not reach this is one that the encoders read poorly
+ENVIRONMENT_QUANTILE = 0.9  # so up to a tenth of an environment's labels may be wrong
 
 
-def doubt_labels(embeddings: np.ndarray, labels: np.ndarray, neighbours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each photo, rival / (rival + own) support, and that rival class.
+def label_doubts(embeddings: list[np.ndarray], labels: pd.DataFrame) -> pd.DataFrame:
+    """For each photo the `doubt` from 0 to 1, the `rival` class, and whether every encoder has `agreed` on doubting.
 
-    Support is the mean of the neighbours' vote and a cross-validated probe's probability. A photo's own support is
-    divided by what the better photos of its class reach, so a rare or indistinct class keeps its photos.
+    `labels` has the columns `class`, `kind` (the finest label) and `environment`. It has two classes or more, each of
+    at least SMALLEST_CLASS photos.
     """
-    rows, sizes = np.arange(len(labels)), np.bincount(labels)
-    support = _probe(embeddings, labels, len(sizes))
-    voters = np.maximum((neighbours >= 0).sum(axis=1), 1)
-    for column in neighbours.T:
-        support[rows, labels[column]] += (column >= 0) / voters
-    own = support[rows, labels] / 2
-    reach = np.array([np.quantile(own[labels == label], 0.75) if size else 1 for label, size in enumerate(sizes)])
-    own = own / np.maximum(reach[labels], 1e-9)
-    support[rows, labels] = 0
-    rival = support.max(axis=1) / 2
-    return np.where(sizes[labels] >= SMALLEST_JUDGED, rival / (rival + own + 1e-12), 0), support.argmax(axis=1)
+    classes, names = pd.factorize(labels["class"], sort=True)
+    kinds = labels.groupby(["class", "kind"]).ngroup().to_numpy()
+
+    def opinion(embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        sample = embedding[:: -(-len(embedding) // FIT_ON)]
+        points = centred_unit(embedding @ principal_axes(sample, AXES))
+        return *probe_margins(points, classes), kind_margins(points, classes, kinds)
+
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        opinions = in_threads(opinion, embeddings, "Checking labels")
+    probes, rivals, by_kind = (np.stack(part) for part in zip(*opinions))  # each (encoders, photos)
+    margins = (probes + KIND_WEIGHT * by_kind).mean(axis=0)
+    margins -= handicap(pd.Series(margins, labels.index), labels)
+    surest = probes.argmax(axis=0)
+    rival = names[rivals[surest, np.arange(len(labels))]]
+    return pd.DataFrame({"doubt": expit(margins), "rival": rival, "agreed": (probes > 0).all(axis=0)}, labels.index)
 
 
-def _probe(embeddings: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
-    sample = np.random.default_rng(0).permutation(len(labels))
-    reduced = embeddings @ principal_axes(embeddings[sample[:FIT_ON]], AXES)
-    reduced -= reduced.mean(axis=0)
-    order = sample[np.argsort(labels[sample], kind="stable")]
-    folds = np.empty(len(labels), dtype=int)
-    folds[order] = np.arange(len(labels)) % FOLDS
-    probabilities = np.zeros((len(labels), count), dtype=np.float32)
-    for fold in range(FOLDS):
-        fit, held = sample[folds[sample] != fold][:FIT_ON], np.flatnonzero(folds == fold)
-        if len(np.unique(labels[fit])) > 1:
-            with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                model = LogisticRegression(C=10, max_iter=60).fit(reduced[fit], labels[fit])
-            probabilities[np.ix_(held, model.classes_)] = model.predict_proba(reduced[held])
-    return probabilities
+def probe_margins(points: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each photo's margin and rival class, by a logistic regression that was fitted without it."""
+    margins, rivals = np.zeros(len(points)), np.zeros(len(points), dtype=int)
+    count = classes.max() + 1
+    room = max(min(FIT_ON, MOST_PROBABILITIES // count), count)
+    for fit, held in StratifiedKFold(FOLDS, shuffle=True, random_state=0).split(points, classes):
+        fit = _of_every_class(fit, classes, room)
+        probe = LogisticRegression(C=C, max_iter=MAX_ITERATIONS).fit(points[fit], classes[fit])
+        for part in np.array_split(held, -(-len(held) // room)):
+            odds = np.log(probe.predict_proba(points[part]))  # (photos, classes)
+            own = np.arange(len(part)), classes[part]
+            margins[part], odds[own] = -odds[own], -np.inf
+            margins[part] += odds.max(axis=1)
+            rivals[part] = odds.argmax(axis=1)
+    return margins, rivals
+
+
+def kind_margins(points: np.ndarray, classes: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """The cosine to the nearest kind of another class, less that to the rest of the photo's own kind.
+
+    An eel may pass for a snake, but it also looks like the other eels, which a misfiled snake does not. The result
+    is 0 for a photo of a small kind, and for all if kinds are no finer than classes.
+    """
+    sizes, margins = np.bincount(kinds), np.zeros(len(points))
+    class_of_kind = classes[np.unique(kinds, return_index=True)[1]]
+    large = sizes >= SMALLEST_KIND
+    if len(sizes) == classes.max() + 1 or len(np.unique(class_of_kind[large])) < 2:
+        return margins
+    members = coo_array((np.ones(len(kinds), points.dtype), (kinds, np.arange(len(kinds))))).tocsr()  # (kinds, photos)
+    means = members @ points / sizes[:, None].astype(points.dtype)
+    points = unit(points @ _whitening(points - means[kinds]))
+    sums = members @ points
+    centres = unit(sums[large])
+    for part in blocks(len(points)):
+        own = (points[part] * unit(sums[kinds[part]] - points[part])).sum(axis=1)
+        foreign = class_of_kind[large] != classes[part, None]  # (photos, large kinds)
+        margins[part] = np.where(foreign, points[part] @ centres.T, -1).max(axis=1) - own
+    return np.where(large[kinds], margins, 0)
+
+
+def handicap(margins: pd.Series, labels: pd.DataFrame) -> np.ndarray:
+    """How far each photo's class or environment falls short of the usual margin; 0 for most.
+
+    Where the encoders often fail, as on a rare class or on sketches, their doubt is about them and not the label.
+    """
+    groups = [(["class"], 0.5), (["class", "environment"], 0.5), (["environment"], ENVIRONMENT_QUANTILE)]
+    shortfalls = []
+    for columns, quantile in groups:
+        group = margins.groupby([labels[column] for column in columns])
+        shortfall = group.transform("quantile", quantile) - USUAL_MARGIN
+        shortfalls.append(shortfall.where(group.transform("size") >= SMALLEST_KIND, 0))
+    return np.max(shortfalls, axis=0).clip(min=0)
+
+
+def _of_every_class(rows: np.ndarray, classes: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` of `rows`, taken from each class in turn."""
+    shuffled = np.random.default_rng(0).permutation(rows)
+    turn = pd.Series(shuffled).groupby(classes[shuffled]).cumcount()
+    return shuffled[np.argsort(turn.to_numpy(), kind="stable")[:count]]
+
+
+def _whitening(residuals: np.ndarray) -> np.ndarray:
+    """The matrix that discounts what varies within kinds, such as pose and background, as in discriminant analysis."""
+    covariance = residuals.T @ residuals / len(residuals)
+    sphere = np.eye(len(covariance)) * max(covariance.diagonal().mean(), 1e-9)
+    factor = np.linalg.cholesky((1 - SHRINKAGE) * covariance + SHRINKAGE * sphere)
+    return np.linalg.inv(factor).T.astype(residuals.dtype)

@@ -2,10 +2,14 @@
 
 import faiss
 import numpy as np
+from threadpoolctl import threadpool_limits
+
+from shiftset.clean.threads import blocks, in_threads
 
 EXACT_UP_TO = 4000
 CELL = 128  # photos in a cell of the inverted index
-PROBES = 16
+PROBES = 16  # cells searched for each photo
+SAMPLE_PER_CELL, KMEANS_STEPS = 40, 6  # rough cells find as many neighbours as good ones
 
 
 def nearest(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -14,14 +18,22 @@ def nearest(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     Large sets are cut into cells by k-means, and each vector is compared with those of its nearest cells.
     """
     vectors = np.ascontiguousarray(vectors, dtype=np.float32)
-    total, width = vectors.shape
-    if total <= EXACT_UP_TO:
-        cosines, rows = faiss.knn(vectors, vectors, count + 1, metric=faiss.METRIC_INNER_PRODUCT)
-    else:
-        index = faiss.index_factory(width, f"IVF{total // CELL},Flat", faiss.METRIC_INNER_PRODUCT)
-        index.cp.max_points_per_centroid, index.cp.niter, index.nprobe = 40, 6, PROBES
-        index.train(vectors)
-        index.add(vectors)
-        cosines, rows = index.search(vectors, count + 1)
-    others = np.argsort(rows == np.arange(total)[:, None], axis=1, kind="stable")[:, :count]
+    index = _index(vectors)
+    found = in_threads(lambda part: index.search(vectors[part], count + 1), blocks(len(vectors)), "Finding neighbours")
+    cosines, rows = (np.concatenate(parts) for parts in zip(*found))
+    is_itself = rows == np.arange(len(vectors))[:, None]
+    others = np.argsort(is_itself, axis=1, kind="stable")[:, :count]
     return np.take_along_axis(cosines, others, axis=1), np.take_along_axis(rows, others, axis=1)
+
+
+def _index(vectors: np.ndarray) -> faiss.Index:
+    total, width = vectors.shape
+    with threadpool_limits(1):
+        if total <= EXACT_UP_TO:
+            index = faiss.IndexFlatIP(width)
+        else:
+            index = faiss.index_factory(width, f"IVF{total // CELL},Flat", faiss.METRIC_INNER_PRODUCT)
+            index.cp.max_points_per_centroid, index.cp.niter, index.nprobe = SAMPLE_PER_CELL, KMEANS_STEPS, PROBES
+            index.train(vectors)
+        index.add(vectors)
+    return index

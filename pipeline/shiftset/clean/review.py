@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from shiftset.clean.typos import find_typos
+from shiftset.core.console import warn
 from shiftset.core.errors import ShiftsetError, some
 from shiftset.core.tables import match_paths, read_table
 
@@ -34,3 +36,31 @@ def read_review(path: Path, known: pd.Series, root: Path = Path()) -> tuple[pd.S
     if len(torn := reviewed["path"][reviewed["path"].duplicated()]):
         raise ShiftsetError(f"{path} says both keep and drop for {some(torn)}. Delete one line of each.")
     return reviewed.set_index("path")["decision"], list(typed[paths.isna()])
+
+
+def checked_review(path: Path, known: pd.Series, root: Path) -> pd.Series:
+    """The decision for each reviewed path. A line about no known photo is refused if it looks mistyped."""
+    decisions, unlisted = read_review(path, known, root)
+    unselected = [name for name in unlisted if not Path(name).is_absolute() and (root / name).is_file()]
+    missing = [name for name in unlisted if name not in unselected]
+    if typos := find_typos(missing, known, root):
+        named = (f"{typed} (did you mean {meant}?)" if meant else typed for typed, meant in typos.items())
+        raise ShiftsetError(
+            f"{path} names photos that the source lacks: {some(named)}. "
+            "Spell each path as removed.csv does, or delete its line if the photo has gone."
+        )
+    if unselected:
+        warn(f"{path.name} has no effect on photos that scan did not select: {some(unselected)}.")
+    if missing:
+        warn(f"{path.name} has no effect on photos that are not in the source any more: {some(missing)}.")
+    return decisions
+
+
+def overruled(verdicts: pd.DataFrame, decisions: pd.Series) -> pd.DataFrame:
+    """The `reason`, `score` and `detail` of each row that goes, from the flagged `verdicts` and the review."""
+    unreadable = verdicts.index[verdicts["reason"] == "unreadable"]
+    decided = decisions.dropna().drop(unreadable, errors="ignore")
+    dropped = pd.DataFrame(
+        {"reason": "review", "score": 1.0, "detail": "dropped in review.csv"}, decided.index[decided == "drop"]
+    )
+    return pd.concat([verdicts.drop(decided.index, errors="ignore")[dropped.columns], dropped]).sort_index()

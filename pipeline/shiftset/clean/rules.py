@@ -5,105 +5,120 @@ A rule takes the photos that are left and returns a frame on some of their index
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
+from threadpoolctl import threadpool_limits
 
-from shiftset.clean.duplicates import CANDIDATES, connect, find_pairs
-from shiftset.clean.labels import doubt_labels
-from shiftset.clean.neighbours import nearest
-from shiftset.clean.visibility import confusion, unclear_scores, worst
-from shiftset.core.features import Arrays
+from shiftset.clean.duplicates import both_ways, first_of_group
+from shiftset.clean.evidence import Evidence
+from shiftset.clean.findings import Findings
+from shiftset.clean.labels import SMALLEST_CLASS, label_doubts
+from shiftset.clean.visibility import scenes, worst
 from shiftset.core.params import Clean
 from shiftset.core.taxonomy import UNKNOWN, finest_taxon
-from shiftset.embed.vocabulary import SCENES
 
 OUTSIDE = "something outside source.include"
+VERDICT = ["reason", "score", "flagged", "detail", "other"]
+# Each standard deviation by which an animal is less clear than the mean asks this much more log odds of a wrong label.
+ODDS_PER_DEVIATION = 3
 
 
-@dataclass
-class Evidence:
-    """Arrays with a row for each scanned photo, and the embedded prompts."""
-
-    embedding: np.ndarray
-    area: np.ndarray
-    pixels: np.ndarray
-    prompts: Arrays
-    _searched: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
-
-    def neighbours(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """As `nearest`, among `rows`. A later rule reuses an earlier one's search, with −1 for photos removed since."""
-        if self._searched is None or not np.isin(rows, self._searched[0]).all():
-            self._searched = rows, *nearest(self.embedding[rows], CANDIDATES)
-        searched, cosines, found = self._searched
-        at = pd.Index(searched).get_indexer(rows)
-        return cosines[at], np.append(pd.Index(rows).get_indexer(searched), -1)[found[at]]
+def duplicate(photos: pd.DataFrame, findings: Findings, params: Clean) -> pd.DataFrame:
+    """Keep one of each group of copies, or none if their labels contradict each other."""
+    matches, evidence = findings.matches, findings.evidence
+    best = both_ways(matches).sort_values("copy", ascending=False, kind="stable").drop_duplicates("a")
+    best = best.set_index("a").sort_index().rename_axis(None)
+    matched = photos.loc[best.index]
+    group = first_of_group(matches[matches["copy"]], len(evidence.area))[best.index]
+    keeper, torn = _choose_keepers(matched[list(evidence.levels)], group)
+    is_copy = keeper != best.index
+    other = photos.loc[keeper.where(is_copy, best["b"])].set_axis(best.index)
+    flagged = is_copy | torn
+    detail = _describe_match(matched, other, flagged, torn)
+    return pd.DataFrame({"score": best["score"], "flagged": flagged, "detail": detail, "other": other["path"]})
 
 
-def duplicate(photos: pd.DataFrame, evidence: Evidence, params: Clean) -> pd.DataFrame:
-    """Keep the first of each group of copies, or none if their taxa disagree."""
-    first = photos.groupby("sha256", sort=False).ngroup().to_numpy()
-    distinct = np.unique(first, return_index=True)[1]
-    rows = photos.index.to_numpy()[distinct]
-    pairs = find_pairs(evidence.pixels, rows, *evidence.neighbours(rows))
-    copies = np.flatnonzero(distinct[first] != np.arange(len(photos)))
-    exact = pd.DataFrame({"a": distinct[first[copies]], "b": copies, "score": 1.0})
-    pairs = pd.concat([pairs.assign(a=distinct[pairs["a"]], b=distinct[pairs["b"]]), exact], ignore_index=True)
-
-    same = pairs[pairs["score"] >= params.duplicate_threshold]
-    leader = connect(len(photos), same["a"].to_numpy(), same["b"].to_numpy())
-    torn = finest_taxon(photos).groupby(leader).transform("nunique").to_numpy() > 1
-    is_copy = leader != np.arange(len(photos))
-    both_ways = pd.concat([pairs, pairs.rename(columns={"a": "b", "b": "a"})])
-    best = (
-        both_ways.sort_values(["score", "a"], ascending=[False, True]).drop_duplicates("b").set_index("b").sort_index()
-    )
-    at, paths = best.index.to_numpy(), photos["path"].to_numpy()
-    other = pd.Series(paths[np.where(is_copy[at], leader[at], best["a"])], photos.index[at], dtype="str")
-    detail = ("copy of " + other).mask(torn[at], "copy of " + other + ", under another taxon")
-    return pd.DataFrame(
-        {"score": best["score"].to_numpy(), "flagged": (is_copy | torn)[at], "detail": detail, "other": other}
-    )
+def _choose_keepers(labels: pd.DataFrame, group: np.ndarray) -> tuple[pd.Series, pd.Series]:
+    """For each photo, the first most fully labelled row of its group, and whether two labels of the group conflict."""
+    given = labels.mask(labels.isin(UNKNOWN))
+    keeper = given.count(axis=1).groupby(group).transform("idxmax")
+    return keeper, (given.groupby(group).transform("nunique") > 1).any(axis=1)
 
 
-def label(photos: pd.DataFrame, evidence: Evidence, params: Clean) -> pd.DataFrame:
-    """Judge labels at the class, or at the first rank below it in which the included photos differ."""
-    rank = label_rank(photos)
-    photos = photos[~photos["included"] | ~photos[rank].isin(UNKNOWN)]
-    labels, names = pd.factorize(photos[rank].where(photos["included"], OUTSIDE), sort=True)
-    if len(names) < 2:
+def _describe_match(photos: pd.DataFrame, others: pd.DataFrame, flagged: pd.Series, torn: pd.Series) -> pd.Series:
+    copy = "copy of " + others["path"]
+    copy = copy.mask(_environments(photos) != _environments(others), copy + ", in another environment")
+    copy = copy.mask(torn, "copy of " + others["path"] + "; the copies' labels conflict")
+    return copy.where(flagged, "resembles " + others["path"])
+
+
+def label(photos: pd.DataFrame, findings: Findings, params: Clean) -> pd.DataFrame:
+    """Remove photos that plainly show another class than they are filed under."""
+    evidence = findings.evidence
+    classes = photos[label_level(photos, evidence)].where(photos["included"], OUTSIDE)
+    classes = classes[~classes.isin(UNKNOWN) & (classes.map(classes.value_counts()) >= SMALLEST_CLASS)]
+    if classes.nunique() < 2:
         return pd.DataFrame()
-    rows = photos.index.to_numpy()
-    score, rival = doubt_labels(evidence.embedding[rows], labels, evidence.neighbours(rows)[1])
-    detail = "filed under " + names[labels] + ", looks like " + names[rival]
-    return pd.DataFrame({"score": score, "flagged": score > params.label_threshold, "detail": detail}, photos.index)
+    photos = photos.loc[classes.index]
+    labels = {"class": classes, "kind": finest_taxon(photos, evidence.levels), "environment": _environments(photos)}
+    doubts = label_doubts([embedding[photos.index] for embedding in evidence.embeddings], pd.DataFrame(labels))
+
+    # Where the encoders see mostly surroundings, what they take the photo for says little about its label.
+    seen = findings.visibility
+    dimness = seen["score"].reindex(photos.index, fill_value=0).clip(lower=0)
+    plain = ~photos.index.isin(seen.index[seen["hidden"]]) & ~photos.index.isin(findings.before_one_backdrop)
+    convincing = logit(doubts["doubt"]) > logit(params.label_threshold) + ODDS_PER_DEVIATION * dimness
+    detail = "filed under " + classes + ", looks like " + doubts["rival"]
+    return pd.DataFrame({"score": doubts["doubt"], "flagged": convincing & doubts["agreed"] & plain, "detail": detail})
 
 
-def unclear(photos: pd.DataFrame, evidence: Evidence, params: Clean) -> pd.DataFrame:
-    """Remove the least clear of the included animals."""
-    photos = photos[photos["included"] & photos["kingdom"].str.lower().isin(["animalia", "metazoa", ""])]
+def unclear(photos: pd.DataFrame, findings: Findings, params: Clean) -> pd.DataFrame:
+    """Remove included photos of animals in which no encoder can make one out, up to `unclear_fraction` of them."""
+    evidence, seen = findings.evidence, findings.visibility
+    photos = photos[photos["included"] & photos.index.isin(seen.index)]
     if photos.empty:
         return pd.DataFrame()
-    embeddings, area = evidence.embedding[photos.index], evidence.area[photos.index]
-    classes = pd.factorize(photos[label_rank(photos)])[0]
-    score = unclear_scores(embeddings, area, evidence.prompts)
-    score += confusion(classes, evidence.neighbours(photos.index.to_numpy())[1])
-    likeness = embeddings @ evidence.prompts["scenery"].T
-    scene_of_phrase = np.repeat(np.arange(len(SCENES)), [len(phrases) for phrases in SCENES.values()])
-    scenes = scene_of_phrase[(likeness - likeness.mean(axis=0)).argmax(axis=1)]
-    flagged = worst(score, params.unclear_fraction, [classes, scenes])
-    detail = [f"the animal fills about {share:.0%} of the frame" for share in area]
-    return pd.DataFrame({"score": score, "flagged": flagged, "detail": detail}, photos.index)
+    seen = seen.loc[photos.index]
+    groupings = [
+        photos[label_level(photos, evidence)].to_numpy(),
+        _environments(photos).to_numpy(),
+        scenes(evidence.embeddings[0][photos.index], evidence.prompts),
+    ]
+    flagged = seen["hidden"] & worst(seen["score"].where(seen["hidden"], -np.inf), params.unclear_fraction, groupings)
+    detail = np.where(seen["hidden"], "the encoders could not make out an animal", "not unclear enough to remove")
+    return pd.DataFrame({"score": seen["score"], "flagged": flagged, "detail": detail})
 
 
-RULES: dict[str, Callable[[pd.DataFrame, Evidence, Clean], pd.DataFrame]] = {
+RULES: dict[str, Callable[[pd.DataFrame, Findings, Clean], pd.DataFrame]] = {
     "duplicate": duplicate,
     "label": label,
     "unclear": unclear,
 }
 
 
-def label_rank(photos: pd.DataFrame) -> str:
-    included = photos[photos["included"]]
-    return next((rank for rank in ("class", "order", "family") if included[rank].nunique() > 1), "class")
+def apply_rules(findings: Findings, params: Clean) -> pd.DataFrame:
+    """Every rule's verdicts on what the earlier ones left, in the columns VERDICT and indexed by row."""
+    left, parts = findings.photos, []
+    for reason, rule in RULES.items():
+        with threadpool_limits(1):  # see threads.py
+            verdicts = rule(left, findings, params)
+        if len(verdicts):
+            parts.append(verdicts.assign(reason=reason, score=verdicts["score"].astype(float).round(6)))
+            left = left.drop(verdicts.index[verdicts["flagged"]])
+    return pd.concat([pd.DataFrame(), *parts]).reindex(columns=VERDICT).astype({"flagged": bool, "other": "str"})
+
+
+def label_level(photos: pd.DataFrame, evidence: Evidence) -> str:
+    """The coarsest level in which the included photos differ. In a taxonomy, ranks above the class do not count."""
+    levels = list(evidence.levels)
+    if evidence.taxonomy and "class" in levels:
+        levels = levels[levels.index("class") :]
+    given = photos.loc[photos["included"], levels]
+    return next((level for level in levels if len(set(given[level].unique()) - set(UNKNOWN)) > 1), levels[0])
+
+
+def _environments(photos: pd.DataFrame) -> pd.Series:
+    """Those that the source gives, or ""."""
+    return photos["environment"] if "environment" in photos else pd.Series("", photos.index, dtype="str")

@@ -1,0 +1,219 @@
+"""Measure cleaning against planted truths and model-made labels.
+
+    python benchmarks/cleaning.py WORKSPACE [duplicates] [camera] [labels] [unclear] [copies] [sketches]
+
+WORKSPACE has been run up to `clean`: on Office-Caltech for the last two, and on the stand-in tree for the rest.
+"""
+
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+
+from shiftset.clean import rules
+from shiftset.clean.duplicates import first_of_group
+from shiftset.clean.evidence import Evidence
+from shiftset.clean.findings import Findings
+from shiftset.core.files import hash_files
+from shiftset.core.images import open_photo
+from shiftset.core.params import Clean, Embed
+from shiftset.embed.service import Embedder
+from standin import StandIn, embed_files, table
+
+HERE = Path(__file__).parent
+DEFAULTS = Clean()
+
+
+@contextmanager
+def with_pictures(
+    standin: StandIn, labels: pd.DataFrame, pictures: Iterable[Image.Image], second_opinion: bool = True
+) -> Iterator[Findings]:
+    """The workspace's photos, followed by `pictures` under the given rows of labels."""
+    evidence = Evidence.read(standin.work, DEFAULTS)
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, f"{number}.jpg") for number in range(len(labels))]
+        for file, picture in zip(files, pictures):
+            picture.save(file, quality=85)
+        hashes, judged = hash_files(list(map(str, files))), embed_files(files)
+        embeddings = [judged["embedding"]]
+        if second_opinion:
+            second = Embedder(Embed(), DEFAULTS.second_encoder).collect(dict(zip(hashes, map(str, files))), hashes)[0]
+            embeddings.append(second["embedding"])
+        evidence = replace(
+            evidence,
+            embeddings=[np.concatenate(parts) for parts in zip(evidence.embeddings, embeddings)],
+            area=np.concatenate([evidence.area, judged["area"]]),
+            pixels=np.concatenate([evidence.pixels, judged["pixels"]]),
+        )
+        photos = pd.concat(
+            [standin.photos, labels.assign(path=list(map(str, files)), sha256=hashes)], ignore_index=True
+        )
+        yield Findings(photos, evidence, DEFAULTS.duplicate_threshold)
+
+
+def _resaved(image: Image.Image) -> Image.Image:
+    image.save(data := BytesIO(), "JPEG", quality=40)
+    return Image.open(data)
+
+
+def _crop(image: Image.Image, *sides: float) -> Image.Image:
+    left, top, right, bottom = (round(side * size) for side, size in zip(sides, image.size * 2))
+    return image.crop((left, top, image.width - right, image.height - bottom))
+
+
+EDITS = {
+    "re-encoded at quality 40": _resaved,
+    "resized to half": lambda image: image.resize((image.width // 2, image.height // 2)),
+    "mirrored": ImageOps.mirror,
+    "brightened by 30%": lambda image: ImageEnhance.Brightness(image).enhance(1.3),
+    "cropped 5% a side": lambda image: _crop(image, 0.05, 0.05, 0.05, 0.05),
+    "cropped 10% a side": lambda image: _crop(image, 0.1, 0.1, 0.1, 0.1),
+    "cropped 10% at a corner": lambda image: _crop(image, 0.1, 0.1, 0, 0),
+}
+
+
+def speck(random: np.random.Generator) -> Image.Image:
+    """A small dark bird near the middle of one and the same blue sky."""
+    sky = np.linspace([90, 150, 225], [150, 195, 240], 375)[:, None] + random.normal(0, 1.5, (375, 500, 3))
+    image, (x, y), span = Image.fromarray(sky.astype(np.uint8)), random.normal([250, 187], 40), random.uniform(3, 12)
+    wings = [(x - span, y + random.normal(0, span / 2)), (x, y), (x + span, y + random.normal(0, span / 2))]
+    ImageDraw.Draw(image).line(wings, fill=(30, 30, 35), width=3)
+    return image
+
+
+def duplicates(standin: StandIn) -> None:
+    random, each = np.random.default_rng(0), 100
+    originals = standin.photos.drop_duplicates("sha256").sample(each * len(EDITS), random_state=0)
+    edits = np.repeat(list(EDITS), each)
+    pictures = [EDITS[edit](open_photo(standin.tree / path)) for path, edit in zip(originals["path"], edits)]
+    pictures += [speck(random) for _ in range(each)]
+    labels = pd.concat([originals, originals.iloc[[0] * each]])
+    with with_pictures(standin, labels, pictures, second_opinion=False) as findings:
+        flagged = rules.duplicate(findings.photos, findings, DEFAULTS)["flagged"]
+    planted = pd.DataFrame({"copy": [*edits, *["different specks in a sky"] * each]})
+    planted["removed"] = flagged.reindex(findings.photos.index[-len(labels) :], fill_value=False).to_numpy()
+    table(f"Planted copies, {each} of each", planted.groupby("copy", sort=False, as_index=False).mean())
+    print(f"All copies: {planted['removed'][: len(originals)].mean():.3f}")
+
+
+def visit(scene: Image.Image, animal: Image.Image, frames: int, random: np.random.Generator) -> Iterator[Image.Image]:
+    """An animal of 30 to 200 px walks through the scene, by day or by night."""
+    side, night = int(random.integers(30, 200)), random.random() < 0.4
+    mask = Image.new("L", (side, side))
+    ImageDraw.Draw(mask).ellipse((0, 0, side, side), fill=255)
+    left, top = random.integers(0, [scene.width - 2 * side, scene.height - side])
+    for step in range(frames):
+        frame = scene.copy()
+        frame.paste(animal.resize(mask.size), (int(left) + step * side // frames, int(top)), mask)
+        if night:
+            dim = 0.35 * np.asarray(frame.convert("L")) + random.normal(0, 3, frame.size[::-1])
+            frame = Image.fromarray(dim.clip(0, 255).astype(np.uint8)).convert("RGB")
+        yield frame
+
+
+def camera(standin: StandIn) -> None:
+    """One site with 60 visits of five frames each, by three species, and no times to go by."""
+    random, photos, frames = np.random.default_rng(0), standin.photos, 5
+    scene = open_photo(standin.tree / photos.query("kingdom == 'Fungi'")["path"].iloc[1]).resize((800, 562))
+    animals = photos[photos["genus"].isin(["Bubalus", "Vulpes", "Struthio"])].sample(60, random_state=0)
+    pictures = (
+        frame for path in animals["path"] for frame in visit(scene, open_photo(standin.tree / path), frames, random)
+    )
+    with with_pictures(standin, animals.loc[animals.index.repeat(frames)], pictures) as findings:
+        verdicts = rules.apply_rules(findings, DEFAULTS)
+        groups = first_of_group(findings.pairs, len(findings.photos))[len(photos) :]
+    removed = verdicts.loc[verdicts["flagged"] & (verdicts.index >= len(photos)), "reason"].value_counts()
+    sizes, visits = pd.Series(groups).value_counts(), groups.reshape(-1, frames)
+    grouping = {"groups": len(sizes), "largest": sizes.max(), "whole visits": (visits == visits[:, :1]).all(1).mean()}
+    table(f"A fixed camera's {len(groups)} frames", [removed.reindex(rules.RULES, fill_value=0).to_dict() | grouping])
+
+
+def misfiled(photos: pd.DataFrame, levels: list[str], random: np.random.Generator) -> pd.DataFrame:
+    """Give 2% of the photos the labels of a random photo of a random other class, as a move between folders does."""
+    result = photos.copy()
+    for row in random.choice(photos.index, len(photos) // 50, replace=False):
+        other = random.choice(sorted(set(photos["class"]) - {photos["class"][row]}))
+        result.loc[row, levels] = photos.loc[random.choice(photos.index[photos["class"] == other]), levels]
+    return result
+
+
+def labels(standin: StandIn) -> None:
+    """Both tools get both encoders' embeddings. cleanlab gets the C that turns out best for it."""
+    from cleanlab.filter import find_label_issues
+    from cleanlab.rank import get_label_quality_scores
+
+    evidence, results = Evidence.read(standin.work, DEFAULTS), []
+    photos = standin.photos[
+        standin.photos["included"] & (pd.read_parquet(standin.work.status)["reason"] != "duplicate")
+    ]
+    findings = Findings(photos, evidence, DEFAULTS.duplicate_threshold)
+    features = np.hstack([embedding[photos.index] for embedding in evidence.embeddings])
+    for seed in range(10, 15):
+        planted = misfiled(photos, list(evidence.levels), np.random.default_rng(seed))
+        wrong, given = planted["class"] != photos["class"], pd.factorize(planted["class"])[0]
+        found = {}
+        classes_only = planted.assign(**{level: "" for level in evidence.levels if level != "class"})
+        for tool, labelled in {"shiftset": planted, "shiftset, told only the classes": classes_only}.items():
+            verdicts = rules.label(labelled, findings, DEFAULTS)
+            found[tool] = verdicts["score"], verdicts["flagged"]
+        for c in (0.3, 1, 3):
+            probe, folds = LogisticRegression(C=c, max_iter=300), StratifiedKFold(5, shuffle=True, random_state=seed)
+            probabilities = cross_val_predict(probe, features, given, cv=folds, method="predict_proba")
+            issues = find_label_issues(given, probabilities, n_jobs=1)
+            found[f"cleanlab, C = {c}"] = -get_label_quality_scores(given, probabilities), issues
+        for tool, (score, flagged) in found.items():
+            quality = {"precision": wrong[flagged].mean(), "recall": flagged[wrong].mean()}
+            results.append({"tool": tool, "100 (1 - AP)": 100 * (1 - average_precision_score(wrong, score))} | quality)
+    table("2% wrong classes, mean of five seeds", pd.DataFrame(results).groupby("tool", as_index=False).mean())
+
+
+def copies(standin: StandIn) -> None:
+    """A removed photo is a true copy if its file is repeated, or if copies.csv says so."""
+    photos = standin.photos.merge(pd.read_csv(HERE / "copies.csv"), how="left")
+    repeated = photos["sha256"].duplicated(keep=False)
+    truth = photos["copy"].map({1: "a copy", 0: "no copy"}).fillna("not labelled").mask(repeated, "the same file")
+    removed = pd.read_parquet(standin.work.status)["reason"] == "duplicate"
+    table("Removed as duplicates", truth[removed].value_counts().reset_index())
+
+
+def sketch(image: Image.Image) -> Image.Image:
+    """The strongest edges, in black on white."""
+    edges = np.asarray(
+        ImageOps.contain(image.convert("L"), (224, 224)).filter(ImageFilter.GaussianBlur(2)), dtype=float
+    )
+    strength = np.hypot(*np.gradient(edges))
+    return Image.fromarray(strength < np.quantile(strength, 0.88)).convert("RGB")
+
+
+def sketches(standin: StandIn) -> None:
+    """A foreign domain whose labels are as right as those of the photos that it was traced from."""
+    traced = standin.photos.query("environment == 'Caltech'").sample(300, random_state=0)
+    pictures = (sketch(open_photo(standin.tree / path)) for path in traced["path"])
+    with with_pictures(standin, traced.assign(environment="sketch"), pictures) as findings:
+        photos, results = findings.photos.drop(traced.index), []
+        for name, shown in {"given": photos, "withheld": photos.drop(columns="environment")}.items():
+            flagged = rules.label(shown, findings, DEFAULTS)["flagged"]
+            results.append({"domains": name} | flagged.groupby(photos["environment"]).sum().to_dict())
+    table("Photos removed as wrongly labelled, with 300 sketches added", results)
+
+
+def unclear(standin: StandIn) -> None:
+    reasons = standin.photos[["path"]].join(pd.read_parquet(standin.work.status)["reason"])
+    judged = pd.read_csv(HERE / "unclear.csv").merge(reasons).replace({"reason": {"": "kept"}})
+    table("Model-labelled as unclear", judged.groupby("reason", as_index=False)["unclear"].agg(["size", "mean"]))
+
+
+if __name__ == "__main__":
+    measurements = {function.__name__: function for function in (duplicates, camera, labels, unclear, copies, sketches)}
+    for wanted in sys.argv[2:] or ("duplicates", "camera", "labels", "unclear"):
+        measurements[wanted](StandIn.open(Path(sys.argv[1])))

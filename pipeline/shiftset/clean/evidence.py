@@ -1,0 +1,35 @@
+"""What the cleaning rules know about the photos."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file
+
+from shiftset.core.features import Arrays, Features
+from shiftset.core.files import read_json
+from shiftset.core.params import Clean
+from shiftset.core.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Each array has a row for each scanned photo. A frame of photos is indexed by those rows."""
+
+    embeddings: Sequence[np.ndarray]  # unit length: the judge's, then the second encoder's if there is one
+    area: np.ndarray
+    pixels: np.ndarray
+    prompts: Arrays  # embedded by the judge
+    root: Path  # the folder that the photos' paths start from
+    levels: Sequence[str]  # the columns with labels, coarse to fine
+    taxonomy: bool  # whether those are Linnaean ranks
+
+    @classmethod
+    def read(cls, work: Workspace, params: Clean) -> "Evidence":
+        features, source = Features(work.features), read_json(work.source)
+        embeddings = [features["embedding"]]
+        if params.second_encoder:
+            embeddings.append(Features(work.store(params.second_encoder) / "photos")["embedding"])
+        stored = features["area"], features["pixels"], load_file(work.prompts)
+        return cls(embeddings, *stored, work.source_root(), source["levels"], source["taxonomy"])

@@ -6,7 +6,6 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from shiftset.train.stored import Card
 
 from helpers import REPOSITORY
 from shiftset import Benchmark, ShiftsetError
@@ -15,6 +14,8 @@ from shiftset.core.params import Embed
 from shiftset.demo.figures import draw_figure
 from shiftset.demo.scenes import draw_scene
 from shiftset.evaluate.filter import filter_folder
+from shiftset.models.contract import Context
+from shiftset.models.stored import Card, save_arrays
 
 STORED = REPOSITORY / "tests/stored/1"
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from pytorch_ood import detector as library
+from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, logsumexp
 from sklearn.covariance import ledoit_wolf
@@ -151,6 +152,7 @@ DETECTORS: dict[str, tuple[Detector, str]] = {
     "reconstruction": (reconstruction, "error"),
     "ood_score": (ood_score, "ood_score"),
 }
+JITTER = 1e-10  # of the mean variance; it lets a covariance that needs no shrinkage be singular
 BLOCK = 8192  # photos scored at a time
 
 
@@ -198,12 +200,17 @@ def _class_gaussians(features: np.ndarray, classes: np.ndarray) -> tuple[np.ndar
 
 
 def _distance(means: np.ndarray, covariance: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    variances, axes = np.linalg.eigh(covariance)
-    whiten = axes / np.sqrt(np.maximum(variances, max(variances.max() * 1e-10, 1e-30)))
-    centres = means @ whiten
+    """Gives each point's least squared Mahalanobis distance to `means`, by whitening with Cholesky's factor."""
+    jitter = max(JITTER * np.trace(covariance) / len(covariance), 1e-30)
+    factor = cholesky(covariance + jitter * np.eye(len(covariance)), lower=True, check_finite=False)
+
+    def whiten(points: np.ndarray) -> np.ndarray:
+        return solve_triangular(factor, points.T, lower=True, check_finite=False).T
+
+    centres = whiten(means)
 
     def distance(points: np.ndarray) -> np.ndarray:
-        white = points @ whiten
+        white = whiten(points)
         return np.einsum("ij,ij->i", white, white) + ((centres**2).sum(axis=1) - 2 * white @ centres.T).min(axis=1)
 
     return distance

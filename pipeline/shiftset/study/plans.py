@@ -9,11 +9,12 @@ from shiftset.core.design import LEARNABLE
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.params import Params
 from shiftset.core.seeds import derive
-from shiftset.split.choose import TRAINING_SHARE, Unusable, check_manifests
+from shiftset.split.choose import Unusable, check_manifests
 from shiftset.split.deal import SHARES, Deal, Plan, deal
 from shiftset.split.pool import Place, Pool
 from shiftset.split.task import choose_task
 
+TRAINING_SHARE = 1 / 3  # of the scenes; with a fifth, too few photos are ever tested in their own surroundings
 ELIGIBLE = 12  # photos of a kind in the training environments, of which 60% leave LEARNABLE and a little more
 LARGEST_TRAINING = 1000  # photos; it bounds the time that a split takes
 LEAST_TRAINING = 20

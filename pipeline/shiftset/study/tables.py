@@ -52,6 +52,11 @@ def _as_matrix(trials: list[Trial], layout: Layout) -> np.ndarray:
     return wrong
 
 
+def _least_margin(layout: Layout) -> float:
+    """A flawless result has no spread, and is still not certain."""
+    return RULE_OF_THREE / int((layout.place == Place.ID_TEST).any(axis=0).sum())
+
+
 def _with_interval(estimate: Estimate, least_margin: float = 0.0) -> Row:
     return dict(zip(("estimate", "low", "high"), (estimate.value, *estimate.interval(least_margin))))
 
@@ -59,7 +64,7 @@ def _with_interval(estimate: Estimate, least_margin: float = 0.0) -> Row:
 def effect_tables(layout: Layout, wrong: dict[str, np.ndarray]) -> dict[str, list[Row]]:
     """`wrong` has a (splits, photos) array for each model."""
     effects, measured = Effects(layout), {}
-    least_margin = RULE_OF_THREE / (layout.place == Place.ID_TEST).any(axis=0).sum()
+    least_margin = _least_margin(layout)
     tables: dict[str, list[Row]] = {"effects": [], "measures": [], "comparisons": []}
     for model, errors in wrong.items():
         costs = effects.controlled(errors)
@@ -85,6 +90,7 @@ def effect_tables(layout: Layout, wrong: dict[str, np.ndarray]) -> dict[str, lis
 
 def detector_rows(layout: Layout, trials: dict[str, list[Trial]]) -> Iterator[Row]:
     """For each shifted manifest, every detector's mean AUROC over the splits, best first."""
+    least_margin = _least_margin(layout)
     for where in range(Place.DA, Place.FAR_OOD + 1):
         found = {}
         for model, own in trials.items():
@@ -94,7 +100,7 @@ def detector_rows(layout: Layout, trials: dict[str, list[Trial]]) -> Iterator[Ro
         ranked = sorted(found, key=lambda key: -found[key][0].value)
         for rank, (model, detector) in enumerate(ranked, 1):
             estimate, each = found[model, detector]
-            low, high = estimate.interval()
+            low, high = estimate.interval(least_margin)
             behind = found[ranked[0]][0] - estimate
             behind_low, behind_high = behind.interval()
             yield {

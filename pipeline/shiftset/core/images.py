@@ -1,5 +1,11 @@
-"""The one place that opens images."""
+"""The one place that opens images.
 
+A photo can have a box: left, top, width and height as shares of the upright photo, such as `0.25 0 0.5 1`. It travels
+as the end of the file's name, `a.jpg#box=0.25 0 0.5 1`, so that code which only passes files on need not know of it.
+"""
+
+import hashlib
+import re
 import sys
 import warnings
 from functools import cache
@@ -8,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff")
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF")
@@ -17,6 +23,10 @@ MAX_BYTES = 512 * 2**20
 MAX_ASPECT = 15
 THUMBNAIL = 64
 BIT_DEPTHS = (8, 10, 12, 14, 16)  # what sensors give; files hold any of them in 16 bits or more
+WHOLE = "0 0 1 1"  # the box of a frame that models see all of
+BOXED = re.compile(r"(.*)#box=((?:[\d.]+ ){3}[\d.]+)", re.DOTALL)
+MAX_VIEW = 1024  # pixels; more than any encoder's input
+ON_ITS_SIDE = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", message=".*(EXIF|Metadata Warning).*", module="PIL")
@@ -57,7 +67,58 @@ def decode(data: bytes) -> Image.Image:
 
 
 def open_photo(path: str | Path) -> Image.Image:
-    return decode(read_bytes(path))
+    """The photo, or the part of it that is in its box."""
+    file, box = without_box(path)
+    return cropped(decode(read_bytes(file)), box)
+
+
+def open_view(path: str | Path) -> Image.Image:
+    """The photo as models are given it."""
+    file, box = without_box(path)
+    return view(decode(read_bytes(file)), box)
+
+
+def upright_size(path: str | Path) -> tuple[int, int]:
+    """Width and height, from the file's header alone."""
+    try:
+        with Image.open(path, formats=_installed_formats()) as image:
+            return image.size[::-1] if image.getexif().get(ExifTags.Base.Orientation) in ON_ITS_SIDE else image.size
+    except Exception as error:  # Pillow's decoders raise many kinds
+        raise Unreadable(f"damaged: {error}") from error
+
+
+def with_box(file: str, box: str) -> str:
+    return f"{file}#box={box}" if box else file
+
+
+def without_box(path: str | Path) -> tuple[str, str]:
+    """The file, and its box or ""."""
+    match = BOXED.fullmatch(str(path))
+    return (match[1], match[2]) if match else (str(path), "")
+
+
+def view_hash(sha256: str, box: str) -> str:
+    """What features are stored under: the file's own hash, or one that also follows from its box."""
+    return hashlib.sha256(f"{sha256} {box}".encode()).hexdigest() if sha256 and box else sha256
+
+
+def cropped(image: Image.Image, box: str) -> Image.Image:
+    """The part in the box, which is at least one pixel."""
+    if box in ("", WHOLE):
+        return image
+    x, y, width, height = map(float, box.split())
+    left, top = min(round(x * image.width), image.width - 1), min(round(y * image.height), image.height - 1)
+    right, bottom = round(min(x + width, 1) * image.width), round(min(y + height, 1) * image.height)
+    return image.crop((left, top, max(right, left + 1), max(bottom, top + 1)))
+
+
+def view(image: Image.Image, box: str) -> Image.Image:
+    """A box is stretched to a square, so that a model's centre crop loses none of it. Other photos stay as they are."""
+    if not box:
+        return image
+    part = cropped(image, box)
+    side = min(max(part.size), MAX_VIEW)
+    return part.resize((side, side), Image.Resampling.BICUBIC)
 
 
 def crop_box(width: int, height: int, size: int) -> tuple[int, int, int, int]:

@@ -140,10 +140,11 @@ def embed_photos(encoders: Sequence[Encoder], photos: list[Photo]) -> list[Resul
 
 
 def _decode(photo: Photo) -> Image.Image:
-    data = images.read_bytes(photo.path)
-    if hashlib.sha256(data).hexdigest() != photo.sha256:
-        raise ShiftsetError(f"{photo.path} has changed since it was listed. Run `shiftset scan` again.")
-    return images.decode(data)
+    file, box = images.without_box(photo.path)
+    data = images.read_bytes(file)
+    if images.view_hash(hashlib.sha256(data).hexdigest(), box) != photo.sha256:
+        raise ShiftsetError(f"{file} has changed since it was listed. Run `shiftset scan` again.")
+    return images.view(images.decode(data), box)
 
 
 def _not_finite(arrays: Arrays) -> np.ndarray:

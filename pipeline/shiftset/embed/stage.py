@@ -3,6 +3,7 @@
 import pandas as pd
 from safetensors.numpy import save
 
+from shiftset.core.boxes import boxed_files, view_hashes
 from shiftset.core.errors import ShiftsetError, some
 from shiftset.core.features import Features, StoreWriter
 from shiftset.core.files import read_json
@@ -22,12 +23,13 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     _check_readable(photos, photos["sha256"].eq("").map({True: "cannot be opened", False: ""}), params)
 
     folders = {name: str(work.locate(folder)) for name, folder in read_json(work.extra_folders).items()}
-    paths = dict(zip(photos["sha256"], f"{work.locate(source['root'])}/" + photos["path"]))
+    hashes = view_hashes(photos)
+    paths = dict(zip(hashes, boxed_files(work.locate(source["root"]), photos)))
     paths |= {digest: f"{folders[name]}/{path}" for name, path, digest in extra.itertuples(index=False)}
 
     encoders = [None, *dict.fromkeys(params.encoders())]  # None is the judge
     embedders = [Embedder(params.embed, encoder) for encoder in encoders]
-    stores = [StoreWriter(out.store(encoder), photos["sha256"], extra["sha256"]) for encoder in encoders]
+    stores = [StoreWriter(out.store(encoder), hashes, extra["sha256"]) for encoder in encoders]
     judge = embedders[0]
     judge.scenes().to_parquet(out.scenes)
     out.prompts.write_bytes(save(judge.prompts()))

@@ -1,0 +1,21 @@
+"""Frames of photos whose column `box`, if they have one, says which part of each photo is used."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from shiftset.core.images import view_hash, with_box
+
+
+def boxes_of(rows: pd.DataFrame) -> list[str]:
+    return rows["box"].fillna("").tolist() if "box" in rows else [""] * len(rows)
+
+
+def boxed_files(root: Path, rows: pd.DataFrame) -> list[str]:
+    """Each photo's file with its box, as `core.images` opens it."""
+    return [with_box(f"{root}/{path}", box) for path, box in zip(rows["path"].tolist(), boxes_of(rows))]
+
+
+def view_hashes(rows: pd.DataFrame) -> pd.Series:
+    """The key of each photo's features."""
+    return pd.Series(list(map(view_hash, rows["sha256"].tolist(), boxes_of(rows))), rows.index, dtype="str")

@@ -2,13 +2,17 @@
 seed: 0
 
 source:
-  path: data/inat2021/val  # a folder of photos, or a CSV or Parquet table
+  path: data/inat2021/val  # a folder of photos, a table, or another tool's export
   download: val  # fetched when the path is missing: val, train_mini or null
   include: Animalia/Chordata
   far_ood: 1000  # photos sampled from outside `include`
   ranks: null  # for nested folders, such as [class, order]
-  root: null  # the folder that a table's paths start from, seen from the table's own
+  root: null  # the folder that holds a table's photos, seen from the table's own
+  columns: {}  # ours: theirs, for a table that is not recognised
+  max_missing: 0.2  # the share of an export's rows that may lack a photo
   environment_column: null  # a table column to use in place of clustering
+  environments: null  # cluster, to find them even if the source has sites
+  crop: null  # box, whole or centre
   extra_ood: {}  # further OOD sets, as name: folder
 
 embed:

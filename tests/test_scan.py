@@ -138,11 +138,14 @@ def test_credits_come_from_the_json(tmp_path, folder):
         "license": 3,
         "rights_holder": "=x",
         "date": "2011-07-15 00:00:00+00:00",
+        "latitude": -33.5,
+        "longitude": 18.25,
     }
     (tmp_path / "val.json").write_text(json.dumps({"images": [image], "licenses": [{"id": 3, "name": "CC BY"}]}))
     for _ in ("parsed", "remembered"):
         photos = scanned(tmp_path, tmp_path / folder)
         assert photos[["license", "rights_holder"]].to_numpy().tolist() == [["CC BY", "=x"], ["", ""]]
+        assert photos[["latitude", "longitude"]].fillna(99.0).to_numpy().tolist() == [[-33.5, 18.25], [99, 99]]
 
 
 def test_a_photo_replaced_under_the_same_name_size_and_time(tmp_path, monkeypatch):

@@ -80,8 +80,19 @@ class Source(Section):
     far_ood: int = Field(default=1000, ge=0)
     ranks: Names | None = None
     root: Text | None = None
+    columns: Annotated[dict[Text, Text], BeforeValidator(lambda value: value or {})] = {}
+    max_missing: Share = 0.2
     environment_column: Text | None = None
+    environments: Annotated[Literal["cluster"] | None, Word] = None
+    crop: Annotated[Literal["box", "whole", "centre"] | None, Word] = None
     extra_ood: Annotated[dict[Text, Text], BeforeValidator(lambda value: value or {})] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _crop_as_a_switch(cls, values: Any) -> Any:
+        if isinstance(values, Mapping) and isinstance(values.get("crop"), bool):
+            return {**values, "crop": "box" if values["crop"] else None}
+        return values
 
 
 class Embed(Section):

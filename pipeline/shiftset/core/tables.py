@@ -7,18 +7,23 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 import pandas as pd
+import pyarrow.parquet
 
 from shiftset.core.errors import ShiftsetError, some
 from shiftset.core.files import atomic
 
 FORMULA = r"'*[=+\-@\t\r]"
 HEADER_WITHIN = 50  # lines
+HEADER_BYTES = 2**18  # ample for those lines
+SEPARATORS = ",;\t|"
+PARQUET = (".parquet", ".pq")
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what Excel saves. Among all code pages, a few accents would be a toss-up.
 CELLS_AT_ONCE = 4_000_000  # as Python strings, which take six times the room that they do in a frame
 PHOTO_NAME = re.compile(r"\.(?:jpe?g|png|webp|avif|bmp|gif|tiff?)\b", re.IGNORECASE)
@@ -44,18 +49,42 @@ def read_table(path: Path) -> pd.DataFrame:
 
     Every cell of a CSV file is text. A Parquet file's numbers stay numbers.
     """
-    if not path.is_file():
-        raise ShiftsetError(f"There is no file {path}. Check the name.")
-    return tidy(_read_parquet(path) if path.suffix.lower() in (".parquet", ".pq") else _read_csv(path), str(path))
+    return tidy(_read(path, "path", quoted=True), str(path))
+
+
+def read_texts(path: Path, key: str, quoted: bool = True) -> pd.DataFrame:
+    """Read another tool's table, which has the column `key`, with every cell as text. The index is the line number.
+
+    Unless it is `quoted`, a file with tabs and bare headings has quotes only as part of its text.
+    """
+    table = _named_columns(_read(path, key, quoted), str(path))
+    _require_column(table, key, str(path))
+    table = pd.DataFrame({name: cell_texts(_tidy_column(column)) for name, column in table.items()})
+    repeats_header = table[key].str.lower().str.replace(r"[\s_-]+", "_", regex=True) == key
+    return table[(table != "").any(axis=1) & ~repeats_header]
+
+
+def possible_headers(path: Path) -> list[list[str]]:
+    """The headings that a file would have, for each line that can be its header. It reads only the file's start."""
+    if path.suffix.lower() in PARQUET:
+        with suppress(ValueError):
+            return [[column_name(name) for name in pyarrow.parquet.read_schema(path).names]]
+        return []
+    with path.open("rb") as file:
+        start = file.read(HEADER_BYTES).replace(b"\0", b"").removeprefix(b"\xff\xfe").removeprefix(b"\xfe\xff")
+    return _headers_in(start)
+
+
+@lru_cache(maxsize=32)  # each format asks of each file in a folder
+def _headers_in(start: bytes) -> list[list[str]]:
+    lines = start.decode("utf-8-sig", errors="replace").splitlines()  # enough for the headings that formats have
+    return [_headings(line, separator) for line in lines[:HEADER_WITHIN] for separator in SEPARATORS]
 
 
 def tidy(table: pd.DataFrame, origin: str) -> pd.DataFrame:
     """Undo what spreadsheets and `as_text` do to a table. Columns of numbers stay so, and all others become text."""
-    table = table.infer_objects().rename(columns=column_name).drop(columns="", errors="ignore")
-    if repeated := set(table.columns[table.columns.duplicated()]):
-        raise ShiftsetError(f"{origin} has more than one column called {some(sorted(repeated))}. Keep one.")
-    if "path" not in table:
-        raise ShiftsetError(f"{origin} has no `path` column, only {some(table.columns, 12)}. Rename one to `path`.")
+    table = _named_columns(table, origin)
+    _require_column(table, "path", origin)
     table = pd.DataFrame({name: _tidy_column(column) for name, column in table.items()})
     pathless = table[table["path"] == ""]
     empty = pathless.index[(pathless.isna() | pathless.isin([""])).all(axis=1)]
@@ -113,6 +142,24 @@ def match_paths(typed: pd.Series, known: Iterable[str], root: Path | None = None
     return found.astype("str")
 
 
+def _read(path: Path, key: str, quoted: bool) -> pd.DataFrame:
+    if not path.is_file():
+        raise ShiftsetError(f"There is no file {path}. Check the name.")
+    return _read_parquet(path) if path.suffix.lower() in PARQUET else _read_csv(path, key, quoted)
+
+
+def _named_columns(table: pd.DataFrame, origin: str) -> pd.DataFrame:
+    table = table.infer_objects().rename(columns=column_name).drop(columns="", errors="ignore")
+    if repeated := set(table.columns[table.columns.duplicated()]):
+        raise ShiftsetError(f"{origin} has more than one column called {some(sorted(repeated))}. Keep one.")
+    return table
+
+
+def _require_column(table: pd.DataFrame, name: str, origin: str) -> None:
+    if name not in table:
+        raise ShiftsetError(f"{origin} has no `{name}` column, only {some(table.columns, 12)}. Rename one to `{name}`.")
+
+
 def _is_numeric(column: pd.Series) -> bool:
     return column.dtype.kind in "iuf"
 
@@ -151,10 +198,12 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     return table.reset_index(drop=table.index.name is None).rename(index=lambda row: row + 1)
 
 
-def _read_csv(path: Path) -> pd.DataFrame:
-    lines = _read_lines(path)
-    start, separator = _find_header(lines[:HEADER_WITHIN], path)
-    records = _records(lines, start, separator, path)
+def _read_csv(path: Path, key: str, quoted: bool) -> pd.DataFrame:
+    if (lines := _decode_lines(path.read_bytes())) is None:
+        raise ShiftsetError(f'{path} is not a CSV file in UTF-8, UTF-16 or Windows-1252. Save it as "CSV UTF-8".')
+    start, separator = _find_header(lines[:HEADER_WITHIN], key, path)
+    bare = not quoted and separator == "\t" and '"' not in lines[start]
+    records = _records(lines, start, separator, bare, path)
     _, header = next(records)
     blocks = [pd.DataFrame(columns=header, dtype="str")]
     while rows := dict(islice(records, CELLS_AT_ONCE // len(header))):
@@ -162,18 +211,19 @@ def _read_csv(path: Path) -> pd.DataFrame:
     return pd.concat(blocks[1:] or blocks)
 
 
-def _read_lines(path: Path) -> list[str]:
+def _decode_lines(data: bytes) -> list[str] | None:
     """The first of ENCODINGS that fits is taken. How much the text looks like prose says nothing about a table."""
-    fits = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    fits = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
     text = min(fits, key=lambda fit: ENCODINGS.index(fit.encoding), default=None)
     if text is None:
-        raise ShiftsetError(f'{path} is not a CSV file in UTF-8, UTF-16 or Windows-1252. Save it as "CSV UTF-8".')
+        return None
     return [line + "\n" for line in re.split(r"\r\n?|\n", str(text).lstrip("\ufeff").replace("\0", ""))]
 
 
-def _records(lines: list[str], start: int, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
+def _records(lines: list[str], start: int, separator: str, bare: bool, path: Path) -> Iterator[tuple[int, list[str]]]:
     """The header and then each row, as the number of its first line and as many cells as there are headings."""
-    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+    quoting: Any = csv.QUOTE_NONE if bare else csv.QUOTE_MINIMAL
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, quoting=quoting)
     width, first = 0, start + 1
     open_quote = "a cell starts with a quote that is not closed. Close it, or delete it."
     try:
@@ -202,10 +252,14 @@ def _swallows_rows(cells: list[str], lines: list[str], separator: str, width: in
     return any("\n" in cell and cell.count(separator) >= width - 1 and PHOTO_NAME.search(cell) for cell in cells)
 
 
-def _find_header(lines: list[str], path: Path) -> tuple[int, str]:
-    """The first line that has a cell `path`, and the separator that shows it."""
+def _headings(line: str, separator: str) -> list[str]:
+    return [column_name(cell.strip().strip('"')) for cell in line.split(separator)]
+
+
+def _find_header(lines: list[str], key: str, path: Path) -> tuple[int, str]:
+    """The first line that has the cell `key`, and the separator that shows it."""
     for number, line in enumerate(lines):
-        for separator in ",;\t|":
-            if "path" in (column_name(cell.strip().strip('"')) for cell in line.split(separator)):
+        for separator in SEPARATORS:
+            if key in _headings(line, separator):
                 return number, separator
-    raise ShiftsetError(f"{path} has no header with a `path` column in its first {HEADER_WITHIN} lines. Add one.")
+    raise ShiftsetError(f"{path} has no header with a `{key}` column in its first {HEADER_WITHIN} lines. Add one.")

@@ -20,7 +20,7 @@ MAX_FRAMES_AT_ONCE = 30
 def together(photos: pd.DataFrame, levels: Sequence[str] = RANKS) -> dict[str, pd.Series]:
     """For each way of belonging together, a key that such photos share, or "". The keys do not depend on row order.
 
-    - outing: one rights holder's photos of one taxon on one day
+    - outing: one rights holder's photos of one taxon on one day, at one site if the source has sites
     - burst: a chain of frames at one site
     - group: the source's own `group` column
 
@@ -42,8 +42,9 @@ def together(photos: pd.DataFrame, levels: Sequence[str] = RANKS) -> dict[str, p
     )
     dated = frames[frames["day"] != ""]
     credited = dated[dated["holder"] != ""]
+    at_site = ("/" + _column(rows, "site")[credited.index]).str.removesuffix("/")  # one person can run many cameras
     keys = {
-        "outing": credited["taxon"] + "/" + credited["holder"] + "/" + credited["day"],
+        "outing": credited["taxon"] + "/" + credited["holder"] + "/" + credited["day"] + at_site,
         "burst": _bursts(dated[dated["site"] != ""]),
         "group": _column(rows, "group"),
     }

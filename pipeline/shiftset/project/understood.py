@@ -18,7 +18,7 @@ def has_taxon(photos: pd.DataFrame, levels: list[str], name: str) -> bool:
 def describe_listing(listing: Listing, params: Params) -> list[str]:
     included, others = listing.photos[listing.photos["included"]], (~listing.photos["included"]).sum()
     levels = (f"{level} ({included[level][~included[level].isin(UNKNOWN)].nunique():,})" for level in listing.levels)
-    lines = [f"Levels, with how many names each has: {', '.join(levels)}."]
+    lines = [*listing.account(), f"Levels, with how many names each has: {', '.join(levels)}."]
     if "environment" in included:
         lines.append(
             f"{included['environment'].nunique():,} environments from the source: {_counted(included['environment'])}."
@@ -29,7 +29,7 @@ def describe_listing(listing: Listing, params: Params) -> list[str]:
         lines.append(f"{others:,} more photos are outside {listing.include}, and far_ood.csv is drawn from them.")
     if listing.strays:
         lines.append(f"{len(listing.strays):,} photos cannot be placed and are skipped: {some(listing.strays, 3)}.")
-    return lines + listing.notes
+    return lines + listing.notes + ([f"`shiftset run` will stop: {listing.refusal}"] if listing.refusal else [])
 
 
 def describe_task(task: Task, included: pd.DataFrame) -> list[str]:

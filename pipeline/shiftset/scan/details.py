@@ -22,11 +22,13 @@ HEADINGS = {
         *("taken_at", "date", "observed_on", "event_date", "date_taken", "capture_date"),
     ),
     "time": ("time", "event_time", "time_taken", "capture_time", "time_of_day", "timestamp"),
+    "latitude": ("latitude", "decimal_latitude", "lat", "gps_latitude"),
+    "longitude": ("longitude", "decimal_longitude", "lon", "lng", "long", "gps_longitude"),
 }
 
 
 def read_details(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """The columns `license`, `rights_holder`, `group`, `site` and `date` that the table has, and notes on its dates."""
+    """The details that the table has, under the names in HEADINGS, and notes on those that are in doubt."""
     details, notes = pd.DataFrame(index=table.index), []
     for name in ("license", "rights_holder"):
         if columns := _columns(table, HEADINGS[name]):
@@ -39,7 +41,28 @@ def read_details(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         moments = _moments(columns, _columns(table, HEADINGS["time"]))
         details["date"] = iso_texts(moments).fillna(moments["text"])
         notes = _date_notes(moments)
+    latitudes, longitudes = _columns(table, HEADINGS["latitude"]), _columns(table, HEADINGS["longitude"])
+    if latitudes and longitudes:
+        details = details.join(read_coordinates(latitudes[0], longitudes[0]))
+        if len(unread := table.index[(_given(latitudes[0]) != "") & details["latitude"].isna()]):
+            notes.append(
+                f"{len(unread):,} places are not in decimal degrees and count as missing: line {some(unread)}."
+            )
     return details, notes
+
+
+def read_coordinates(latitudes: pd.Series, longitudes: pd.Series) -> pd.DataFrame:
+    """`latitude` and `longitude` in degrees. Both are NaN unless both are valid; 0, 0 is how devices say "no fix"."""
+    latitude, longitude = _degrees(latitudes), _degrees(longitudes)
+    valid = (latitude.abs() <= 90) & (longitude.abs() <= 180) & ((latitude != 0) | (longitude != 0))
+    return pd.DataFrame({"latitude": latitude.where(valid), "longitude": longitude.where(valid)})
+
+
+def _degrees(cells: pd.Series) -> pd.Series:
+    """From -33.9, -33,9 or 33.9° S."""
+    text = cells.astype("str").fillna("").str.upper().str.replace("−", "-").str.replace(",", ".")
+    values = pd.to_numeric(text.str.strip("NSEW° "), errors="coerce").astype("float64")
+    return values.mask(text.str.contains("[SW]"), -values.abs())
 
 
 def _columns(table: pd.DataFrame, headings: Sequence[str]) -> list[pd.Series]:

@@ -21,9 +21,9 @@ def from_folders(path: Path, source: Source) -> Listing | None:
     """iNaturalist's `NNNNN_Kingdom_…_epithet` folders, or a level of folders for each level of labels."""
     if not path.is_dir():
         return None
-    if source.environment_column or source.root:
+    if source.environment_column or source.root or source.columns:
         raise ShiftsetError(
-            "source.root and source.environment_column need a table as source.path. Set them to null. "
+            "source.root, source.columns and source.environment_column need a table as source.path. Set them to null. "
             "To take environments from folders, name their level, as in source.ranks=environment,class."
         )
     files = walk(path)

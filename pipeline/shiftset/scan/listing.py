@@ -9,13 +9,16 @@ import pandas as pd
 from shiftset.core.errors import ShiftsetError, some
 from shiftset.core.taxonomy import RANKS, level_column
 
+COORDINATES = ("latitude", "longitude")
+
 
 @dataclass
 class Listing:
     """A source's photos.
 
     `photos` has text columns: `path`, the seven RANKS ("" where absent) and each other level. Where the source gives
-    them, it also has `environment`, `site`, `group`, `date`, `license` and `rights_holder`.
+    them, it also has `environment`, `site`, `group`, `date`, `license`, `rights_holder` and `box`, and as floats
+    `latitude` and `longitude`.
     """
 
     root: Path  # paths are relative to this folder
@@ -26,6 +29,15 @@ class Listing:
     strays: list[str] = field(default_factory=list)  # photos without a label
     notes: list[str] = field(default_factory=list)  # what the user should be warned of
     include: str = ""  # the part of source.include that applies
+    facts: list[str] = field(default_factory=list)  # how the source was read, where that is no cause for a warning
+    left_out: dict[str, int] = field(default_factory=dict)  # how many photos of the source are not listed, by reason
+    traps: bool = False  # whether the photos come from fixed cameras, where the animal is not in the middle
+    refusal: str = ""  # why the source is understood but cannot be scanned
+
+    def account(self) -> list[str]:
+        """The facts, and the counts of what is left out."""
+        counts = ", ".join(f"{count:,} {reason}" for reason, count in self.left_out.items())
+        return self.facts + ([f"Left out: {counts}."] if counts else [])
 
 
 def level_columns(typed: Sequence[str]) -> list[str]:
@@ -46,4 +58,6 @@ def filled_levels(labels: pd.DataFrame) -> list[str]:
 def with_all_ranks(photos: pd.DataFrame) -> pd.DataFrame:
     """Put `path` and the seven ranks first, adding those that are absent."""
     others = [column for column in photos if column not in ("path", *RANKS)]
-    return photos.reindex(columns=["path", *RANKS, *others], fill_value="").astype("str")
+    return photos.reindex(columns=["path", *RANKS, *others], fill_value="").astype(
+        {column: "str" for column in ("path", *RANKS, *others) if column not in COORDINATES}
+    )

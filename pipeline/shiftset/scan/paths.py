@@ -9,9 +9,21 @@ from pathlib import Path
 
 import pandas as pd
 
+from shiftset.core.params import Source
 from shiftset.scan.walk import check_links
 
 OUTLYING = 0.05  # the share of photos that may lie outside the root, so that a few added rows do not move it
+
+
+def photo_folder(beside: Path, source: Source) -> Path:
+    """`source.root`, which is seen from the table's own folder."""
+    return beside / Path(source.root or "").expanduser()
+
+
+def root_as_typed(source: Path, typed: str) -> str:
+    """What to save for a `source.root` that is typed in a shell, where it may be meant from the current folder."""
+    beside, root = source if source.is_dir() else source.parent, Path(typed).expanduser()
+    return os.path.abspath(root) if root.is_dir() and not (beside / root).is_dir() else typed
 
 
 def locate(typed: pd.Series, base: Path, fixed: bool) -> tuple[Path, pd.Series]:

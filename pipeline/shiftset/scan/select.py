@@ -10,15 +10,18 @@ import pandas as pd
 from shiftset.core.errors import ShiftsetError, some
 from shiftset.core.params import Source
 from shiftset.core.seeds import derive
-from shiftset.core.taxonomy import UNKNOWN, find_taxon
+from shiftset.core.taxonomy import UNKNOWN, find_taxon, spelling_key
+from shiftset.scan.boxes import choose_boxes
+from shiftset.scan.exports import from_export
 from shiftset.scan.folders import from_folders
 from shiftset.scan.known import CLASSES, HIGH_TAXA, KINGDOM_SYNONYMS
 from shiftset.scan.listing import Listing
+from shiftset.scan.sites import without_environments
 from shiftset.scan.table import from_table
 from shiftset.scan.walk import tails
 
 # The kinds of source, tried in this order. Each gives None for a path that is not of its kind.
-SOURCES: tuple[Callable[[Path, Source], Listing | None], ...] = (from_table, from_folders)
+SOURCES: tuple[Callable[[Path, Source], Listing | None], ...] = (from_export, from_table, from_folders)
 
 
 def list_source(path: Path, source: Source) -> Listing:
@@ -27,8 +30,22 @@ def list_source(path: Path, source: Source) -> Listing:
         if listing := read(path, source):
             if listing.photos.empty:
                 raise ShiftsetError(f"{path} lists no photo with a label. Add some, or mend source.path.")
-            return _include(listing, source.include)
+            if source.environments == "cluster":
+                listing = without_environments(listing)
+            return _include(choose_boxes(listing, source.crop), _lineage(listing, source.include))
     raise ShiftsetError(f"There is nothing at {path}. Mend source.path, or run `shiftset fetch` to download it.")
+
+
+def _lineage(listing: Listing, typed: str) -> str:
+    """The default lineage would leave nothing of a source without chordates, which is then included whole."""
+    if typed != Source().include or not listing.taxonomy:
+        return typed
+    for name in typed.split("/"):
+        names = {spelling_key(given) for given in listing.photos[HIGH_TAXA[name]].unique() if given not in UNKNOWN}
+        if names and spelling_key(name) not in names:
+            listing.facts.append(f"The source has no {name}, so all of it is included and far_ood.csv will be empty.")
+            return ""
+    return typed
 
 
 def _include(listing: Listing, lineage: str) -> Listing:

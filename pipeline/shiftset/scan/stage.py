@@ -10,7 +10,7 @@ from shiftset.core.files import hash_changed, write_json
 from shiftset.core.manifests import MANIFESTS
 from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
-from shiftset.scan.credits import find_json, read_credits
+from shiftset.scan.credits import DETAILS, find_json, read_credits
 from shiftset.scan.select import list_source, sample
 from shiftset.scan.walk import list_photos
 
@@ -18,6 +18,8 @@ from shiftset.scan.walk import list_photos
 def run(work: Workspace, out: Workspace, params: Params) -> str:
     source = params.source
     listing = list_source(work.locate(source.path), source)
+    if listing.refusal:
+        raise ShiftsetError(listing.refusal)
     if listing.strays:
         warn(f"{len(listing.strays):,} photos lack the labels to be placed and are skipped: {some(listing.strays, 3)}.")
     for note in listing.notes:
@@ -28,7 +30,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     photos = photos.sort_values("path", ignore_index=True)
     if listing.layout == "inaturalist" and (file := find_json(listing.root, photos["path"][0])):
         credits = read_credits(file, photos["path"], work.scratch)
-        if (credits == "").all(axis=None):
+        if (credits[list(DETAILS)] == "").all(axis=None):
             warn(f"{file} describes none of these photos, so they have no licence or rights holder.")
         else:
             photos = photos.join(credits)
@@ -46,13 +48,15 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
         "include": listing.include,
         "levels": listing.levels,
         "taxonomy": listing.taxonomy,
+        "left_out": listing.left_out,
     }
     write_json(out.source, described)
     write_json(out.extra_folders, source.extra_ood)
-    return (
+    summary = (
         f"{len(everything):,} photos, of which {photos['included'].sum():,} are in {listing.include or 'the benchmark'}"
         f" and {len(others):,} others are sampled." + (f" {len(extra):,} more in extra sets." if len(extra) else "")
     )
+    return "\n  ".join([summary, *listing.account()])
 
 
 def _extra_sets(work: Workspace, folders: dict[str, str]) -> pd.DataFrame:

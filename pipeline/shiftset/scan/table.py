@@ -1,4 +1,4 @@
-"""A table as a source. A reader for another format renames its columns to ours, and calls `list_table`."""
+"""A table as a source. Other tools' exports are brought to our columns first, and then listed in the same way."""
 
 import os
 from pathlib import Path
@@ -9,12 +9,15 @@ from shiftset.core.errors import ShiftsetError, choose, some
 from shiftset.core.params import Source
 from shiftset.core.tables import cell_texts, column_name, read_table
 from shiftset.core.taxonomy import ENVIRONMENT_LEVELS, RANKS, UNKNOWN, level_column
+from shiftset.scan.boxes import BOX_HEADINGS, largest_boxes
+from shiftset.scan.classes import settle_class
 from shiftset.scan.details import HEADINGS, read_details
 from shiftset.scan.known import is_taxonomy
 from shiftset.scan.lineages import complete, contradictions
 from shiftset.scan.listing import Listing, filled_levels, level_columns, with_all_ranks
 from shiftset.scan.names import one_spelling, taxon_names, without_missing
-from shiftset.scan.paths import locate
+from shiftset.scan.paths import locate, photo_folder
+from shiftset.scan.sites import has_fixed_cameras, hide_places
 
 LABEL_HEADINGS = ("class_name", "label_name", "label", "category")  # the best one is the level of a table with no rank
 MAX_CONTRADICTING = 0.1  # of the rows. With more, the table mixes two taxonomies rather than has a few slips.
@@ -25,10 +28,14 @@ def from_table(path: Path, source: Source) -> Listing | None:
     return list_table(read_table(path).apply(cell_texts), path, source) if path.is_file() else None
 
 
-def list_table(table: pd.DataFrame, file: Path, source: Source) -> Listing:
-    """List a frame of text whose index is the line in `file`. Paths are absolute, or relative to `source.root`."""
+def list_table(table: pd.DataFrame, file: Path, source: Source, found_in: Path | None = None) -> Listing:
+    """List a frame of text whose index is the line in `file`.
+
+    Paths are absolute or relative to `source.root`, unless they have already been `found_in` a folder.
+    """
     if table.empty:
         raise ShiftsetError(f"{file} lists no photo. Add some, or mend source.path.")
+    table, facts = (table, []) if source.ranks else settle_class(table)
     headings = _level_headings(table, file, source)
     labels = pd.DataFrame({level: table[heading] for level, heading in headings.items()})
     environments = labels.pop("environment") if "environment" in labels else None
@@ -44,13 +51,23 @@ def list_table(table: pd.DataFrame, file: Path, source: Source) -> Listing:
         details["environment"] = one_spelling(environments)
         if headings["environment"] in HEADINGS["site"]:
             details["site"] = details["environment"]
-    root, paths = locate(table["path"], file.parent / Path(source.root or "").expanduser(), bool(source.root))
+    details, renamed = hide_places(details)
+    if found_in:
+        root, paths = found_in, table["path"]
+    else:
+        root, paths = locate(table["path"], photo_folder(file.parent, source), bool(source.root))
+    if (
+        source.crop == "box"
+        and (boxes := next((table[name] for name in BOX_HEADINGS if name in table), None)) is not None
+    ):
+        details["box"] = largest_boxes(boxes, paths)
     photos = _once_each(with_all_ranks(labels.join(details).assign(path=paths)), file)
 
     unlabelled = (photos[levels if taxonomy else levels[:1]] == "").all(axis=1)
     listing = Listing(root, photos[~unlabelled], "table", levels, taxonomy, list(photos["path"][unlabelled]))
     _require_environments(listing.photos, file)
-    listing.notes += notes + _absent_photos(listing)
+    listing.facts, listing.traps = facts + renamed, has_fixed_cameras(details)
+    listing.notes += notes + ([] if found_in else _absent_photos(listing))
     return _without_contradictions(listing, file) if taxonomy else listing
 
 
@@ -65,7 +82,7 @@ def _level_headings(table: pd.DataFrame, file: Path, source: Source) -> dict[str
         if not found:
             raise ShiftsetError(
                 f"{file} has no labels. Call a column `class`, `label` or another of {', '.join(RANKS)}, "
-                f"or name yours in source.ranks. It has {some(table.columns, 12)}."
+                f"or name yours in source.ranks or source.columns. It has {some(table.columns, 12)}."
             )
         # Beside a taxonomy, `domain` is the rank above kingdom, and `environment` may be marine or terrestrial.
         if len(found) == 1 or not is_taxonomy(table, found):

@@ -1,0 +1,134 @@
+"""From records of what was seen to a listing, with one row for each photo of one animal that is on the disk."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from shiftset.core.errors import ShiftsetError, some
+from shiftset.core.params import Source
+from shiftset.core.tables import column_name
+from shiftset.core.taxonomy import ENVIRONMENT_LEVELS, RANKS, finest_taxon
+from shiftset.scan.boxes import BOX_HEADINGS, largest_boxes
+from shiftset.scan.details import HEADINGS
+from shiftset.scan.finding import AMBIGUOUS, find_photos
+from shiftset.scan.listing import Listing
+from shiftset.scan.marks import REASONS, UNIDENTIFIED, marks_of, reasons_by_photo
+from shiftset.scan.names import is_placeholder, one_spelling
+from shiftset.scan.records import Records, first_of
+from shiftset.scan.sites import why_not_environments
+from shiftset.scan.table import LABEL_HEADINGS, list_table
+
+NAMELESS = "with no file name"
+MISSING = "not on the disk"
+UNSURE = "with a name that several files or rows share"
+NO_SITE = "with no site"
+
+
+def list_records(records: Records, file: Path, base: Path, source: Source) -> Listing:
+    """`file` is the export's main file, and `base` is the folder in which the photos are looked for."""
+    if records.ours.empty:
+        raise ShiftsetError(f"{file} lists no photo. Add some, or mend source.path.")
+    root, rows = _found_rows(records, base, source)
+    table = records.ours.iloc[rows["row"]].reset_index(drop=True)
+    rows["reason"] = reasons_by_photo(rows["photo"], rows["mark"], rows["taxon"], first_of(table, *HEADINGS["group"]))
+    refusal, notes = _check_missing(rows[rows["reason"] == ""].drop_duplicates("photo"), root, file, source)
+    if refusal:  # the listing then describes the table as if the photos were there
+        rows["path"] = rows["photo"]
+    lacking = {NAMELESS: rows["name"] == "", MISSING: rows["path"] == "", UNSURE: rows["path"] == AMBIGUOUS}
+    for reason, applies in lacking.items():
+        rows.loc[(rows["reason"] == "") & applies, "reason"] = reason
+
+    facts = list(records.facts)
+    if "environment" in map(column_name, source.columns) and not source.environment_column:
+        source = source.model_copy(update={"environment_column": "environment"})
+    if _sites_are_wanted(records, source):
+        usable = table["site"][rows["reason"] == ""].groupby(rows["photo"]).max()
+        if why_not := why_not_environments(one_spelling(usable)):
+            facts.append(f"{why_not}, so sites cannot serve as environments.")
+        else:
+            rows.loc[(rows["reason"] == "") & (table["site"] == ""), "reason"] = NO_SITE
+            source = source.model_copy(update={"environment_column": "site"})
+    counts = rows.drop_duplicates("photo")["reason"].value_counts()
+    left_out = {why: int(counts[why]) for why in (*REASONS, NAMELESS, MISSING, UNSURE, NO_SITE) if why in counts}
+
+    kept = (rows["reason"] == "") & (rows["mark"] == "")
+    if not kept.any():
+        reasons = some((f"{count:,} {reason}" for reason, count in left_out.items()), len(left_out))
+        raise ShiftsetError(f"{file} leaves no photo of one animal: {reasons}. Mend source.path or source.root.")
+    photos = _one_row_each(table.assign(path=rows["path"])[kept], rows["line"], source.crop == "box")
+    if "box" in photos and source.crop is None and (boxed := (photos["box"] != "").sum()):
+        facts.append(f"{boxed:,} photos have a box, which source.crop=box would crop them to.")
+    listing = list_table(photos, file, source, found_in=root)
+    listing.facts, listing.notes = facts + listing.facts, notes + listing.notes
+    listing.left_out, listing.refusal, listing.traps = left_out, refusal, listing.traps or bool(records.traps)
+    return listing
+
+
+def _found_rows(records: Records, base: Path, source: Source) -> tuple[Path, pd.DataFrame]:
+    """The root, and for each record and each of its files: `row`, `line`, `name`, `path`, `photo`, `taxon`, `mark`."""
+    names = [way.reset_index(drop=True) for way in records.names]
+    observations = None if records.observations is None else records.observations.reset_index(drop=True)
+    ways = pd.DataFrame(dict(enumerate([*names, observations]))).rename(columns=str)
+    rows = _labels(records, source).assign(line=records.ours.index, name=first_of(ways, *ways.columns))
+    ids = rows["name"] if records.photos is None else records.photos.reset_index(drop=True)
+    ids = ids.mask(ids == "", rows["name"]).replace("", None).fillna("row " + rows.index.to_series().astype("str"))
+
+    root, paths = find_photos(ids, names, observations, base, bool(source.root))
+    rows = rows.assign(row=rows.index, photo=ids).loc[paths.index].assign(path=paths.to_numpy()).reset_index(drop=True)
+    rows["photo"] = rows["path"].where(~rows["path"].isin(["", AMBIGUOUS]), rows["photo"])
+    return root, rows.astype({"path": "str", "photo": "str"})
+
+
+def _labels(records: Records, source: Source) -> pd.DataFrame:
+    """Each record's `taxon`, and its `mark`: the reason that it gives for leaving the photo out, or ""."""
+    ours = records.ours.reset_index(drop=True)
+    typed = [column_name(name) for name in source.ranks or [] if column_name(name) not in ENVIRONMENT_LEVELS]
+    levels = [name for name in dict.fromkeys([*RANKS, *LABEL_HEADINGS, *typed]) if name in ours]
+    if not levels:  # which list_table explains
+        return pd.DataFrame({"taxon": "", "mark": ""}, ours.index, dtype="str")
+    labels = pd.DataFrame({level: one_spelling(first_of(ours, level)) for level in levels})
+    words = [*(column.reset_index(drop=True) for column in records.marks), *(labels[level] for level in levels)]
+    marks = pd.DataFrame({number: marks_of(column, bool(records.traps)) for number, column in enumerate(words)})
+    # A finer rank that is unknown does not undo a coarser one that is known.
+    named = (labels != "") & ~labels.apply(is_placeholder) & (marks.iloc[:, -len(levels) :] == "").to_numpy()
+    mark = pd.Series(UNIDENTIFIED, ours.index, dtype="str").mask(named.any(axis=1), "")
+    for reason in reversed(REASONS):
+        if reason != UNIDENTIFIED:
+            mark = mark.mask((marks == reason).any(axis=1), reason)
+    return pd.DataFrame({"taxon": finest_taxon(labels, levels), "mark": mark})
+
+
+def _check_missing(photos: pd.DataFrame, root: Path, file: Path, source: Source) -> tuple[str, list[str]]:
+    """A refusal if too many of the wanted photos were not found, or else a note if any were not."""
+    named = photos[photos["name"] != ""]
+    lost = named[named["path"].isin(["", AMBIGUOUS])]
+    if lost.empty:
+        return "", []
+    unsure = (lost["path"] == AMBIGUOUS).sum()
+    text = f"{len(lost):,} of the {len(named):,} photos in {file} were not found in {root}: {some(lost['name'], 3)}."
+    if unsure:
+        text += f" For {unsure:,} of them, several files or rows share the name."
+    if len(lost) <= source.max_missing * len(named):
+        return "", [text]
+    return (
+        f"{text} shiftset downloads none. Set source.root to their folder, say how they are named in "
+        "source.columns.path, or raise source.max_missing to go on without them."
+    ), []
+
+
+def _sites_are_wanted(records: Records, source: Source) -> bool:
+    chosen = {column_name(name) for name in [*(source.ranks or []), *records.ours.columns]}
+    if source.environment_column or source.environments or chosen & set(ENVIRONMENT_LEVELS):
+        return False
+    return "site" in records.ours and bool((records.ours["site"] != "").any())
+
+
+def _one_row_each(table: pd.DataFrame, lines: pd.Series, crop: bool) -> pd.DataFrame:
+    """One row for each path, whatever the order of the rows, indexed by its line if each has its own."""
+    if crop:
+        table = table.assign(box=largest_boxes(first_of(table, *BOX_HEADINGS), table["path"]))
+    repeated = table["path"].duplicated(keep=False)
+    chosen = table[repeated].sort_values(list(table.columns), ascending=False).drop_duplicates("path")
+    photos = pd.concat([table[~repeated], chosen]).sort_index()
+    own_lines = lines[photos.index]
+    return photos.set_axis(pd.Index(own_lines.to_numpy())) if own_lines.is_unique else photos

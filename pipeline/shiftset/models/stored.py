@@ -3,6 +3,8 @@
 - `model.json`: the card below.
 - `weights-N.safetensors`: the network of seed N. A probe has none but its head.
 - `reference-N.safetensors`: what detectors are fitted on: the outputs for train.csv and val.csv, and the head.
+- `units-0.safetensors`: which of those photos share a kind, a species, an environment or a group.
+- `samples-0.safetensors`: the outputs for a sample of each test set. They only tell what a threshold costs.
 """
 
 from dataclasses import asdict, dataclass
@@ -81,16 +83,25 @@ class Reference:
     head: Arrays  # `weight` and `bias`; for an encoder that reads text also `text`, a prompt for each seen kind
 
     def save(self, folder: Path, seed: int) -> None:
-        flat = {f"{part}.{name}": values for part, arrays in vars(self).items() for name, values in arrays.items()}
-        save_arrays(folder, "reference", seed, flat)
+        save_parts(folder, "reference", seed, vars(self))
 
     @classmethod
     def load(cls, folder: Path, seed: int) -> "Reference":
-        reference = cls({}, {}, {})
-        for key, values in load_arrays(folder, "reference", seed).items():
-            part, name = key.split(".")
-            getattr(reference, part)[name] = values
-        return reference
+        parts = load_parts(folder, "reference", seed)
+        return cls(*(parts.get(part, {}) for part in ("train", "val", "head")))
+
+
+def save_parts(folder: Path, kind: str, seed: int, parts: dict[str, Arrays]) -> None:
+    flat = {f"{part}.{name}": values for part, arrays in parts.items() for name, values in arrays.items()}
+    save_arrays(folder, kind, seed, flat)
+
+
+def load_parts(folder: Path, kind: str, seed: int) -> dict[str, Arrays]:
+    parts: dict[str, Arrays] = {}
+    for key, values in load_arrays(folder, kind, seed).items():
+        part, _, name = key.rpartition(".")
+        parts.setdefault(part, {})[name] = values
+    return parts
 
 
 def save_arrays(folder: Path, kind: str, seed: int, arrays: Arrays) -> None:

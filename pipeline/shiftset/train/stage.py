@@ -8,8 +8,9 @@ from shiftset.core.params import Params
 from shiftset.core.seeds import derive
 from shiftset.core.workspace import Workspace
 from shiftset.models.contract import Context
+from shiftset.models.for_filter import sample_tests, units_of
 from shiftset.models.photos import StoredPhotos, stored_records
-from shiftset.models.stored import PHOTOS, Card, save_arrays
+from shiftset.models.stored import PHOTOS, Card, save_arrays, save_parts
 from shiftset.models.training import train_and_predict
 from shiftset.train.inputs import list_inputs
 
@@ -32,6 +33,8 @@ def run(work: Workspace, out: Workspace, params: Params, name: str) -> str:
         trained.reference.save(folder, number)
         save_arrays(outputs, "outputs", number, trained.results)
         if number == 0:
+            save_parts(folder, "units", number, units_of(rows, design))
+            save_parts(folder, "samples", number, sample_tests(rows, trained.results))
             shown = rows[~rows["restored"]].sort_values("sha256").groupby("manifest").head(EXAMPLES).index.sort_values()
             if pictures := model.reconstruct(photos.take(shown.to_numpy())):
                 save_arrays(outputs, "reconstructions", number, pictures | {"rows": shown.to_numpy()})

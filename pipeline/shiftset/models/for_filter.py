@@ -1,0 +1,36 @@
+"""What a model's folder holds for `shiftset filter` alone, which may run where there are no manifests."""
+
+import numpy as np
+import pandas as pd
+
+from shiftset.core.design import Design
+from shiftset.core.features import Arrays
+from shiftset.core.taxonomy import finest_taxon
+
+SAMPLE = 400  # photos of each test set; a share of them has a standard error of at most 0.025
+
+
+def units_of(rows: pd.DataFrame, design: Design) -> dict[str, Arrays]:
+    """For the photos of train.csv and of val.csv, in the order of the reference: numbers for what they share."""
+    own = rows[rows["manifest"].isin(["train", "val"])]
+    names = {
+        "kind": design.kind_of(own),
+        "species": finest_taxon(own, design.levels),
+        "environment": own["environment"],
+        "group": own.get("group", own["sha256"]),
+    }
+    numbers = {unit: pd.factorize(values, sort=True)[0].astype(np.int64) for unit, values in names.items()}
+    return {
+        part: {unit: values[(own["manifest"] == part).to_numpy()] for unit, values in numbers.items()}
+        for part in ("train", "val")
+    }
+
+
+def sample_tests(rows: pd.DataFrame, results: Arrays) -> dict[str, Arrays]:
+    """By test set, the model's outputs for the photos of the lowest hashes. `rows` are numbered as `results` are."""
+    tested = rows[~rows["restored"] & ~rows["manifest"].isin(["train", "val"])]
+    sample = tested.sort_values("sha256", kind="stable").groupby("manifest").head(SAMPLE)
+    return {
+        str(manifest): {name: values[own.index] for name, values in results.items()}
+        for manifest, own in sample.groupby("manifest")
+    }

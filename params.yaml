@@ -34,7 +34,7 @@ clean:
 cluster:
   n_clusters: 10
   size_min: 2000  # below 1 it is a share of the photos
-  features: scene  # scene or embedding
+  features: scene  # scene, embedding, place, season or year
 
 split:
   task: binary  # binary or multiclass

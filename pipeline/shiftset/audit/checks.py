@@ -32,6 +32,7 @@ def find_leaks(rows: pd.DataFrame, corpus: Corpus, design: Design) -> dict[str, 
         **{fault: straddling(scanned, ties[way]) for way, fault in STRADDLING.items()},
         "forbidden taxon": misplaced_kinds(rows, design) + misplaced_strangers(scanned, corpus, design),
         "forbidden environment": misplaced_environments(scanned, corpus, design),
+        **({"tested before training": tested_too_early(scanned, corpus)} if corpus.ordered else {}),
         "manifest without a label": lacking_labels(rows, design),
     }
 
@@ -113,6 +114,14 @@ def misplaced_environments(rows: pd.DataFrame, corpus: Corpus, design: Design) -
     ):
         faults += _each(rows[wrong], "is in environment " + environment[wrong].astype("str") + why)
     return faults + _each(rows[rows["borrowed"] & ~excused], "is marked as borrowed, which only ood.csv may be")
+
+
+def tested_too_early(rows: pd.DataFrame, corpus: Corpus) -> list[str]:
+    """Where environments are periods, the photos of other periods must be dated after all that a model learns from."""
+    days = pd.Series(corpus.days[rows["row"]], rows.index)
+    last = days[rows["manifest"].isin(["train", "val"])].max()
+    early = (rows["manifest"].isin(AWAY) | rows["borrowed"]) & ~(days > last)
+    return _each(rows[early], f"is not dated after {last:%Y-%m-%d}, when training ends") if pd.notna(last) else []
 
 
 def lacking_labels(rows: pd.DataFrame, design: Design) -> list[str]:

@@ -56,7 +56,7 @@ def _measure(work: Workspace, rows: pd.DataFrame, corpus: Corpus, design: Design
     clustered = corpus.photos[corpus.photos["kept"] & (corpus.photos["environment"] >= 0)]
     stability = None
     sample, count = clustered.sort_values("sha256").head(measures.SAMPLE), len(corpus.environments)
-    if not corpus.given and len(sample) >= 4 * count:
+    if not corpus.given and clustering["features"] in ("scene", "embedding") and len(sample) >= 4 * count:
         scenery = Scenery.read(features, sample.index.to_numpy(), phrases)
         points = scenery.features() if clustering["features"] == "scene" else features["embedding"][sample.index]
         cluster = Cluster(n_clusters=count, features=clustering["features"])

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from shiftset.core.dates import read_dates
 from shiftset.core.files import read_json
 from shiftset.core.together import together
 from shiftset.core.workspace import Workspace
@@ -34,6 +35,7 @@ class Corpus:
     distances: np.ndarray  # (environments, environments)
     given: bool  # whether the source gives the environments
     links: dict[str, np.ndarray]  # for each way of belonging together, (2, links): rows of photos that do
+    ordered: bool = False  # whether the environments are periods, numbered from the earliest
 
     @classmethod
     def read(cls, work: Workspace) -> "Corpus":
@@ -50,7 +52,13 @@ class Corpus:
         )
         environments = pd.DataFrame({"name": clustering["names"], "scene": clustering["scenes"]})
         distances = np.array(clustering["distances"])
-        return cls(photos, source["levels"], source["taxonomy"], environments, distances, clustering["given"], links)
+        given, ordered = clustering["given"], clustering.get("ordered", False)
+        return cls(photos, source["levels"], source["taxonomy"], environments, distances, given, links, ordered)
+
+    @cached_property
+    def days(self) -> np.ndarray:
+        """The day on which each photo was taken, or NaT."""
+        return read_dates(self.photos["date"])["day"].to_numpy()
 
     @cached_property
     def groups(self) -> np.ndarray:

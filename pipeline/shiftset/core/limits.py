@@ -2,6 +2,9 @@
 
 import math
 
+import pandas as pd
+
+from shiftset.core.dates import read_dates
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.params import Cluster
 
@@ -21,6 +24,25 @@ def minimum_size(cluster: Cluster, photos: int) -> int:
             f"a share, such as {0.8 / cluster.n_clusters:.3g}, fits however many photos are removed."
         )
     return size
+
+
+def has_value(features: str, photos: pd.DataFrame) -> pd.Series:
+    """Whether each photo has what `cluster.features` goes by."""
+    if features == "place":
+        return photos.reindex(columns=["latitude", "longitude"]).notna().all(axis=1)
+    if features in ("season", "year"):
+        return read_dates(photos.get("date", pd.Series("", photos.index)))["day"].notna()
+    return pd.Series(True, photos.index)
+
+
+def check_values(cluster: Cluster, photos: pd.DataFrame) -> None:
+    """Refuse a source in which no photo of the benchmark has what `cluster.features` goes by."""
+    if not has_value(cluster.features, photos)[photos["included"]].any():
+        what = "latitude and longitude" if cluster.features == "place" else "date"
+        raise ShiftsetError(
+            f"cluster.features is {cluster.features}, and no photo has a {what}. Put iNaturalist's JSON file beside "
+            f"the photos, or use a table that gives the {what}, or set cluster.features=scene."
+        )
 
 
 def fitted_size(size_min: int, count: int, photos: int) -> int:

@@ -75,15 +75,21 @@ def _choices_by_size(pool: Pool, split: Split, pins: dict[int, np.ndarray]) -> I
     """For each number of training environments, from the usual one up to half of all, the choices, best first.
 
     An environment is the better the more typical photos it has of its scarcer labels, so that background says little
-    about the label. Unless their number is set, environments of one scene are chosen together.
+    about the label. Unless their number is set, environments of one scene are chosen together. Periods leave no
+    choice: training takes the earliest, up to all but the last.
     """
     counts, environments = _trainable(pool, pool.typical_counts, pins), pool.corpus.environments
+    usual = max(2, round(TRAINING_SHARE * len(environments)))
+    if pool.corpus.ordered:
+        most = len(environments) - 1
+        ends = [split.n_train_environments] if split.n_train_environments else range(min(usual, most), most + 1)
+        return (iter([list(range(min(end, most)))]) for end in ends)
     merit = _scarce(counts) + counts.sum(axis=0) / (counts.sum() + 1)  # the fraction breaks ties
     if split.n_train_environments:
         units, sizes = [[number] for number in environments.index], [split.n_train_environments]
     else:
         units = [list(numbers) for numbers in environments.groupby("scene").indices.values()]
-        sizes = [max(2, round(TRAINING_SHARE * len(environments)))]
+        sizes = [usual]
         while sizes[-1] < len(environments) // 2:
             sizes.append(min(sizes[-1] * 3 // 2, len(environments) // 2))
     units.sort(key=lambda unit: (-merit[unit].mean(), unit[0]))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shiftset.core.design import LEARNABLE
-from shiftset.split.pool import NO_KIND, Place, Pool
+from shiftset.split.pool import Place, Pool
 
 SHARES = np.array([0.6, 0.2, 0.2])  # of train, val and id_test, whose places are 0, 1 and 2
 NO_PART = -1
@@ -61,9 +61,9 @@ def _by_kind_and_environment(pool: Pool, plan: Plan) -> np.ndarray:
     trained_labels = pool.kinds["label"].to_numpy()[plan.seen]
     cases = [
         (pool.fixed_place >= 0, pool.fixed_place),
-        (pool.kind == NO_KIND, Place.UNNAMED),  # it could not be read
         (~np.isin(pool.label, trained_labels), plan.untrained),
         (home, np.where(seen, Place.TRAIN, Place.OOD)),
+        (pool.corpus.ordered & (pool.environment < max(plan.environments)), Place.EARLIER),
         (np.isin(pool.environment, same_scene), Place.SAME_SCENE),
     ]
     conditions, places = zip(*cases)

@@ -29,6 +29,8 @@ class Place(IntEnum):
     ATYPICAL = 12
     TOGETHER = 13
     COPY = 14
+    UNPLACED = 15
+    EARLIER = 16
 
 
 REASONS = {
@@ -39,6 +41,8 @@ REASONS = {
     Place.ATYPICAL: "it is not typical of its environment",
     Place.TOGETHER: "keeping it would split a group between train.csv and another manifest",
     Place.COPY: "a copy of it is in another manifest",
+    Place.UNPLACED: "it lacks the date or the coordinates that environments go by",
+    Place.EARLIER: "it is older than the last training period and in none of them",
 }
 NO_KIND = -1
 
@@ -59,13 +63,14 @@ class Pool:
         whole_class = unnamed_kind.groupby(taxon).transform("all") & (not task.binary or not task.kind_rank)
         cases = {
             Place.FAR_OOD: ~photos["included"],
+            Place.UNPLACED: photos["environment"] == NO_ENVIRONMENT,  # or it could not be read, and so is not kept
             Place.UNNAMED: taxon.isin(UNKNOWN) | (taxon.isin(task.labels) & unnamed_kind & ~whole_class),
             Place.NEAR_OOD: taxon.isin(task.held_out),
             Place.NOT_CHOSEN: ~taxon.isin(task.labels),
             Place.ATYPICAL: ~photos["typical"] & typical_only,
         }
         self.fixed_place = np.select(list(cases.values()), list(cases), -1).astype(np.int8)  # −1: the plan decides
-        labelled = (self.fixed_place < 0) & (photos["environment"] != NO_ENVIRONMENT).to_numpy()
+        labelled = self.fixed_place < 0
 
         names = pd.DataFrame({"taxon": taxon, "name": kind_name.mask(unnamed_kind, "")})[labelled]
         self.kinds = names.drop_duplicates().sort_values(["taxon", "name"], ignore_index=True)

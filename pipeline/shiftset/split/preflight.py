@@ -5,6 +5,7 @@ import pandas as pd
 
 from shiftset.core.corpus import Corpus, source_links
 from shiftset.core.errors import ShiftsetError
+from shiftset.core.limits import check_values
 from shiftset.core.params import Params
 from shiftset.split.choose import choose_split
 from shiftset.split.pins import pinned_kinds
@@ -21,6 +22,8 @@ def try_split(photos: pd.DataFrame, levels: list[str], taxonomy: bool, params: P
         choose_split(pool, split, params.seed)
         return task
     pinned_kinds(pool, split)
+    if "sha256" in photos:  # a bare listing lacks the dates and coordinates that scan reads from files beside it
+        check_values(params.cluster, photos)
     count = params.cluster.n_clusters
     if beyond := [name for name in split.train_environments or [] if name.isdigit() and int(name) >= count]:
         raise ShiftsetError(f"split.train_environments has {beyond[0]}, and environments go from 0 to {count - 1}.")

@@ -71,8 +71,13 @@ def _cut(pool: Pool, split: StudySplit, size: int) -> StudySplit:
 
 
 def _draw_splits(pool: Pool, count: int, seed: int, size: int) -> list[StudySplit]:
-    """Each split takes the scenes, and then the kinds, that have had the fewest turns. Lots settle the many ties."""
+    """Each split takes the scenes, and then the kinds, that have had the fewest turns. Lots settle the many ties.
+
+    Periods take turns at being the last that is trained in, with those just before it, and testing is in later ones.
+    """
     scenes = list(pool.corpus.environments.groupby("scene").indices.values())
+    if pool.corpus.ordered:
+        scenes.sort(key=min)
     usual = min(max(2, round(TRAINING_SHARE * len(scenes))), len(scenes) - 1)
     if usual < 1:
         raise ShiftsetError("All environments show one scene, so no surroundings can be new.")
@@ -84,6 +89,9 @@ def _draw_splits(pool: Pool, count: int, seed: int, size: int) -> list[StudySpli
             random = np.random.default_rng(derive(seed, number, attempt))
             order = np.argsort(scene_turns + random.random(len(scenes)) * (1 + attempt // 2))
             chosen = order[: min(usual + usual * attempt // 4, max(usual, len(scenes) // 2), len(scenes) - 1)]
+            if pool.corpus.ordered:
+                last = order[order < len(scenes) - 1][0]
+                chosen = np.arange(last + 1)[-len(chosen) :]
             environments = sorted(int(environment) for scene in chosen for environment in scenes[scene])
             try:
                 split = _draw_kinds(pool, environments, kind_turns, random, derive(seed, number))
@@ -98,7 +106,7 @@ def _draw_splits(pool: Pool, count: int, seed: int, size: int) -> list[StudySpli
             why_not = refusal if best is None else f"train.csv would have only {best[0]} photos"
             raise ShiftsetError(f"The source is too small to be split in many ways: {why_not}. Add photos.")
         _, split, chosen = best
-        scene_turns[chosen] += 1
+        scene_turns[chosen[-1] if pool.corpus.ordered else chosen] += 1
         kind_turns += np.where(split.deal.plan.seen, 0.5, -0.5) * split.eligible
         splits.append(split)
     return splits

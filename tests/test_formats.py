@@ -114,6 +114,7 @@ def test_details_are_kept_and_the_rest_is_counted(name, tmp_path):
     assert listing.left_out == (odd if name in (*TRAPS, "own_table") else {marks.PERSON: 1})
     assert (listing.notes, listing.strays, listing.refusal) == ([], [], "")
     assert ("box" in photos) == (name in (*TRAPS, "own_table"))
+    assert set(photos["kingdom"]) == {"Animalia"}
     if name not in ("camtrap_dp", "coco"):
         assert photos["class"].tolist() == truth["class"].tolist()
     if name != "bioclip":
@@ -177,6 +178,12 @@ def test_wildlife_insights_sequences_in_several_files(tmp_path):
     with pytest.raises(ShiftsetError, match=r"put sequences\.csv beside"):
         listed(tmp_path)
     save(tmp_path / "sequences.csv", table[["deployment_id", "sequence_id", *labels]].assign(start_time="2021-01-01"))
+    pd.testing.assert_frame_equal(by_path(listed(tmp_path)), expected)
+
+
+def test_ids_that_were_saved_as_decimals_still_join(tmp_path):
+    expected = by_path(listed(export("wildlife_insights", tmp_path)[0]))
+    edit_table(tmp_path / "images.csv", lambda table: table.assign(project_id="1.0"))
     pd.testing.assert_frame_equal(by_path(listed(tmp_path)), expected)
 
 

@@ -60,6 +60,8 @@ def read_texts(path: Path, key: str, quoted: bool = True) -> pd.DataFrame:
     table = _named_columns(_read(path, key, quoted), str(path))
     _require_column(table, key, str(path))
     table = pd.DataFrame({name: cell_texts(_tidy_column(column)) for name, column in table.items()})
+    for name in table.filter(regex="id$"):  # pandas writes 12.0 for a column of whole numbers that has a gap
+        table[name] = table[name].str.replace(r"^(\d+)\.0$", r"\1", regex=True)
     repeats_header = table[key].str.lower().str.replace(r"[\s_-]+", "_", regex=True) == key
     return table[(table != "").any(axis=1) & ~repeats_header]
 

@@ -9,7 +9,6 @@ from shiftset.core.params import Source
 from shiftset.core.tables import column_name
 from shiftset.core.taxonomy import ENVIRONMENT_LEVELS, RANKS, finest_taxon
 from shiftset.scan.boxes import BOX_HEADINGS, largest_boxes
-from shiftset.scan.details import HEADINGS
 from shiftset.scan.finding import AMBIGUOUS, find_photos
 from shiftset.scan.listing import Listing
 from shiftset.scan.marks import REASONS, UNIDENTIFIED, marks_of, reasons_by_photo
@@ -30,7 +29,9 @@ def list_records(records: Records, file: Path, base: Path, source: Source) -> Li
         raise ShiftsetError(f"{file} lists no photo. Add some, or mend source.path.")
     root, rows = _found_rows(records, base, source)
     table = records.ours.iloc[rows["row"]].reset_index(drop=True)
-    rows["reason"] = reasons_by_photo(rows["photo"], rows["mark"], rows["taxon"], first_of(table, *HEADINGS["group"]))
+    groups = first_of(table, "group")
+    groups = one_spelling(groups.mask(is_placeholder(groups), ""))
+    rows["reason"] = reasons_by_photo(rows["photo"], rows["mark"], rows["taxon"], groups)
     refusal, notes = _check_missing(rows[rows["reason"] == ""].drop_duplicates("photo"), root, file, source)
     if refusal:  # the listing then describes the table as if the photos were there
         rows["path"] = rows["photo"]
@@ -59,6 +60,8 @@ def list_records(records: Records, file: Path, base: Path, source: Source) -> Li
     if "box" in photos and source.crop is None and (boxed := (photos["box"] != "").sum()):
         facts.append(f"{boxed:,} photos have a box, which source.crop=box would crop them to.")
     listing = list_table(photos, file, source, found_in=root)
+    if records.traps and listing.taxonomy and "kingdom" not in listing.levels:
+        listing.photos = listing.photos.assign(kingdom="Animalia")  # which cleaning asks before it looks for an animal
     listing.facts, listing.notes = facts + listing.facts, notes + listing.notes
     listing.left_out, listing.refusal, listing.traps = left_out, refusal, listing.traps or bool(records.traps)
     return listing

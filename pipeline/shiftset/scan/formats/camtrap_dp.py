@@ -12,6 +12,7 @@ from shiftset.core.files import read_json
 from shiftset.core.tables import read_texts
 from shiftset.core.taxonomy import RANKS
 from shiftset.scan.known import HIGH_TAXA, has_scientific_name
+from shiftset.scan.names import one_spelling
 from shiftset.scan.records import Format, Records, as_paths, beside, first_of, has_columns, joined, within
 
 DESCRIPTOR = "datapackage.json"
@@ -39,7 +40,7 @@ def read(file: Path) -> Records:
     table = joined(media, _observed(media, observations).drop(columns="deploymentid"), ["mediaid"])
     table = joined(table, deployments.drop_duplicates("deploymentid"), ["deploymentid"])
 
-    deployment, scientific = table["deploymentid"], first_of(table, "scientificname")
+    deployment, scientific = table["deploymentid"], one_spelling(first_of(table, "scientificname"))
     ranks, facts = _ranks(scientific, package.get("taxonomic") or [])
     box = pd.Series([" ".join(sides) for sides in zip(*(first_of(table, side) for side in BOX))], table.index)
     ours = ranks.assign(

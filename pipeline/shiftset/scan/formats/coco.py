@@ -11,6 +11,7 @@ from shiftset.core.files import read_json
 from shiftset.core.tables import cell_texts, column_name
 from shiftset.core.taxonomy import RANKS
 from shiftset.scan.folders import TAXON_FOLDER
+from shiftset.scan.names import one_spelling
 from shiftset.scan.records import Format, Records, as_paths, first_of, joined, within
 
 SNIFFED = 2**18  # bytes at each end of the file. Any of its three lists can come first, and be very long.
@@ -38,11 +39,15 @@ def read(file: Path) -> Records:
         raise ShiftsetError(f"{file} has annotations of the category {some(unknown)}, which it does not name. Add it.")
     table = joined(images, joined(annotations, categories, ["category_id"]), ["image_id"])
 
-    licences = {str(one.get("id")): one.get("name") for one in document.get("licenses") or [] if isinstance(one, dict)}
+    licences = {
+        str(one.get("id")).removesuffix(".0"): one.get("name")
+        for one in document.get("licenses") or []
+        if isinstance(one, dict)
+    }
     site, licence = first_of(table, "location", "location_id", "site"), first_of(table, "license")
     ours = _ranks(table).assign(
         site=site,
-        group=within(site, first_of(table, "seq_id", "sequence_id")),
+        group=within(one_spelling(site), first_of(table, "seq_id", "sequence_id")),
         date=first_of(table, "datetime", "date_captured", "date"),
         rights_holder=first_of(table, "rights_holder"),
         license=licence.map(licences).fillna(licence).astype("str"),

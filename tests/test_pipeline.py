@@ -59,6 +59,7 @@ def test_models_come_and_go(small, tiny_clip, tmp_path):
     assert json.loads(small.evaluation.read_text())["models"] == ["clip"]
     for stage in ("train", "evaluate", "report"):
         cli(stage, cwd=small.root)
+    assert "4 classes" in command("dvc", "repro", "-f", "-s", "../dvc.yaml:split", cwd=small.data)
 
 
 class Bench:
@@ -244,6 +245,18 @@ def test_init_scales_the_minimum_and_replaces_nothing(demo, tmp_path):
         make_demo(tmp_path)
     with pytest.raises(ShiftsetError, match="inside the source"):
         create(demo.root / "synthetic/val/w", demo.root / "synthetic/val", {})
+
+
+def test_init_understands_sites_and_classes_and_refuses_the_impossible(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source, ranks = draw_source(tmp_path / "photos"), {"source.ranks": "environment, thing"}
+    with pytest.raises(ShiftsetError, match="Did you mean north"):
+        create(tmp_path / "work", source, ranks | {"split.train_environments": "nort"})
+    assert not (tmp_path / "work").exists()
+    said = "\n".join(create(tmp_path / "work", source, ranks | {"source.extra_ood": {"odd": "strangers"}}))
+    assert all(words in said for words in ("240 photos", "3 environments", "north (80)", "multiclass", "4 classes"))
+    assert "refused" not in said
+    assert settings.load(tmp_path / "work/params.yaml").source.extra_ood == {"odd": str(tmp_path / "strangers")}
 
 
 def test_dvc_yaml_and_the_workspace_name_the_same_files():

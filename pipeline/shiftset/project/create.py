@@ -30,9 +30,9 @@ def create(folder: Path, source: Path, changes: Mapping[str, Any]) -> list[str]:
         raise ShiftsetError(f"{folder} is inside the source, which shiftset never writes to. Choose another folder.")
     path = source.relative_to(work.root) if source.is_relative_to(work.root) else source
     typed, changes = changes, {"source.path": path.as_posix(), "source.download": None, **changes}
-    for key in [key for key in changes if key.startswith("source.extra_ood.")]:  # typed here, like the source
-        changes[key] = os.path.abspath(os.path.expanduser(changes[key]))
     params = settings.validate(_document(changes))
+    for name, typed_folder in params.source.extra_ood.items():  # typed here, like the source
+        changes[f"source.extra_ood.{name}"] = os.path.abspath(os.path.expanduser(typed_folder))
 
     listing = list_source(source, params.source)
     included = listing.photos[listing.photos["included"]]

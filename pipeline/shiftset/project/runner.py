@@ -26,10 +26,11 @@ def run_stage(work: Workspace, name: str, params: Params) -> str:
     if stage is None:
         raise ShiftsetError(f"{work.pipeline} has no stage {name}. `shiftset init` in a new folder writes a whole one.")
     module, *arguments = name.split("@")
-    receipt, by_hand = work.receipt(name), os.environ.get("DVC_STAGE") != name
-    with run_lock(work) if by_hand else nullcontext(), _staging(work) as staged, chdir(work.root):
+    receipt = work.receipt(name)
+    dvc_stage = os.environ.get("DVC_STAGE", "").rpartition(":")[2]  # what DVC is running, which may be a user's stage
+    with nullcontext() if dvc_stage else run_lock(work), _staging(work) as staged, chdir(work.root):
         ignore_photos(work, params)
-        if by_hand:
+        if dvc_stage != name:
             require_inputs(work, name, params)
         inputs = hash_inputs(work, stage, params)
         if name == "embed":

@@ -1,6 +1,8 @@
 """The Python API: a benchmark's manifests as frames and datasets, and scoring predictions on them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -11,6 +13,7 @@ from shiftset.core.errors import ShiftsetError, choose, some
 from shiftset.core.manifests import LABELLED, MANIFESTS, SEEN_KINDS, manifest_hashes, read_manifest, read_manifests
 from shiftset.core.tables import read_table, tidy
 from shiftset.core.workspace import Workspace
+from shiftset.release import adopt, check_manifests, check_photos
 from shiftset.scoring.outside import line_up, reversals
 from shiftset.scoring.predictions import stack_seeds
 from shiftset.scoring.results import Scores, score_models
@@ -49,12 +52,43 @@ class Benchmark:
             raise ShiftsetError(f"There is no folder {root}. Give the photos' place as `photos` (--photos).")
         return root
 
+    @cached_property
+    def id(self) -> str:
+        """The benchmark's id. Manifests that no longer match the one in benchmark.json are refused."""
+        return check_manifests(self.folder, self.design, self._read())
+
     def manifest(self, name: str) -> pd.DataFrame:
         """One manifest. `label` and `environment` are integers, `borrowed` and `typical` boolean, the rest text."""
         return read_manifest(self.folder, choose(name, MANIFESTS, "manifest"), self.design)
 
     def rows(self) -> pd.DataFrame:
-        """All manifests in one frame, with a column `manifest`. Manifests that plainly leak are refused."""
+        """All manifests in one frame, with a column `manifest`. Manifests that leak or were changed are refused."""
+        rows = self._read()
+        self.id = check_manifests(self.folder, self.design, rows)
+        return rows
+
+    def verify(self) -> str:
+        """Check the manifests against their id, and the photos against the manifests. Return what was checked."""
+        rows = self.rows()
+        if self.design.id:
+            checked = f"The manifests are benchmark {self.id}."
+        else:
+            checked = (
+                f"This benchmark.json is of format 1, which records no id. The manifests as they are have {self.id}."
+            )
+        if self._photos is None and not self._work.source.exists():
+            return f"{checked} The photos were not checked: give their folder as --photos."
+        check_photos(self.photos, rows)
+        return f"{checked} All {len(rows):,} photos are there and unchanged."
+
+    def adopt(self) -> str:
+        """Make manifests that were edited on purpose a new benchmark, with an id of its own."""
+        summary = adopt(self.folder, self.design, self._read())
+        self.design = read_design(self.folder)
+        self.id = self.design.id
+        return summary
+
+    def _read(self) -> pd.DataFrame:
         rows = read_manifests(self.folder, self.design)
         shared = rows["path"].duplicated() | (rows["sha256"].duplicated() & ~rows.duplicated(["sha256", "manifest"]))
         if shared.any():
@@ -68,10 +102,11 @@ class Benchmark:
         return rows
 
     def dataset(self, name: str, transform: Callable[[Any], Any] | None = None) -> "ManifestDataset":
-        """A torch `Dataset` of (upright RGB image, label) in the manifest's order."""
+        """A torch `Dataset` of (upright RGB image, label) in the manifest's order. It refuses a changed photo."""
         from shiftset.train.dataset import ManifestDataset
 
-        return ManifestDataset(self.photos, self.manifest(name), transform)
+        root, rows = self.photos, self.rows()
+        return ManifestDataset(root, rows[rows["manifest"] == choose(name, MANIFESTS, "manifest")], transform)
 
     def score(
         self, predictions: Table | Sequence[Table] | Mapping[str, Table], draws: int = 1000, keep: float = 0.95
@@ -91,7 +126,8 @@ class Benchmark:
             detectors = {"ood_score": outputs["ood_score"]} if "ood_score" in outputs else {}
             models.append(stack_seeds(name, [(outputs, detectors)]))
             notes += own_notes
-        scores = score_models(rows, self.design, models, manifest_hashes(self.folder), draws, keep, paired=True)
+        design = replace(self.design, id=self.id)
+        scores = score_models(rows, design, models, manifest_hashes(self.folder), draws, keep, paired=True)
         scores.warnings = notes + reversals(scores, chance=1 / len(self.design.classes))
         return scores
 

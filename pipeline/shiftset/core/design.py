@@ -1,6 +1,6 @@
 """benchmark.json: what the manifests beside it claim to be."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,11 @@ class Design:
     left_out: dict[str, int]  # kept photos that are in no manifest, by reason
     terms: str
     format: int = FORMAT
+    # These come from the manifests' rows; see identity.py.
+    id: str = ""
+    derived_from: str = ""  # the id of the benchmark that this one is an edit of
+    shiftset_version: str = ""
+    manifests: dict[str, dict[str, Any]] = field(default_factory=dict)  # each one's hash and counts
 
     @property
     def binary(self) -> bool:
@@ -85,7 +90,7 @@ def binary_classes(target: str) -> list[str]:
 
 def write_design(folder: Path, design: Design) -> None:
     binary_keys = ("target", "negatives", "seen_target", "seen_negatives") if design.binary else ()
-    write_json(folder / DESIGN_FILE, {key: getattr(design, key) for key in binary_keys} | asdict(design))
+    write_json(folder / DESIGN_FILE, {key: getattr(design, key) for key in ("id", *binary_keys)} | asdict(design))
 
 
 def read_design(folder: Path) -> Design:
@@ -95,7 +100,7 @@ def read_design(folder: Path) -> Design:
     try:
         if stored["format"] == 1:
             stored = _from_format_1(stored)
-        return Design(**{field.name: stored[field.name] for field in fields(Design)})
+        return Design(**{each.name: stored[each.name] for each in fields(Design)})
     except KeyError as error:
         raise ShiftsetError(
             f"{folder / DESIGN_FILE} lacks {error.args[0]}. Restore it, or run `shiftset split`."
@@ -112,4 +117,5 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
         "levels": list(RANKS),
         "seen_kinds": {target: stored["seen_target"]} | dict.fromkeys(negatives, stored["seen_negatives"]),
         "held_out": [],
+        **{"id": "", "derived_from": "", "shiftset_version": "", "manifests": {}},
     }

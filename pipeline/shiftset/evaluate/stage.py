@@ -6,6 +6,7 @@ from shiftset.core.console import progress, warn
 from shiftset.core.design import Design, read_design
 from shiftset.core.features import Features
 from shiftset.core.files import read_json, write_json
+from shiftset.core.identity import sealed
 from shiftset.core.manifests import MANIFESTS, manifest_hashes, read_manifests, read_restored
 from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
@@ -22,6 +23,7 @@ from shiftset.scoring.results import score_models, write_results
 def run(work: Workspace, out: Workspace, params: Params) -> str:
     design, cards = read_design(work.manifests), [Card.load(work.models / name) for name in params.train.models]
     listed, manifests = pd.read_parquet(work.outputs / cards[0].name / PHOTOS), read_manifests(work.manifests, design)
+    design = sealed(design, manifests)  # manifests that were edited by hand are another benchmark
     described = pd.concat([manifests, read_restored(work.restored, design, manifests)])
     rows = listed.merge(described, how="left", on=["path", "manifest"])
 
@@ -49,9 +51,15 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     write_results(out.detection, scores.detection)
     per_photo(listed, models, design).to_parquet(out.scores)
     write_json(out.metrics, headline_metrics(scores))
-    facts = {"models": params.train.models, "temperatures": temperatures, "warnings": notes, "manifest_sha256": hashes}
+    facts = {
+        "benchmark_id": design.id,
+        "models": params.train.models,
+        "temperatures": temperatures,
+        "warnings": notes,
+        "manifest_sha256": hashes,
+    }
     write_json(out.evaluation, facts)
-    return summary(scores)
+    return summary(scores, design.id)
 
 
 def _predictions(work: Workspace, card: Card) -> Predictions:

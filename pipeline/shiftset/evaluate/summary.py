@@ -55,8 +55,8 @@ def headline_metrics(scores: Scores) -> dict[str, Any]:
     return metrics | {"auroc": {"best": best, "best_of_paper": best_of_paper}}
 
 
-def summary(scores: Scores) -> str:
-    lines = ["these figures rest on one split."]
+def summary(scores: Scores, benchmark_id: str) -> str:
+    lines = [f"these figures rest on one split, benchmark {benchmark_id}."]
     tested = scores.classification[scores.classification["manifest"].isin(SHIFTS)]
     if len(tested):
         lines.append("Balanced accuracy (and with the test photos that cleaning removed put back):")

@@ -56,7 +56,10 @@ def score_models(
     keep: float,
     paired: bool = False,
 ) -> Scores:
-    """`rows` is as ScoredSets takes it. With `paired`, every two models are also compared."""
+    """`rows` is as ScoredSets takes it. With `paired`, every two models are also compared.
+
+    Each table carries `design.id`, which must be that of `rows`.
+    """
     scored = ScoredSets(rows, design, draws)
     classified = [row for model in models for row in classifier_rows(scored, model)]
     detected: list[Scored] = []
@@ -70,9 +73,9 @@ def score_models(
     _mark_ties(detected)
     differences = [*_differences(classified), *_differences(detected)] if paired else []
     return Scores(
-        _table(classified, ["model", "manifest", "balanced_accuracy"], hashes),
-        _table(detected, ["model", "detector", "manifest", "n", "auroc"], hashes),
-        differences=pd.DataFrame(differences),
+        _table(classified, ["model", "manifest", "balanced_accuracy"], hashes).assign(benchmark_id=design.id),
+        _table(detected, ["model", "detector", "manifest", "n", "auroc"], hashes).assign(benchmark_id=design.id),
+        differences=pd.DataFrame(differences).assign(benchmark_id=design.id),
     )
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from shiftset.core.design import NO_LABEL, Design
 from shiftset.core.files import write_text
+from shiftset.core.identity import sealed
 from shiftset.core.manifests import MANIFESTS, write_manifests
 from shiftset.split.choose import count_sides
 from shiftset.split.datasheet import render_datasheet
@@ -22,8 +23,9 @@ class Dealt:
     rows: pd.DataFrame  # the manifests' columns and `manifest`, indexed by the photo's row in the corpus
 
     def write(self, folder: Path, facts: dict[str, Any]) -> None:
-        write_manifests(folder, self.rows, self.design)
-        write_text(folder / "DATASHEET.md", render_datasheet(self.design, self.rows, facts))
+        design = sealed(self.design, self.rows)
+        write_manifests(folder, self.rows, design)
+        write_text(folder / "DATASHEET.md", render_datasheet(design, self.rows, facts))
 
 
 def as_benchmark(pool: Pool, dealt: Deal, terms: str, pins: dict[int, np.ndarray] | None = None) -> Dealt:

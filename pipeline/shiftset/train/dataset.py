@@ -1,5 +1,6 @@
 """A manifest as a torch dataset, for training models outside the pipeline."""
 
+import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,21 +9,26 @@ import pandas as pd
 from torch.utils.data import Dataset
 
 from shiftset.core.errors import ShiftsetError
-from shiftset.core.images import Unreadable, open_photo
+from shiftset.core.images import Unreadable, decode, read_bytes
 
 
 class ManifestDataset(Dataset[tuple[Any, int]]):
     def __init__(self, root: Path, rows: pd.DataFrame, transform: Callable[[Any], Any] | None) -> None:
         self.root, self.transform = root, transform
         self.paths: list[str] = rows["path"].tolist()
+        self.hashes: list[str] = rows["sha256"].tolist()
         self.targets: list[int] = rows["label"].tolist()
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def __getitem__(self, index: int) -> tuple[Any, int]:
+        file = self.root / self.paths[index]
         try:
-            image = open_photo(self.root / self.paths[index])
+            data = read_bytes(file)
+            if hashlib.sha256(data).hexdigest() != self.hashes[index]:
+                raise Unreadable("it has changed, and is not the photo that the manifest lists")
+            image = decode(data)
         except Unreadable as problem:
-            raise ShiftsetError(f"{self.root / self.paths[index]}: {problem}. Check the photos' folder.") from problem
+            raise ShiftsetError(f"{file}: {problem}. `shiftset verify` checks the whole folder.") from problem
         return self.transform(image) if self.transform else image, self.targets[index]

@@ -1,0 +1,142 @@
+"""A benchmark as another team receives it: a folder of manifests, and the photos somewhere else."""
+
+import shutil
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from helpers import REPOSITORY, cli, command, picture, read
+from made_up import corpus_of, photos_of, pool_of
+from shiftset import Benchmark, ShiftsetError
+from shiftset.core.files import sha256
+from shiftset.core.params import Split
+from shiftset.export.write import export_benchmark
+from shiftset.split.benchmark import as_benchmark
+from shiftset.split.choose import choose_split
+
+COUNTS = [
+    ("Aves", "Passeriformes", [25, 25, 10]),
+    ("Aves", "Strigiformes", [4, 4, 6]),
+    ("Aves", "Anseriformes", [3, 3, 6]),
+    ("Mammalia", "Rodentia", [25, 25, 10]),
+    ("Mammalia", "007", [5, 5, 8]),
+]
+FACTS = {
+    "source": {"include": ""},
+    "clustering": {"given": True},
+    "removed": {},
+    "seed": 0,
+    "study_split": None,
+}
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder, photos = tmp_path_factory.mktemp("release"), photos_of(COUNTS)
+    photos["path"] = photos["order"] + "/é" + photos["path"] + ".jpg"
+    for number, path in enumerate(photos["path"]):
+        (folder / "photos" / path).parent.mkdir(parents=True, exist_ok=True)
+        picture(number, (24, 24)).save(folder / "photos" / path)
+    photos["sha256"] = [sha256(folder / "photos" / path) for path in photos["path"]]
+    pool = pool_of(corpus_of(photos, names=["01", "02", "03"]))
+    as_benchmark(pool, choose_split(pool, Split(ood_min=1), 0), "terms").write(folder / "manifests", FACTS)
+    return folder
+
+
+@pytest.fixture
+def copy(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "copy")
+
+
+def opened(folder):
+    return Benchmark(folder / "manifests", folder / "photos")
+
+
+def predictions(folder):
+    paths = pd.concat([read(path) for path in sorted(folder.glob("manifests/*.csv"))])["path"]
+    return pd.DataFrame({"path": paths, "probability": np.random.default_rng(0).random(len(paths))})
+
+
+def test_a_sound_copy_is_verified_without_torch_or_dvc(original):
+    arguments = "verify", "--benchmark", "manifests", "--photos", "photos"
+    output = command(sys.executable, "-X", "importtime", "-m", "shiftset", *arguments, cwd=original)
+    benchmark = opened(original)
+    assert f"are benchmark {benchmark.id}. All 165 photos are there" in output
+    assert " torch" not in output
+    assert " dvc" not in output
+    assert "were not checked" in Benchmark(original / "manifests").verify()
+    assert (original / "manifests/DATASHEET.md").read_text().count(benchmark.id) == 2
+    assert set(benchmark.score(predictions(original), draws=100).classification["benchmark_id"]) == {benchmark.id}
+
+
+def test_a_spreadsheet_does_not_change_the_id(original, copy):
+    for path in copy.glob("manifests/*.csv"):
+        rows = pd.read_csv(path, dtype="str", keep_default_na=False)
+        rows = rows.replace({"environment_name": {"01": "1", "02": "2"}, "order": {"007": "7"}})
+        rows = rows.assign(borrowed=rows["borrowed"] == "1", path=rows["path"].str.normalize("NFD"))
+        rows[::-1][rows.columns[::-1]].to_csv(path, sep=";", index=False, encoding="utf-8-sig", lineterminator="\r\n")
+    assert opened(copy).id == opened(original).id
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda rows: rows.query("order != 'Strigiformes'"), "ood.csv has 8 fewer of Aves/Strigiformes"),
+        (lambda rows: rows.assign(label=rows["label"].mask(rows.index == 0, 1 - rows["label"])), "edited or swapped"),
+        (lambda rows: rows.assign(sha256=rows["sha256"].mask(rows.index == 0, "0" * 64)), "edited or swapped"),
+    ],
+)
+def test_an_edited_manifest_is_refused_until_it_is_adopted(original, copy, edit, message):
+    edit(pd.read_csv(path := copy / "manifests/ood.csv", dtype={"order": "str"}, keep_default_na=False)).to_csv(
+        path, index=False
+    )
+    for attempt in (lambda it: it.score(predictions(copy)), Benchmark.verify, lambda it: it.dataset("ood")):
+        with pytest.raises(ShiftsetError, match=f"(?s){message}.*verify --adopt"):
+            attempt(opened(copy))
+    assert "cannot be compared" in opened(copy).adopt()
+    adopted = opened(copy)
+    assert adopted.design.derived_from == opened(original).id != adopted.id
+    assert adopted.score(predictions(copy), draws=100).classification["benchmark_id"][0] == adopted.id
+    assert adopted.id in (copy / "manifests/DATASHEET.md").read_text()
+    assert "Nothing has changed" in adopted.adopt()
+
+
+def test_an_edited_design_is_noticed(copy):
+    (path := copy / "manifests/benchmark.json").write_text(path.read_text().replace('"not Aves"', '"Mammalia"'))
+    assert "benchmark.json has been edited" in cli("verify", "--benchmark", "manifests", cwd=copy, ok=False)
+    assert "now benchmark" in cli("verify", "--benchmark", "manifests", "--adopt", cwd=copy)
+
+
+def test_a_swapped_or_missing_photo_is_named(copy):
+    swapped, missing, sound = opened(copy).manifest("val")["path"][:3]
+    shutil.copy(copy / "photos" / sound, copy / "photos" / swapped)
+    dataset = opened(copy).dataset("val")
+    assert dataset[2][0].size == (24, 24)
+    for attempt in (lambda: dataset[0], lambda: export_benchmark(opened(copy), "openood", copy / "out", False)):
+        with pytest.raises(ShiftsetError, match=r"changed"):
+            attempt()
+    (copy / "photos" / missing).unlink()
+    with pytest.raises(
+        ShiftsetError, match=f"(?s)1 photos are missing: {missing} of val.*1 photos have changed: {swapped}"
+    ):
+        opened(copy).verify()
+
+
+@pytest.mark.parametrize("root", ["/data/my photos/", "C:\\Users\\x\\", "//server/share/"])
+def test_absolute_paths_from_any_machine(original, root):
+    benchmark, mine = Benchmark(original / "manifests"), predictions(original)
+    absolute = mine.assign(path=root + mine["path"])
+    pd.testing.assert_frame_equal(*(benchmark.score(table, draws=100).classification for table in (mine, absolute)))
+    stray = pd.concat([absolute, absolute[:1].assign(path="/elsewhere/" + mine["path"].iloc[0])])
+    with pytest.raises(ShiftsetError, match="in no manifest"):
+        benchmark.score(stray)
+
+
+def test_format_1_has_no_id_to_check_and_can_be_given_one(tmp_path):
+    folder = shutil.copytree(REPOSITORY / "tests/stored/1/scored/manifests", tmp_path / "m")
+    before = Benchmark(folder)
+    assert "records no id" in before.verify()
+    Benchmark(folder).adopt()
+    assert Benchmark(folder).design.id == before.id

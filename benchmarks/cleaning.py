@@ -180,7 +180,7 @@ def labels(standin: StandIn) -> None:
 def copies(standin: StandIn) -> None:
     """A removed photo is a true copy if its file is repeated, or if copies.csv says so."""
     photos = standin.photos.merge(pd.read_csv(HERE / "copies.csv"), how="left")
-    repeated = photos["sha256"].duplicated(keep=False)
+    repeated = photos["sha256"].duplicated()
     truth = photos["copy"].map({1: "a copy", 0: "no copy"}).fillna("not labelled").mask(repeated, "the same file")
     removed = pd.read_parquet(standin.work.status)["reason"] == "duplicate"
     table("Removed as duplicates", truth[removed].value_counts().reset_index())

@@ -209,6 +209,15 @@ def test_wrong_labels_are_found_and_rare_classes_survive():
     assert removals(embedded(embeddings, **{"class": labels.astype(str)}), rules.label, label_threshold=1) == {}
 
 
+def test_a_kind_that_resembles_another_class_is_told_from_a_misfiled_photo():
+    kinds = np.repeat(np.arange(4), [300, 300, 300, 12])  # fishes, snakes, lizards, and eels that look much like snakes
+    snakelike = np.where(kinds == 3, 1, kinds)
+    embeddings = [unit(blobs(snakelike, seed) + 0.6 * (kinds == 3)[:, None] * np.eye(WIDTH)[2]) for seed in (0, 1)]
+    kinds[300] = 3  # a snake among the eels
+    columns = {"class": np.array(["fish", "reptile", "reptile", "fish"])[kinds], "order": kinds.astype(str)}
+    assert list(removals(embedded(embeddings, **columns), rules.label)) == [300]
+
+
 def test_a_label_goes_only_if_both_encoders_doubt_it():
     truth = np.arange(900) % 3
     mistaken, columns = np.where(np.arange(900) == 0, 1, truth), {"class": truth.astype(str)}

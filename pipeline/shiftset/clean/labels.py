@@ -17,6 +17,7 @@ from shiftset.clean.threads import blocks, in_threads
 from shiftset.core.arrays import centred_unit, principal_axes, unit
 
 SMALLEST_CLASS, SMALLEST_KIND = 10, 5  # fewer photos cannot say what a class or a kind looks like
+COVERED = 0.9  # the share of a class that its large kinds must hold to speak for the small ones
 FOLDS = 3
 AXES = 128  # principal components
 FIT_ON = 20_000  # photos, at most
@@ -75,8 +76,9 @@ def probe_margins(points: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, 
 def kind_margins(points: np.ndarray, classes: np.ndarray, kinds: np.ndarray) -> np.ndarray:
     """The cosine to the nearest kind of another class, less that to the rest of the photo's own kind.
 
-    An eel may pass for a snake, but it also looks like the other eels, which a misfiled snake does not. The result
-    is 0 for a photo of a small kind, and for all if kinds are no finer than classes.
+    An eel may pass for a snake, but it also looks like the other eels, which a misfiled snake does not. For a
+    small kind the nearest large one of its class stands in, if those cover the class. Otherwise the result is 0, as
+    it is if kinds are no finer than classes.
     """
     sizes, margins = np.bincount(kinds), np.zeros(len(points))
     class_of_kind = classes[np.unique(kinds, return_index=True)[1]]
@@ -89,10 +91,13 @@ def kind_margins(points: np.ndarray, classes: np.ndarray, kinds: np.ndarray) -> 
     sums = members @ points
     centres = unit(sums[large])
     for part in blocks(len(points)):
-        own = (points[part] * unit(sums[kinds[part]] - points[part])).sum(axis=1)
-        foreign = class_of_kind[large] != classes[part, None]  # (photos, large kinds)
-        margins[part] = np.where(foreign, points[part] @ centres.T, -1).max(axis=1) - own
-    return np.where(large[kinds], margins, 0)
+        cosines = points[part] @ centres.T  # (photos, large kinds)
+        foreign = class_of_kind[large] != classes[part, None]
+        to_own_kind = (points[part] * unit(sums[kinds[part]] - points[part])).sum(axis=1)
+        own = np.where(large[kinds[part]], to_own_kind, np.where(foreign, -1, cosines).max(axis=1))
+        margins[part] = np.where(foreign, cosines, -1).max(axis=1) - own
+    covered = np.bincount(classes, large[kinds]) >= COVERED * np.bincount(classes)
+    return np.where(large[kinds] | covered[classes], margins, 0)
 
 
 def handicap(margins: pd.Series, labels: pd.DataFrame) -> np.ndarray:

@@ -18,6 +18,7 @@ SCENERY_WEIGHT, AREA_WEIGHT = 0.5, 4
 AMPLE_AREA, LEAST_AREA = 0.25, 0.01  # shares of the frame
 NEIGHBOURS, VOTERS, CLEAR_MATCHES = 20, 10, 3
 CLEAR_SHARE = 0.8  # of the photos, by the judge's odds, count as examples of a clear one
+MIN_ODDS = 2.5  # the judge's own, below which a photo stays whatever the second encoder says
 MIN_SECOND = 0.5  # standard deviations by which the second encoder must find a photo less clear than the mean
 SECOND_WEIGHT = 2.5  # log odds for each of those
 MIN_JOINT_ODDS, MIN_ODDS_ALONE = 10.8, 6  # with a second encoder and without
@@ -32,7 +33,7 @@ def visibility(embeddings: Sequence[np.ndarray], area: np.ndarray, prompts: Arra
     if len(embeddings) == 1:
         return pd.DataFrame({"score": _standard(odds), "hidden": odds >= MIN_ODDS_ALONE})
     second = second_opinion(embeddings[1], odds)
-    hidden = (odds > 0) & (second >= MIN_SECOND) & (odds + SECOND_WEIGHT * second >= MIN_JOINT_ODDS)
+    hidden = (odds >= MIN_ODDS) & (second >= MIN_SECOND) & (odds + SECOND_WEIGHT * second >= MIN_JOINT_ODDS)
     return pd.DataFrame({"score": (_standard(odds) + second) / 2, "hidden": hidden})
 
 

@@ -16,6 +16,7 @@ from shiftset.core import kinds
 from shiftset.core.params import Embed, ModelSettings
 from shiftset.core.workspace import Workspace
 from shiftset.evaluate.filter import filter_folder
+from shiftset.evaluate.promise import Aim
 from shiftset.models.contract import Model
 from shiftset.models.stored import Card
 
@@ -209,6 +210,6 @@ def test_a_new_kind_of_model_is_one_class_and_one_line(work, monkeypatch):
     assert read(work.detection)["name"].tolist() == ["dim/ood_score/da", "dim/ood_score/near_ood"]
     assert read(work.classification).empty
     assert Card.load(work.models / "dim").state["usual"] > 50
-    filtered = filter_folder(work.source_root(), work.models / "dim", None, 0.95, Embed())[0]
+    filtered = filter_folder(work.source_root(), work.models / "dim", None, Aim(0.95), Embed())[0]
     both = pd.read_parquet(work.scores).merge(filtered, on="path")
     np.testing.assert_allclose(both["ood_score_x"], both["ood_score_y"])

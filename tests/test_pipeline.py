@@ -14,8 +14,8 @@ from shiftset.demo.workspace import SETTINGS, make_demo
 from shiftset.project import imports, private, settings
 from shiftset.project.create import create
 from shiftset.project.fingerprint import fingerprints
-from shiftset.project.receipts import finished_model
 from shiftset.project.stages import read_stages
+from shiftset.project.trained import choose_filter
 from small import draw_source, small_settings
 
 pytest_plugins = ["small"]
@@ -184,7 +184,7 @@ def test_stages_by_hand_refuse_missing_and_stale_inputs(small, capsys, monkeypat
     with pytest.raises(ShiftsetError, match="Did you mean red"):
         stages(small, "split", changes={"split.held_out": "rad"})
     assert manifest_bytes(small) == before
-    assert finished_model(None) == small.models / "clip"
+    assert choose_filter(None, None).folder == small.models / "clip"
     stages(small, "clean", changes={"clean.unclear_fraction": 0.2})
     stages(small, "cluster")
     assert "clean ran with other values of clean" in capsys.readouterr().err
@@ -198,7 +198,7 @@ def test_stages_by_hand_refuse_missing_and_stale_inputs(small, capsys, monkeypat
     with pytest.raises(ShiftsetError, match=r"stale.*shiftset train clip`"):
         stages(small, "report")
     with pytest.raises(ShiftsetError, match=r"stale.*shiftset train clip`"):
-        finished_model("clip")
+        choose_filter("clip", None)
     shutil.rmtree(small.data)
     assert "Run `shiftset scan` first" in cli("cluster", cwd=small.root, ok=False)
 

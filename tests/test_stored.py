@@ -14,6 +14,7 @@ from shiftset.core.params import Embed
 from shiftset.demo.figures import draw_figure
 from shiftset.demo.scenes import draw_scene
 from shiftset.evaluate.filter import filter_folder
+from shiftset.evaluate.promise import Aim
 from shiftset.models.contract import Context
 from shiftset.models.stored import Card, save_arrays
 
@@ -45,11 +46,11 @@ def test_a_probe_filters_as_it_did(tmp_path):
         image, animal = draw_scene("grass", random), draw_figure(figure, colour, 130, random)
         image.paste(animal, (45, 45), animal)
         image.save(tmp_path / f"{figure}.png")
-    rows = filter_folder(tmp_path, STORED / "clip", "energy", 0.95, Embed())[0].set_index("path")
+    rows = filter_folder(tmp_path, STORED / "clip", "energy", Aim(0.95), Embed())[0].set_index("path")
     assert rows["ood_score"].tolist() == pytest.approx([-5.467, -6.165, -2.903, -7.073], abs=0.1)
     assert rows["decision"].tolist() == ["accept", "accept", "reject", "accept"]
     assert rows["prediction"].tolist() == [0, 0, 0, 1]
-    by_default = filter_folder(tmp_path, STORED / "clip", None, 0.95, Embed())[0]
+    by_default = filter_folder(tmp_path, STORED / "clip", None, Aim(0.95), Embed())[0]
     assert by_default["ood_score"].tolist() == pytest.approx([3846, 2144, 12113, 3988], rel=0.05)
     assert by_default["decision"].tolist() == ["reject", "accept", "reject", "reject"]
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 Set = Annotated[list[str] | None, typer.Option("--set", "-S", metavar="KEY=VALUE", help="Change a parameter.")]
 From = Annotated[Path, typer.Option("--benchmark", "--manifests", help="A workspace, or a folder of manifests.")]
+PhotoRoot = Annotated[Path | None, typer.Option(help="The folder that the manifests' paths start from.")]
 
 
 def _version(wanted: bool) -> None:
@@ -188,29 +189,47 @@ def splits(
     say(write_splits(work, params, folder, task, split or []))
 
 
+@app.command()
+def verify(
+    benchmark: From = Path(),
+    photos: PhotoRoot = None,
+    adopt: Annotated[bool, typer.Option("--adopt", help="Make edited manifests a new benchmark.")] = False,
+) -> None:
+    """Check a copy of a benchmark against its id, and its photos against their hashes."""
+    from shiftset.api import Benchmark
+
+    copy = Benchmark(benchmark, photos)
+    say(copy.adopt() if adopt else copy.verify())
+
+
 @app.command("filter")
 def filter_(
     folder: Annotated[Path, typer.Argument(help="A folder of new photos. Nothing in it is changed.")],
     out: Annotated[Path | None, typer.Option(help="A new CSV file. Default: standard output.")] = None,
     model: Annotated[str | None, typer.Option(help="A model of this workspace, or a copy of its folder.")] = None,
-    detector: Annotated[str | None, typer.Option(help="Default: mahalanobis_pp, or the VAE's own.")] = None,
-    keep: Annotated[float, typer.Option(min=0.01, max=1, help="Share of val.csv that the threshold accepts.")] = 0.95,
+    detector: Annotated[str | None, typer.Option(help="Default: the best in the study.")] = None,
+    keep: Annotated[float, typer.Option(min=0.01, max=1, help="The share of good photos to keep.")] = 0.95,
+    confidence: Annotated[float, typer.Option(min=0.5, max=0.999, help="How surely to keep that share.")] = 0.95,
+    calibrate: Annotated[Path | None, typer.Option(help="A folder of good photos to set the threshold on.")] = None,
+    new_species: Annotated[bool, typer.Option(help="Whether new species of the seen kinds are good.")] = True,
     device: Annotated[str | None, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = None,
 ) -> None:
     """Accept or reject each new photo with a trained detector."""
     from shiftset.core.tables import as_text, write_table
     from shiftset.evaluate.filter import filter_folder
+    from shiftset.evaluate.promise import Aim
     from shiftset.project import settings
-    from shiftset.project.receipts import finished_model
+    from shiftset.project.trained import choose_filter
 
     if out and out.exists():
         raise ShiftsetError(f"{out} exists, and filter replaces nothing. Choose another name.")
-    rows, summary = filter_folder(folder, finished_model(model), detector, keep, settings.embed_here(device))
+    chosen, aim = choose_filter(model, detector), Aim(keep, confidence, new_species)
+    rows, summary = filter_folder(folder, chosen.folder, chosen.detector, aim, settings.embed_here(device), calibrate)
     if out:
         write_table(out, rows)
     else:
         as_text(rows).to_csv(sys.stdout, index=False, lineterminator="\n")
-    say(summary)
+    say("\n".join([summary, *chosen.reasons]))
 
 
 @app.command()
@@ -218,7 +237,7 @@ def export(
     format_: Annotated[str, typer.Argument(metavar="FORMAT", help="openood, domainbed, imagefolder or croissant.")],
     folder: Annotated[Path, typer.Argument(help="A new or empty folder.")],
     benchmark: From = Path(),
-    photos: Annotated[Path | None, typer.Option(help="The folder that paths are relative to.")] = None,
+    photos: PhotoRoot = None,
     copy: Annotated[bool, typer.Option("--copy", help="Copy the photos in place of linking to them.")] = False,
     name: Annotated[str | None, typer.Option(help="Croissant: the benchmark's name.")] = None,
     url: Annotated[str | None, typer.Option(help="Croissant: the address where you publish it.")] = None,

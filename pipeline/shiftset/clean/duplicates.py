@@ -13,8 +13,9 @@ from shiftset.clean.closeup import difference
 from shiftset.clean.evidence import Evidence
 from shiftset.clean.neighbours import nearest
 from shiftset.clean.threads import in_threads
+from shiftset.core.boxes import boxed_files
 from shiftset.core.errors import ShiftsetError
-from shiftset.core.images import Unreadable, open_photo
+from shiftset.core.images import Unreadable, open_view
 
 CANDIDATES = 20  # nearest neighbours of a photo whose thumbnails it is compared with
 MIN_COSINE = 0.75  # lower than between any planted copy and its original
@@ -33,7 +34,7 @@ def match_photos(photos: pd.DataFrame, evidence: Evidence, threshold: float) -> 
 
     matches = _match_thumbnails(photos.index[~repeated].to_numpy(), evidence)
     suspects = _best_of_each_photo(matches[matches["score"] >= threshold])
-    confirmed = _look_closely(suspects, photos["path"], evidence)
+    confirmed = _look_closely(suspects, pd.Series(boxed_files(evidence.root, photos), photos.index), evidence)
     matches["copy"] = matches.index.isin(suspects.index[confirmed])
     matches = pd.concat([exact, matches[exact.columns]]).astype({"a": int, "b": int, "copy": bool})
     return matches.sort_values(["a", "b"], ignore_index=True)
@@ -65,7 +66,7 @@ def _best_of_each_photo(matches: pd.DataFrame) -> pd.DataFrame:
     return matches.loc[both_ways(matches).groupby("a").head(CLOSE_LOOKS).index.unique()]
 
 
-def _look_closely(suspects: pd.DataFrame, paths: pd.Series, evidence: Evidence) -> np.ndarray:
+def _look_closely(suspects: pd.DataFrame, files: pd.Series, evidence: Evidence) -> np.ndarray:
     """Whether each of the aligned pairs is a copy."""
     moving, fixed, mirrored = (suspects[column].to_numpy() for column in ("moving", "fixed", "mirrored"))
     poses = suspects[POSE].to_numpy()
@@ -75,10 +76,10 @@ def _look_closely(suspects: pd.DataFrame, paths: pd.Series, evidence: Evidence) 
 
     def original(row: int) -> Image.Image:
         try:
-            return open_photo(file := evidence.root / paths[row])
+            return open_view(files[row])
         except Unreadable as problem:
             raise ShiftsetError(
-                f"{file} has gone or changed since it was listed ({problem}). Put it back, or run `shiftset run`."
+                f"{files[row]} has gone or changed since it was listed ({problem}). Put it back, or run `shiftset run`."
             ) from problem
 
     def is_copy(pair: int) -> bool:

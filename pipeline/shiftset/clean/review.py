@@ -30,12 +30,12 @@ def read_review(path: Path, known: pd.Series, root: Path = Path()) -> tuple[pd.S
     if len(odd := decisions[~decisions.isin(DECISIONS)]):
         lines = (f"line {line} ({word!r})" for line, word in odd.items())
         raise ShiftsetError(f"{path}: the decision must be keep or drop in {some(lines)}.")
-    typed = table["path"][decisions.index].str.removeprefix(f"{root.as_posix()}/")
-    paths = match_paths(typed, known)
+    typed = table["path"][decisions.index]
+    paths = match_paths(typed, known, root)
     reviewed = pd.DataFrame({"path": paths, "decision": decisions}).dropna().drop_duplicates()
     if len(torn := reviewed["path"][reviewed["path"].duplicated()]):
         raise ShiftsetError(f"{path} says both keep and drop for {some(torn)}. Delete one line of each.")
-    return reviewed.set_index("path")["decision"], list(typed[paths.isna()])
+    return reviewed.set_index("path")["decision"], list(typed[paths.isna()].str.removeprefix(f"{root.as_posix()}/"))
 
 
 def checked_review(path: Path, known: pd.Series, root: Path) -> pd.Series:

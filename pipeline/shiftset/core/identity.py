@@ -14,7 +14,7 @@ from shiftset.core.manifests import MANIFESTS
 from shiftset.core.taxonomy import spelling_key
 
 # With the levels, these are all that can change a score. Credits and environments' names are not among them.
-DECISIVE = ("label", "environment", "sha256", "borrowed", "typical", "group", "part")
+DECISIVE = ("label", "environment", "sha256", "borrowed", "typical", "group", "part", "box")
 
 
 def sealed(design: Design, rows: pd.DataFrame) -> Design:

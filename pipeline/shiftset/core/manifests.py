@@ -33,7 +33,7 @@ TRUTHS = {"true": True, "1": True, "false": False, "0": False, "": False}
 
 def columns_of(rows: pd.DataFrame, design: Design) -> list[str]:
     """The manifests' columns in order. Those that format 2 added come last, so the others keep their places."""
-    wanted = dict.fromkeys([*REQUIRED, *CREDITS, *design.levels, "group", "typical"])
+    wanted = dict.fromkeys([*REQUIRED, *CREDITS, *design.levels, "group", "typical", "part", "box"])
     return [name for name in wanted if name in rows]
 
 

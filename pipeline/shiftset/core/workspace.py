@@ -38,9 +38,7 @@ class Workspace:
 
         self.status = data / "clean/status.parquet"
         self.pairs = data / "clean/pairs.parquet"
-        self.kept = data / "clean/kept.parquet"
         self.verdicts = data / "clean/verdicts.parquet"
-        self.thresholds = data / "clean/thresholds.json"
 
         self.members = data / "cluster/members.parquet"
         self.clustering = data / "cluster/clustering.json"

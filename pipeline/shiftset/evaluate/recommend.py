@@ -31,14 +31,16 @@ def recommend(
     ranked = _ranked(study, task, models, detector) if study is not None and len(study) else pd.DataFrame()
     if ranked.empty:
         model = next(name for name in (*USUAL_MODELS, *sorted(models)) if name in models)
-        return Recommendation(model, detector, "No study has compared the choices, so this is the usual one.")
+        return Recommendation(
+            model, detector, "No study has compared the models and detectors, so these are the usual."
+        )
     best = chosen = ranked.iloc[0]
     usual = ranked[(ranked["model"] == best["model"]) & (ranked["detector"] == USUAL_DETECTOR)]
     if len(usual) and best["auroc"] - usual["auroc"].iloc[0] < NO_GAIN:
         chosen = usual.iloc[0]
     standing = "the best" if chosen["detector"] == best["detector"] else f"within {NO_GAIN} of the best"
     reason = (
-        f"Over the study's {chosen['splits']} splits, its mean AUROC on {some(chosen['manifests'])} is "
+        f"Over the study's {chosen['splits']} splits, this detector's mean AUROC on {some(chosen['manifests'])} is "
         f"{chosen['auroc']:.3f}, {standing} of {len(ranked)} choices."
     )
     return Recommendation(chosen["model"], chosen["detector"], reason)

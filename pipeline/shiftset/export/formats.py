@@ -127,6 +127,7 @@ def croissant(benchmark: Benchmark, rows: pd.DataFrame, folder: Path, citation: 
         "url": citation.url or "./",  # a relative address: wherever this file lies
         "creator": {"@type": "sc:Person", "name": citation.creator or "Not stated"},
         "datePublished": (citation.published or date.today()).isoformat(),
+        "identifier": benchmark.id,
         "version": f"{design.format}.0.0",
         "distribution": files,
         "recordSet": records,

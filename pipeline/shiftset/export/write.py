@@ -7,9 +7,10 @@ import pandas as pd
 
 from shiftset.api import Benchmark
 from shiftset.core.console import progress
-from shiftset.core.errors import ShiftsetError, choose, some
+from shiftset.core.errors import ShiftsetError, choose
 from shiftset.core.files import atomic, write_text
 from shiftset.export.formats import FORMATS, Citation
+from shiftset.release import check_photos
 
 
 def export_benchmark(
@@ -26,9 +27,8 @@ def export_benchmark(
         if places.empty:
             return f"Wrote {name} for {len(rows):,} rows to {folder}."
         root = benchmark.photos
+        check_photos(root, rows.loc[places.index.unique()])
         sources = [root / path for path in rows["path"][places.index]]
-        if missing := [source for source in sources if not source.is_file()]:
-            raise ShiftsetError(f"{len(missing):,} photos are missing: {some(missing, 3)}. Check --photos.")
         write_text(aside / ".gitignore", "# This folder holds photos, which stay out of git.\n*\n")
         with progress("Exporting", len(places)) as advance:
             for source, place in zip(sources, places):

@@ -71,6 +71,7 @@ class Context:
 class Model(ABC):
     Settings: ClassVar[type[ModelSettings]]
     random: ClassVar[bool] = False  # whether another seed gives another model
+    runs_on_new_photos: ClassVar[bool] = True
 
     def __init__(self, settings: Any, context: Context) -> None:
         self.settings, self.context = settings, context

@@ -21,6 +21,8 @@ class GivenSettings(ModelSettings):
 
 
 class GivenModel(Model):
+    runs_on_new_photos = False
+
     @property
     def design(self) -> "Design":
         assert self.context.design, "an outside model is only run on a benchmark"

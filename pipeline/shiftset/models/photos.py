@@ -85,7 +85,8 @@ class NewPhotos:
 
     def embeddings(self, record: Record) -> np.ndarray:
         files = self.rows["file"].tolist()
-        hashes = hash_files(files)
+        names, boxes = zip(*map(images.without_box, files))
+        hashes = list(map(images.view_hash, hash_files(names), boxes))
         arrays, problems = Embedder.as_recorded(record, self.embed).collect(dict(zip(hashes, files)), hashes)
         self.problems.update({file: problems.get(digest, "") for file, digest in zip(files, hashes)})
         if not arrays:
@@ -103,7 +104,7 @@ def decode_pixels(files: list[str], size: int) -> tuple[np.ndarray, list[str]]:
 
     def decode(row: int) -> str:
         try:
-            pixels[row] = images.thumbnail(images.square(images.open_photo(files[row]), max(VIEW, size)), size)
+            pixels[row] = images.thumbnail(images.square(images.open_view(files[row]), max(VIEW, size)), size)
         except images.Unreadable as problem:
             return str(problem)
         return ""

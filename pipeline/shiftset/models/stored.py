@@ -3,7 +3,7 @@
 - `model.json`: the card below.
 - `weights-N.safetensors`: the network of seed N. A probe has none but its head.
 - `reference-N.safetensors`: what detectors are fitted on: the outputs for train.csv and val.csv, and the head.
-- `units-0.safetensors`: which of those photos share a kind, a species, an environment or a group.
+- `units-0.safetensors`: the kind, species, group and hash of each of those photos, as numbers.
 - `samples-0.safetensors`: the outputs for a sample of each test set. They only tell what a threshold costs.
 """
 
@@ -39,6 +39,7 @@ class Card:
     labels: list[int]  # the label of each output
     val_losses: list[list[float]]  # for each seed, after each epoch or at each strength
     classic_detectors: list[str]
+    whole_frames: bool = False  # whether it saw whole frames or boxes, and not centre squares
     format: int = FORMAT
 
     @property

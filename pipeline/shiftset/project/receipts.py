@@ -8,11 +8,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from shiftset.core.console import warn
-from shiftset.core.errors import ShiftsetError, choose, some
+from shiftset.core.errors import ShiftsetError, some
 from shiftset.core.files import hash_changed, read_json, write_json
-from shiftset.core.params import Params, listed
+from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
-from shiftset.project.settings import read_yaml
 from shiftset.project.stages import Stage, read_stages
 
 OR_RUN = "first, or `shiftset run` for all that is due."
@@ -45,31 +44,13 @@ def require_inputs(work: Workspace, name: str, params: Params) -> None:
             raise ShiftsetError(f"{name} needs the output of embed for {encoder.name}. Run `shiftset embed` {OR_RUN}")
 
 
-def finished_model(name: str | None) -> Path:
-    """The folder of a trained model: a copy anywhere, or one of this workspace's by name. The default is `clip`.
-
-    A model needs none of its inputs, and a clone lacks some, so only those that are there are compared.
-    """
-    if name and (Path(name) / "model.json").is_file():
-        return Path(name)
-    work = Workspace.find()
-    trained = sorted(card.parent.name for card in work.models.glob("*/model.json"))
-    if not trained:
-        raise ShiftsetError(f"filter needs a trained model. Run `shiftset train` {OR_RUN} In a clone, run `dvc pull`.")
-    name = choose(name or _usual_model(work, trained), trained, "trained model or model folder")
+def require_fresh_model(work: Workspace, name: str) -> None:
+    """A model needs none of its inputs, and a clone lacks some, so only those that are there are compared."""
     stages = read_stages(work, [name])
     training = stages.get(f"train@{name}")
     for stage in (*_upstream(work, stages, training), training) if training else ():
         if work.receipt(stage.name).exists():
             _refuse_stale(work, stage, absent_is_fine=True)
-    return work.models / name
-
-
-def _usual_model(work: Workspace, trained: list[str]) -> str:
-    """`clip`, or else the first, of those that train.models still lists. An earlier release has no such list."""
-    wanted = listed((read_yaml(work.params).get("train") or {}).get("models") or [])
-    current = [name for name in wanted if name in trained] or trained
-    return "clip" if "clip" in current else current[0]
 
 
 def _upstream(work: Workspace, stages: dict[str, Stage], last: Stage) -> list[Stage]:

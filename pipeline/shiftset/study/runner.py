@@ -8,6 +8,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from shiftset.audit.checks import find_leaks
+from shiftset.core.boxes import boxed_files
 from shiftset.core.console import progress
 from shiftset.core.files import remove, sha256
 from shiftset.core.kinds import model_class
@@ -68,7 +69,7 @@ class _Runner:
                 raise AssertionError(f"Split {number} of the {design.task} task fails the audit. {fault}: {found[0]}")
         seed = derive(params.seed, "study", design.task, number)
         rows = needed_rows(rows, seed)
-        photos = StoredPhotos(rows.assign(file=f"{self.root}/" + rows["path"], extra=False), work, self.context.records)
+        photos = StoredPhotos(rows.assign(file=boxed_files(self.root, rows), extra=False), work, self.context.records)
 
         trials, split_identity = {}, digest(rows_digest(rows), seed, design.seen_kinds, params.train.head)
         for name in names:

@@ -8,8 +8,9 @@ from typing import Any
 import pandas as pd
 from torch.utils.data import Dataset
 
+from shiftset.core.boxes import boxes_of
 from shiftset.core.errors import ShiftsetError
-from shiftset.core.images import Unreadable, decode, read_bytes
+from shiftset.core.images import Unreadable, cropped, decode, read_bytes
 
 
 class ManifestDataset(Dataset[tuple[Any, int]]):
@@ -17,6 +18,7 @@ class ManifestDataset(Dataset[tuple[Any, int]]):
         self.root, self.transform = root, transform
         self.paths: list[str] = rows["path"].tolist()
         self.hashes: list[str] = rows["sha256"].tolist()
+        self.boxes = boxes_of(rows)
         self.targets: list[int] = rows["label"].tolist()
 
     def __len__(self) -> int:
@@ -28,7 +30,7 @@ class ManifestDataset(Dataset[tuple[Any, int]]):
             data = read_bytes(file)
             if hashlib.sha256(data).hexdigest() != self.hashes[index]:
                 raise Unreadable("it has changed, and is not the photo that the manifest lists")
-            image = decode(data)
+            image = cropped(decode(data), self.boxes[index])
         except Unreadable as problem:
             raise ShiftsetError(f"{file}: {problem}. `shiftset verify` checks the whole folder.") from problem
         return self.transform(image) if self.transform else image, self.targets[index]

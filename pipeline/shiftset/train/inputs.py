@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from shiftset.core.boxes import boxed_files
 from shiftset.core.console import warn
 from shiftset.core.design import Design
 from shiftset.core.errors import some
@@ -17,7 +18,7 @@ def list_inputs(work: Workspace, design: Design) -> pd.DataFrame:
     restored = read_restored(work.restored, design, listed)
     rows = pd.concat([listed.assign(restored=False), restored.assign(restored=True)], ignore_index=True)
     scanned = pd.Index(pd.read_parquet(work.photos, columns=["path"])["path"])
-    rows = rows.assign(row=scanned.get_indexer(rows["path"]), file=f"{work.source_root()}/" + rows["path"], extra=False)
+    rows = rows.assign(row=scanned.get_indexer(rows["path"]), file=boxed_files(work.source_root(), rows), extra=False)
     extra = _extra_sets(work, listed["sha256"][listed["manifest"].isin(IN_DISTRIBUTION)])
     return pd.concat([rows, extra], ignore_index=True) if len(extra) else rows
 

@@ -150,6 +150,8 @@ stages:
     outs:
       - data/results/scores.parquet
       - data/results/evaluation.json
+      - data/results/groups.csv
+      - data/results/methods.csv
       - data/receipts/evaluate.json
     metrics:
       - data/results/metrics.json
@@ -199,6 +201,8 @@ stages:
       - data/results/evaluation.json
       - data/results/classification.csv
       - data/results/detection.csv
+      - data/results/groups.csv
+      - data/results/methods.csv
       - data/results/effects.csv
       - data/results/study
       - review.csv

@@ -40,4 +40,4 @@ def planted_errors(planned, layout, random, surroundings, kinds, familiarity=0.3
 
 
 def effects_of(layout, **wrong):
-    return {(row["model"], row["effect"]): row for row in effect_tables(layout, wrong)["effects"]}
+    return {(row["model"], row["effect"]): row for row in effect_tables(layout, wrong, {})["effects"]}

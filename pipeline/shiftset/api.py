@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -10,7 +11,14 @@ import pandas as pd
 
 from shiftset.core.design import Design, read_design
 from shiftset.core.errors import ShiftsetError, choose, some
-from shiftset.core.manifests import LABELLED, MANIFESTS, SEEN_KINDS, manifest_hashes, read_manifest, read_manifests
+from shiftset.core.manifests import (
+    MANIFESTS,
+    NEW_SURROUNDINGS,
+    manifest_hashes,
+    read_manifest,
+    read_manifests,
+    required_manifests,
+)
 from shiftset.core.tables import read_table, tidy
 from shiftset.core.workspace import Workspace
 from shiftset.release import adopt, check_manifests, check_photos
@@ -24,6 +32,7 @@ if TYPE_CHECKING:
 __all__ = ["Benchmark", "Scores"]
 
 Table: TypeAlias = str | Path | pd.DataFrame
+Transform: TypeAlias = Callable[[Any], Any] | None
 
 
 class Benchmark:
@@ -96,17 +105,39 @@ class Benchmark:
             raise ShiftsetError(
                 f"These photos are listed twice: {where}. Mend the manifests; `shiftset audit` has details."
             )
-        needed = LABELLED if self.design.binary and self.design.kind_rank else SEEN_KINDS
-        if empty := [name for name in needed if name not in set(rows["manifest"].unique())]:
+        if empty := [name for name in required_manifests(self.design) if name not in set(rows["manifest"].unique())]:
             raise ShiftsetError(f"{self.folder / empty[0]}.csv has no rows. Restore it, or run `shiftset split`.")
         return rows
 
-    def dataset(self, name: str, transform: Callable[[Any], Any] | None = None) -> "ManifestDataset":
-        """A torch `Dataset` of (upright RGB image, label) in the manifest's order. It refuses a changed photo."""
+    def dataset(
+        self, name: str, transform: Transform = None, *, part: str | None = None, environments: bool = False
+    ) -> "ManifestDataset":
+        """A torch `Dataset` of (upright RGB image, label) in the manifest's order. It refuses a changed photo.
+
+        With `environments`, an item is (image, label, environment). `part` is `test` or `adapt`, for da and ood_da.
+        """
         from shiftset.train.dataset import ManifestDataset
 
-        root, rows = self.photos, self.rows()
-        return ManifestDataset(root, rows[rows["manifest"] == choose(name, MANIFESTS, "manifest")], transform)
+        columns = ["label", "environment"] if environments else ["label"]
+        return ManifestDataset(self.photos, self._rows_of(name, part), transform, columns)
+
+    def unlabelled(self, name: str = "da", transform: Transform = None) -> "ManifestDataset":
+        """The `adapt` part of da or ood_da, as (image, environment). The order gives no label away."""
+        from shiftset.train.dataset import ManifestDataset
+
+        rows = self._rows_of(name, "adapt").sort_values("sha256")
+        return ManifestDataset(self.photos, rows, transform, ["environment"])
+
+    def _rows_of(self, name: str, part: str | None) -> pd.DataFrame:
+        rows, name = self.rows(), choose(name, MANIFESTS, "manifest")
+        rows = rows[rows["manifest"] == name]
+        if part is None:
+            return rows
+        if name not in NEW_SURROUNDINGS:
+            raise ShiftsetError(f"{name}.csv has no parts. Only da.csv and ood_da.csv do.")
+        if "part" not in rows:
+            raise ShiftsetError("These manifests are of format 1, which has no parts. `shiftset run` writes new ones.")
+        return rows[rows["part"] == choose(part, ("adapt", "test"), "part")]
 
     def score(
         self, predictions: Table | Sequence[Table] | Mapping[str, Table], draws: int = 1000, keep: float = 0.95
@@ -126,8 +157,8 @@ class Benchmark:
             detectors = {"ood_score": outputs["ood_score"]} if "ood_score" in outputs else {}
             models.append(stack_seeds(name, [(outputs, detectors)]))
             notes += own_notes
-        design = replace(self.design, id=self.id)
-        scores = score_models(rows, design, models, manifest_hashes(self.folder), draws, keep, paired=True)
+        design, pairs = replace(self.design, id=self.id), list(combinations([model.name for model in models], 2))
+        scores = score_models(rows, design, models, manifest_hashes(self.folder), draws, keep, pairs)
         scores.warnings = notes + reversals(scores, chance=1 / len(self.design.classes))
         return scores
 

@@ -145,14 +145,25 @@ def score(
     """Score outside models' predictions, and their paired differences. Needs the manifests only."""
     from shiftset.api import Benchmark
 
-    scores = Benchmark(benchmark).score(predictions, draws=draws, keep=keep)
+    opened = Benchmark(benchmark)
+    scores = opened.score(predictions, draws=draws, keep=keep)
     _show(
         scores.classification,
         ["balanced_accuracy", "matched_drop", "accuracy", "f1", "recall_1", "recall_0", "calibration_error"],
     )
     _show(scores.detection, ["auroc", "aupr_out", "aupr_in", "fpr95_ood_positive", "fpr95_id_positive"])
+    if len(scores.groups):
+        _print(scores.groups.drop(columns="benchmark_id"))
+        for column in ("worst_group_accuracy", "shortcut_gap"):
+            _show(scores.classification.dropna(subset=column), [column])
     if len(scores.differences):
-        _print(scores.differences[scores.differences["metric"].isin(["balanced_accuracy", "auroc"])])
+        headline = scores.differences["metric"].isin(["balanced_accuracy", "worst_group_accuracy", "auroc"])
+        _print(scores.differences[headline].drop(columns="benchmark_id"))
+    if any(
+        (table.get("part", "all") == "test").any() for table in (scores.classification, scores.detection) if len(table)
+    ):
+        say("da and ood_da are scored on their test part, since predictions for their adapt part are lacking.")
+    say(f"These scores are of benchmark {opened.id}.")
     if len(scores.classification):
         say("Drops rest on this one split. matched_drop compares like with like; the study covers the choice of split.")
     for note in scores.warnings:
@@ -172,6 +183,24 @@ def _show(rows: "pd.DataFrame", columns: list[str]) -> None:
 
 def _print(rows: "pd.DataFrame") -> None:
     print(rows.to_string(index=False, float_format="{:.3f}".format, na_rep="-"), end="\n\n")
+
+
+@app.command()
+def methods(
+    model: Annotated[str, typer.Argument(help="A classifier or probe of params.yaml, such as resnet.")],
+    method: Annotated[list[str] | None, typer.Option(help="One method; may be repeated. Default: all.")] = None,
+    study: Annotated[bool, typer.Option("--study", help="Compare them over the study's splits too.")] = False,
+    set_: Set = None,
+) -> None:
+    """Train a model with each method, and compare each with plain training. The new sections go into params.yaml."""
+    from shiftset.project import settings
+    from shiftset.project.compare import comparison, with_methods
+    from shiftset.project.repro import repro
+
+    work = Workspace.find()
+    if status := repro(work, None, with_methods(work, settings.parse(set_ or []), model, method or [], study)):
+        raise typer.Exit(status)
+    print(comparison(work))
 
 
 @app.command()

@@ -9,10 +9,18 @@ import pandas as pd
 
 from shiftset.core.corpus import Corpus
 from shiftset.core.design import LEARNABLE, Design
-from shiftset.core.manifests import IN_DISTRIBUTION, LABELLED, SEEN_KINDS
+from shiftset.core.manifests import (
+    IN_DISTRIBUTION,
+    LABELLED,
+    NEW_SURROUNDINGS,
+    SEEN_KINDS,
+    in_adapt_part,
+    required_manifests,
+)
 from shiftset.core.taxonomy import RANKS
 
-AT_HOME, AWAY = (*IN_DISTRIBUTION, "ood"), ("da", "ood_da")
+AT_HOME = (*IN_DISTRIBUTION, "ood")
+SHARE_TOLERANCE = 0.005  # beyond what whole photos allow
 STRADDLING = {
     "outing": "one outing in training and elsewhere",
     "burst": "one burst in training and elsewhere",
@@ -33,6 +41,8 @@ def find_leaks(rows: pd.DataFrame, corpus: Corpus, design: Design) -> dict[str, 
         "forbidden taxon": misplaced_kinds(rows, design) + misplaced_strangers(scanned, corpus, design),
         "forbidden environment": misplaced_environments(scanned, corpus, design),
         **({"tested before training": tested_too_early(scanned, corpus)} if corpus.ordered else {}),
+        "misplaced part": misplaced_parts(scanned, corpus.groups[scanned["row"]]),
+        **({"shortcut of another share": wrong_share(rows, design)} if design.shortcut else {}),
         "manifest without a label": lacking_labels(rows, design),
     }
 
@@ -104,7 +114,7 @@ def misplaced_environments(rows: pd.DataFrame, corpus: Corpus, design: Design) -
     training_scene = scenes.index[scenes.isin(scenes.reindex(design.train_environments))]
     excused = rows["borrowed"] & (manifest == "ood")
     not_home = manifest.isin(AT_HOME) & ~environment.isin(design.train_environments) & ~excused
-    not_new = manifest.isin(AWAY) & (environment.isin(training_scene) | (environment < 0))
+    not_new = manifest.isin(NEW_SURROUNDINGS) & (environment.isin(training_scene) | (environment < 0))
     changed = environment != corpus.photos["environment"].to_numpy()[rows["row"]]
     faults = []
     for wrong, why in (
@@ -120,13 +130,43 @@ def tested_too_early(rows: pd.DataFrame, corpus: Corpus) -> list[str]:
     """Where environments are periods, the photos of other periods must be dated after all that a model learns from."""
     days = pd.Series(corpus.days[rows["row"]], rows.index)
     last = days[rows["manifest"].isin(["train", "val"])].max()
-    early = (rows["manifest"].isin(AWAY) | rows["borrowed"]) & ~(days > last)
+    early = (rows["manifest"].isin(NEW_SURROUNDINGS) | rows["borrowed"]) & ~(days > last)
     return _each(rows[early], f"is not dated after {last:%Y-%m-%d}, when training ends") if pd.notna(last) else []
+
+
+def misplaced_parts(rows: pd.DataFrame, groups: np.ndarray) -> list[str]:
+    """A method sees the adapt part, so nothing that is tested may belong with a photo of it."""
+    if "part" not in rows:
+        return []
+    adapt, away = in_adapt_part(rows).to_numpy(), rows["manifest"].isin(NEW_SURROUNDINGS)
+    return [
+        *_each(rows[~adapt & np.isin(groups, groups[adapt])], "belongs with a photo of the adapt part"),
+        *_each(rows[away & (rows["part"] == "")], "has no part"),
+        *_each(rows[~away & (rows["part"] != "")], "has a part, which only da.csv and ood_da.csv have"),
+    ]
+
+
+def agreeing_shares(rows: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """For train, val and id_test: the `share` of photos on their class's usual side, and how many there are (`n`)."""
+    assert design.shortcut
+    own = rows[rows["manifest"].isin(IN_DISTRIBUTION)]
+    agrees = design.shortcut.agrees(own["label"].to_numpy(), own["environment"].to_numpy(), design.classes)
+    return pd.Series(agrees).groupby(own["manifest"].to_numpy()).agg(share="mean", n="size")
+
+
+def wrong_share(rows: pd.DataFrame, design: Design) -> list[str]:
+    assert design.shortcut
+    faults = []
+    for name, share, photos in agreeing_shares(rows, design).itertuples():
+        due = 0.5 if name == "id_test" else design.shortcut.share
+        if abs(share - due) > SHARE_TOLERANCE + len(design.classes) / 2 / photos:  # each class rounds to whole photos
+            faults.append(f"{share:.1%} of {name}.csv is on its class's usual side, and {due:.1%} should be")
+    return faults
 
 
 def lacking_labels(rows: pd.DataFrame, design: Design) -> list[str]:
     present = {name: set(labels) for name, labels in rows.groupby("manifest")["label"].unique().items()}
-    needed = LABELLED if design.binary and design.kind_rank else SEEN_KINDS
+    needed = required_manifests(design)
     faults = [f"{name}.csv has fewer than two labels" for name in needed if len(present.get(name, ())) < 2]
     absent = [name for label, name in enumerate(design.classes) if label not in present.get("train", ())]
     return faults + [f"train.csv has no photo of {name}" for name in absent]

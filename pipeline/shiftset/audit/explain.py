@@ -14,12 +14,19 @@ STABLE = 0.75  # AMI
 
 def explain(audit: dict[str, Any]) -> list[str]:
     shifts = audit["shifts"]
-    lines = [_precision(audit["sizes"]), _surroundings(shifts["da"], "da.csv", "train.csv")]
+    lines, planted = [_precision(audit["sizes"])], audit.get("planted_shortcut")
+    if planted:
+        lines.append(
+            f"The surroundings agree with the label in {planted['train']:.1%} of train.csv, {planted['val']:.1%} of "
+            f"val.csv and {planted['id_test']:.1%} of id_test.csv."
+        )
+    if "da" in shifts:
+        lines.append(_surroundings(shifts["da"], "da.csv", "train.csv"))
     if "against" in shifts.get("ood", {}):
         lines.append(_kinds(shifts["ood"]))
     if "against" in shifts.get("ood_da", {}):
         lines.append(_surroundings(shifts["ood_da"], "ood_da.csv", "ood.csv"))
-    if shown(shifts["id_test"], "scene", LEAST_SEPARATION):
+    if not planted and shown(shifts["id_test"], "scene", LEAST_SEPARATION):
         lines.append("id_test.csv should look like train.csv, yet its backgrounds differ. It may have too few groups.")
     return [*lines, _shortcut(audit["shortcut"]), *_environments(audit["environments"])]
 
@@ -84,7 +91,7 @@ def _shortcut(shortcut: dict[str, float]) -> str:
     trained = shortcut["train"]
     if trained < PARTIAL_SHORTCUT or trained <= shortcut["chance"]:
         return f"No background shortcut was found: the scene predicts the label with AUROC {trained:.2f} in training."
-    elsewhere = ", ".join(f"{shortcut[name]:.2f} on {name}.csv" for name in ("da", "ood", "ood_da") if name in shortcut)
+    elsewhere = ", ".join(f"{shortcut[name]:.2f} on {name}.csv" for name in TESTS if name in shortcut)
     return (
         f"The background is a {'strong' if trained >= STRONG_SHORTCUT else 'partial'} shortcut: the scene alone "
         f"predicts the label with AUROC {trained:.2f} in training, and the same rule reaches {elsewhere}."

@@ -65,6 +65,7 @@ def _measure(work: Workspace, rows: pd.DataFrame, corpus: Corpus, design: Design
     return {
         "sizes": measures.sizes(rows, design),
         "shifts": measure_shifts(rows, features, design, derive(seed, "audit")),
+        "planted_shortcut": checks.agreeing_shares(rows, design)["share"].round(4).to_dict() if design.shortcut else {},
         "shortcut": measures.shortcut(labelled, scenes),
         "environments": {"ami_with": measures.follows_taxa(clustered, design), "stability": stability},
     }

@@ -16,13 +16,18 @@ def fitting_order(photos: pd.DataFrame) -> pd.DataFrame:
     return photos.sort_values(["passed", "sha256", "path"], ascending=[False, True, True])
 
 
-def list_members(photos: pd.DataFrame, points: np.ndarray, found: Environments, size_min: int) -> pd.DataFrame:
-    """A row for each of `photos`, which are in fitting order, sorted by its row in the scan."""
+def list_members(
+    photos: pd.DataFrame, points: np.ndarray, found: Environments, size_min: int, looks: np.ndarray
+) -> pd.DataFrame:
+    """A row for each of `photos`, which are in fitting order, sorted by its row in the scan.
+
+    `x` and `y`, for the report's map, come from `looks` and never from `points`, which may be coordinates.
+    """
     kept, passed = photos["kept"].to_numpy(), photos["passed"].to_numpy()
     costs = euclidean_distances(points, found.centres, squared=True)  # (photos, environments)
     labels = found.labels.copy()
     labels[kept] = refill(labels[kept], costs[kept], size_min)
-    x, y = (points @ principal_axes(points[:MAP_SAMPLE], 2)).T
+    x, y = (looks @ principal_axes(looks[:MAP_SAMPLE], 2)).T
     members = {
         "row": photos.index,
         "path": photos["path"].to_numpy(),

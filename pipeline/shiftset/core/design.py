@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from shiftset.core.errors import ShiftsetError
+from shiftset.core.errors import ShiftsetError, some
 from shiftset.core.files import read_versioned, write_json
+from shiftset.core.shortcut import Shortcut
 from shiftset.core.taxonomy import RANKS
 
 FORMAT = 2
@@ -30,6 +31,7 @@ class Design:
     sides: list[dict[str, Any]]  # for each environment: its number, name, scene and counts
     left_out: dict[str, int]  # kept photos that are in no manifest, by reason
     terms: str
+    shortcut: Shortcut | None = None
     format: int = FORMAT
     # These come from the manifests' rows; see identity.py.
     id: str = ""
@@ -75,6 +77,11 @@ class Design:
     def _seen_of(self, taxa: list[str]) -> list[str]:
         return list(dict.fromkeys(kind for taxon in taxa for kind in self.seen_kinds.get(taxon, []) if kind))
 
+    def side_name(self, side: int) -> str:
+        """The environments on one side of the shortcut."""
+        assert self.shortcut
+        return some((self.sides[number]["name"] for number in self.shortcut.sides[side]), 4)
+
     def kind_of(self, rows: pd.DataFrame) -> pd.Series:
         return kind_names(rows, self.class_rank, self.kind_rank)
 
@@ -100,6 +107,7 @@ def read_design(folder: Path) -> Design:
     try:
         if stored["format"] == 1:
             stored = _from_format_1(stored)
+        stored["shortcut"] = Shortcut(**stored["shortcut"]) if stored.get("shortcut") else None
         return Design(**{each.name: stored[each.name] for each in fields(Design)})
     except KeyError as error:
         raise ShiftsetError(

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import unicodedata
-from dataclasses import replace
+from dataclasses import asdict, replace
 from importlib.metadata import version
 
 import pandas as pd
@@ -21,7 +21,14 @@ def sealed(design: Design, rows: pd.DataFrame) -> Design:
     """The design with the id, hashes and counts of these rows, which have a column `manifest`."""
     manifests = {name: _describe(rows[rows["manifest"] == name], design) for name in MANIFESTS}
     hashes = [manifest["content_sha256"] for manifest in manifests.values()]
-    meaning = [design.task, design.classes, design.class_rank, design.kind_rank, design.train_environments]
+    meaning: list[object] = [
+        design.task,
+        design.classes,
+        design.class_rank,
+        design.kind_rank,
+        design.train_environments,
+    ]
+    meaning += [asdict(design.shortcut)] if design.shortcut else []
     digest = hashlib.sha256(json.dumps([hashes, meaning]).encode()).hexdigest()
     return replace(design, id=f"ss-{digest[:16]}", manifests=manifests, shiftset_version=version("shiftset"))
 

@@ -26,13 +26,21 @@ def minimum_size(cluster: Cluster, photos: int) -> int:
     return size
 
 
+def is_given(cluster: Cluster, photos: pd.DataFrame) -> bool:
+    """Whether the source's own environments are used. Asking for place or time overrules them."""
+    return "environment" in photos and cluster.features in ("scene", "embedding")
+
+
 def has_value(features: str, photos: pd.DataFrame) -> pd.Series:
     """Whether each photo has what `cluster.features` goes by."""
     if features == "place":
         return photos.reindex(columns=["latitude", "longitude"]).notna().all(axis=1)
-    if features in ("season", "year"):
-        return read_dates(photos.get("date", pd.Series("", photos.index)))["day"].notna()
-    return pd.Series(True, photos.index)
+    if features not in ("season", "year"):
+        return pd.Series(True, photos.index)
+    dated = read_dates(photos.get("date", pd.Series("", photos.index)))["day"].notna()
+    latitudes = photos.reindex(columns=["latitude"])["latitude"]
+    # Where the source has southern photos, a date without a latitude could be of either season.
+    return dated & latitudes.notna() if features == "season" and (latitudes < 0).any() else dated
 
 
 def check_values(cluster: Cluster, photos: pd.DataFrame) -> None:

@@ -23,12 +23,23 @@ MANIFESTS = {
 IN_DISTRIBUTION = ("train", "val", "id_test")
 SEEN_KINDS = (*IN_DISTRIBUTION, "da")
 LABELLED = (*SEEN_KINDS, "ood", "ood_da")
+NEW_SURROUNDINGS = ("da", "ood_da")  # their photos are of the `part` adapt or test
 TESTS = tuple(name for name in MANIFESTS if name not in ("train", "val"))
 
 REQUIRED = ("path", "label", "environment", "environment_name", *RANKS, "sha256", "borrowed")
 CREDITS = ("license", "rights_holder")
 FLAGS = ("borrowed", "typical")
 TRUTHS = {"true": True, "1": True, "false": False, "0": False, "": False}
+
+
+def manifests_with_labels(binary_with_kinds: bool, has_new_surroundings: bool) -> list[str]:
+    """Those that must hold two labels. A multi-class task can lack unseen kinds, and a shortcut other environments."""
+    names = LABELLED if binary_with_kinds else SEEN_KINDS
+    return [name for name in names if has_new_surroundings or name not in NEW_SURROUNDINGS]
+
+
+def required_manifests(design: Design) -> list[str]:
+    return manifests_with_labels(design.binary and bool(design.kind_rank), design.shortcut is None)
 
 
 def columns_of(rows: pd.DataFrame, design: Design) -> list[str]:
@@ -79,6 +90,9 @@ def read_rows(path: Path, design: Design, lowest_label: int) -> pd.DataFrame:
         flags = rows[column].str.lower().map(TRUTHS)
         refuse(column, flags.isna(), "0 or 1")
         typed[column] = flags.astype(bool)
+    if "part" in rows:
+        typed["part"] = rows["part"].str.lower()
+        refuse("part", ~typed["part"].isin(["adapt", "test", ""]), "adapt or test")
     return rows.assign(**typed).sort_values("path", ignore_index=True)
 
 
@@ -92,6 +106,11 @@ def read_restored(path: Path, design: Design, listed: pd.DataFrame) -> pd.DataFr
     """The test photos that cleaning removed, each with the `manifest` that it would be in."""
     rows = read_rows(path, design, design.stranger_label)
     return rows[~rows["path"].isin(listed["path"])]  # a manifest that was edited by hand may have taken one back
+
+
+def in_adapt_part(rows: pd.DataFrame) -> pd.Series:
+    """Format 1 has no parts."""
+    return rows["part"] == "adapt" if "part" in rows else pd.Series(False, rows.index)
 
 
 def manifest_hashes(folder: Path) -> dict[str, str]:

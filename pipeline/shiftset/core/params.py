@@ -144,14 +144,26 @@ class Split(Section):
     train_environments: Names | None = None
     n_train_environments: Count | None = None
     ood_min: Count = 50
+    shortcut: Annotated[Share, Field(ge=0.5)] | None = None
 
 
 class ModelSettings(Section):
     """One model's section of `train`. Each kind of model adds its own keys."""
 
     kind: Annotated[str, Word]
-    in_study: ClassVar[bool] = False  # whether it is quick enough to be trained on every split by default
     recipes: ClassVar[dict[str, dict[str, Any]]] = {}  # values that stand in for nulls, by `train.recipe`
+
+    def in_study(self) -> bool:
+        """Whether it is quick enough to be trained on every split by default."""
+        return False
+
+    def adapts(self) -> tuple[list[str], bool]:
+        """The manifests whose adapt part it is given, and whether with their labels."""
+        return [], False
+
+    def plainly(self) -> Self:
+        """The same model, trained without any method."""
+        return self
 
     def encoders(self) -> list[Encoder]:
         """The encoders, besides the judge, whose features it needs."""
@@ -234,6 +246,16 @@ class Train(Section):
         self.models = self.resolve(self.models, "train.models")
         return self
 
+    def baselines(self, names: list[str]) -> dict[str, str]:
+        """For each of these models that has a method, the first of them that is its plain training, if any is."""
+        sections = {name: self.sections[name] for name in names}
+        return {
+            name: plain
+            for name, section in sections.items()
+            for plain in reversed(sections)
+            if section != section.plainly() == sections[plain]
+        }
+
     def resolve(self, typed: list[str], key: str) -> list[str]:
         """The sections that a list of names means, in any letter case and each once."""
         spelling = {name.lower(): name for name in self.sections}
@@ -280,7 +302,7 @@ class Params(Section):
     def study_models(self) -> list[str]:
         if self.study.models is not None:
             return self.study.models
-        return [name for name in self.train.models if self.train.sections[name].in_study]
+        return [name for name in self.train.models if self.train.sections[name].in_study()]
 
     def encoders(self) -> list[Encoder]:
         """The encoders that embed must run besides the judge."""

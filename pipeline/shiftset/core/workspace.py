@@ -56,6 +56,8 @@ class Workspace:
         self.metrics = data / "results/metrics.json"
         self.classification = data / "results/classification.csv"
         self.detection = data / "results/detection.csv"
+        self.groups = data / "results/groups.csv"
+        self.methods = data / "results/methods.csv"
         self.scores = data / "results/scores.parquet"
         self.evaluation = data / "results/evaluation.json"
         self.effects = data / "results/effects.csv"

@@ -7,7 +7,7 @@ from shiftset.core.boxes import boxed_files, view_hashes
 from shiftset.core.errors import ShiftsetError, some
 from shiftset.core.features import Features, StoreWriter
 from shiftset.core.files import read_json
-from shiftset.core.limits import minimum_size
+from shiftset.core.limits import is_given, minimum_size
 from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
 from shiftset.embed.service import Embedder, embed_together
@@ -17,7 +17,7 @@ TOLERATED = 10  # unreadable files that never stop a run, however small the sour
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
     photos, extra, source = pd.read_parquet(work.photos), pd.read_parquet(work.extra_photos), read_json(work.source)
-    if "environment" not in photos:
+    if not is_given(params.cluster, photos):
         distinct = photos["sha256"][photos["included"]].nunique()
         minimum_size(params.cluster, distinct - int(distinct * params.clean.unclear_fraction))
     _check_readable(photos, photos["sha256"].eq("").map({True: "cannot be opened", False: ""}), params)

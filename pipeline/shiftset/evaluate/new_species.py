@@ -6,7 +6,7 @@ import pandas as pd
 from shiftset.core.features import Arrays
 from shiftset.evaluate.detectors import fit_detector
 from shiftset.evaluate.tolerance import Calibration
-from shiftset.models.linear import apply_head, fit_head
+from shiftset.models.linear import Labelled, apply_head, fit_head
 from shiftset.models.stored import Reference
 
 FOLDS = 10
@@ -31,7 +31,7 @@ def new_species_scores(detector: str, reference: Reference, units: dict[str, Arr
         val &= targets >= 0
         if not held_out.any() or not val.any() or targets.max() < 1:
             continue
-        head, _ = fit_head((features[train], targets[train]), (features[val], targets[val]), [strength])
+        head, _ = fit_head(Labelled(features[train], targets[train]), Labelled(features[val], targets[val]), [strength])
         fitting = [apply_head(head, features[part]) | {"classes": targets[part]} for part in (train, val)]
         if scorer := fit_detector(detector, Reference(fitting[0], fitting[1], reference.head | head)):
             scores[held_out] = scorer(apply_head(head, features[held_out]))

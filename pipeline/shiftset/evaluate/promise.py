@@ -86,4 +86,6 @@ def _strength_of_probe(folder: Path, card: Card, reference: Reference) -> float 
     """The C of a model that is only a head. Any other has learnt its features from every species, for good."""
     if any(folder.glob("weights-*")) or "weight" not in reference.head or "strengths" not in card.settings:
         return None
+    if card.method != "plain":  # it could not be fitted again here
+        return None
     return float(card.settings["strengths"][np.argmin(card.val_losses[0])])

@@ -4,6 +4,7 @@ import pandas as pd
 
 from shiftset.core.console import progress, warn
 from shiftset.core.design import Design, read_design
+from shiftset.core.errors import some
 from shiftset.core.features import Features
 from shiftset.core.files import read_json, write_json
 from shiftset.core.identity import sealed
@@ -11,6 +12,7 @@ from shiftset.core.manifests import MANIFESTS, manifest_hashes, read_manifests, 
 from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
 from shiftset.embed.service import Embedder
+from shiftset.evaluate.comparison import method_table
 from shiftset.evaluate.detectors import fit_temperature, run_detectors
 from shiftset.evaluate.familiar import familiar_sets
 from shiftset.evaluate.summary import headline_metrics, per_photo, summary
@@ -39,16 +41,23 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
         model.guarded = first_answers
 
     hashes = manifest_hashes(work.manifests)
-    scores = score_models(rows, design, models, hashes, params.evaluate.draws, params.evaluate.keep)
+    baselines, settings = params.train.baselines(params.train.models), params.evaluate
+    scores = score_models(rows, design, models, hashes, settings.draws, settings.keep, list(baselines.items()))
+    for column in ("method", "chosen_by"):
+        scores.classification[column] = scores.classification["model"].map({c.name: getattr(c, column) for c in cards})
     classic = {(card.name, detector) for card in cards for detector in card.classic_detectors}
     pairs = zip(scores.detection["model"], scores.detection["detector"])
     scores.detection.insert(4, "in_paper", [int(pair in classic) for pair in pairs])
     notes = _familiar_sets(work, params, design, rows)
+    if alone := [card.name for card in cards if card.method != "plain" and card.name not in baselines]:
+        notes.append(f"No model is the plain training of {some(alone)}. `shiftset methods` sets up a comparison.")
     for note in notes:
         warn(note)
 
     write_results(out.classification, scores.classification)
     write_results(out.detection, scores.detection)
+    write_results(out.groups, scores.groups)
+    write_results(out.methods, method_table(scores, baselines))
     per_photo(listed, models, design).to_parquet(out.scores)
     write_json(out.metrics, headline_metrics(scores))
     facts = {

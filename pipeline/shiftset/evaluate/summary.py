@@ -68,9 +68,19 @@ def summary(scores: Scores, benchmark_id: str) -> str:
                 for row in rows.dropna(subset="balanced_accuracy").itertuples()
             )
             lines.append(f"  {model:<{width}}  {'  '.join(cells)}")
+    if len(scores.groups):
+        lines.append("The shortcut on id_test, with 95% intervals:")
+        for row in tested[tested["manifest"] == "id_test"].to_dict("records"):
+            worst, gap = (_with_interval(row, name) for name in ("worst_group_accuracy", "shortcut_gap"))
+            lines.append(f"  {row['model']:<{width}}  worst group {worst}  gap {gap}")
+    if len(tested) and (tested["part"] == "test").any():
+        lines.append("A model has adapted, so all are scored on the test part of da and ood_da.")
     if len(scores.detection):
         lines.append("The best AUROC against id_test.csv, picked on each set itself, with its 95% interval:")
-        for row in best_detectors(scores.detection).itertuples():
-            span = f"{row.auroc:.3f} ({row.auroc_low:.3f} to {row.auroc_high:.3f})"
-            lines.append(f"  {row.manifest:<10} {span}  {row.model}/{row.detector}")
+        for row in best_detectors(scores.detection).to_dict("records"):
+            lines.append(f"  {row['manifest']:<10} {_with_interval(row, 'auroc')}  {row['model']}/{row['detector']}")
     return "\n  ".join(lines)
+
+
+def _with_interval(row: dict[str, Any], name: str) -> str:
+    return f"{row[name]:.3f} ({row[f'{name}_low']:.3f} to {row[f'{name}_high']:.3f})"

@@ -5,18 +5,21 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
+from itertools import product
 from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
+from jinja2 import Template
 
 from shiftset.api import Benchmark
 from shiftset.core.console import warn
-from shiftset.core.errors import some
 from shiftset.core.files import sha256, write_json, write_text
 from shiftset.core.manifests import FLAGS, LABELLED, MANIFESTS, SEEN_KINDS, columns_of
 from shiftset.core.tables import write_table
+from shiftset.core.taxonomy import commonest_first
 
+DOMAINBED_FEWEST = 5  # photos in a domain
 Places: TypeAlias = pd.Series  # for the photos that a format holds, by row: the path within the export
 
 
@@ -53,23 +56,29 @@ def openood(benchmark: Benchmark, rows: pd.DataFrame, folder: Path, citation: Ci
 
 
 def domainbed(benchmark: Benchmark, rows: pd.DataFrame, folder: Path, citation: Citation) -> Places:
-    """`manifest/label/photo` for the labelled manifests that have rows.
+    """`domain/label/photo`, where a domain is one environment's photos of train.csv and val.csv, or of a test manifest.
 
-    Readers number the class folders in sorted order. So labels are padded with zeros, and a class that a manifest
+    Readers number the class folders in sorted order. So labels are padded with zeros, and a class that a domain
     lacks gets an empty folder.
     """
     rows, count = rows[rows["manifest"].isin(LABELLED)], len(benchmark.design.classes)
-    names = {label: str(label).zfill(len(str(count - 1))) for label in range(count)}
-    folders = rows["manifest"] + "/" + rows["label"].map(names)
-    wanted = {f"{manifest}/{name}" for manifest in rows["manifest"].unique() for name in names.values()}
-    if empty := sorted(wanted - set(folders)):
-        for name in empty:
-            (folder / name).mkdir(parents=True)
-        warn(
-            f"No photo is of {some(empty)}. Keep those empty folders, or the label numbers shift, "
-            "and give ImageFolder allow_empty=True."
-        )
-    return _index(folder, rows, folders + "/" + _file_names(rows))
+    role = ("test_" + rows["manifest"]).mask(rows["manifest"].isin(["train", "val"]), "train")
+    plain_name = rows["environment_name"].str.replace(r"[^A-Za-z0-9]+", "_", regex=True).str[:30].str.strip("_")
+    domain = (role + "_" + rows["environment"].astype("str") + "_" + plain_name).str.rstrip("_")
+    # DomainBed sets a fifth of every domain aside, and fails if that is no photo.
+    too_small = domain.map(domain.value_counts()) < DOMAINBED_FEWEST
+    domain = domain.mask(too_small, role + "_others")
+    largest = domain.groupby(role).transform(lambda names: commonest_first(names)[0])
+    domain = domain.mask(domain.map(domain.value_counts()) < DOMAINBED_FEWEST, largest)
+
+    domains, labels = sorted(domain.unique()), [str(label).zfill(len(str(count - 1))) for label in range(count)]
+    for name, label in product(domains, labels):
+        (folder / name / label).mkdir(parents=True)
+    tests = [number for number, name in enumerate(domains) if name.startswith("test_")]
+    for name in ("README.md", "dataset.py"):
+        template = Template(Path(__file__).with_name("templates").joinpath(f"domainbed-{name}.j2").read_text("utf-8"))
+        write_text(folder / name, template.render(domains=domains, tests=tests, id=benchmark.id) + "\n")
+    return _index(folder, rows, domain + "/" + rows["label"].map(labels.__getitem__) + "/" + _file_names(rows))
 
 
 def imagefolder(benchmark: Benchmark, rows: pd.DataFrame, folder: Path, citation: Citation) -> Places:

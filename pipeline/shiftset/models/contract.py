@@ -42,7 +42,8 @@ class Photos(Protocol):
 class Examples:
     photos: Photos
     targets: "np.ndarray"  # for each photo, the number of the output that it should raise
-    environments: "np.ndarray"
+    environments: "np.ndarray"  # numbered from 0
+    groups: "np.ndarray"  # numbered from 0: a label in one environment, or on one side of a shortcut
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class TrainingData:
     val: Examples
     outputs: list[str]  # what each output stands for
     prompts: list[str]  # each seen kind in words
+    unlabelled: Photos  # the adapt part, if the model's method adapts; its rows have no label
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,10 @@ class Model(ABC):
     def predicts_kinds(self) -> bool:
         """Whether it can have an output for each seen kind. If not, it has one for each label."""
         return True
+
+    def chosen_by(self) -> str:
+        """The rule by which `fit` chose among its candidates."""
+        return ""
 
     def classic_detectors(self) -> list[str]:
         """The detectors that, on this model, are among those compared by Dang et al. (2020)."""

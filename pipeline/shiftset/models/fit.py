@@ -4,6 +4,7 @@ import math
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from safetensors import SafetensorError
@@ -14,50 +15,74 @@ from shiftset.core.console import progress
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.files import atomic
 from shiftset.core.seeds import derive
-from shiftset.models.networks import Batch, Network
+from shiftset.models.objectives import Batch, Objective
 from shiftset.models.schedule import Schedule
 
 SAVE_EVERY = 30  # seconds
 
 
+class Tensors(NamedTuple):
+    train: Batch
+    val: Batch
+    unlabelled: Tensor  # (photos, height, width, 3) uint8; none unless the method adapts
+
+
 def fit(
-    network: Network, train: Batch, val: Batch, schedule: Schedule, seed: int, checkpoint: Path, autocast: bool
+    objective: Objective, photos: Tensors, schedule: Schedule, seed: int, checkpoint: Path, autocast: bool
 ) -> list[float]:
-    """Leave `network` with the weights of the epoch of least loss on `val`, and return each epoch's loss there."""
-    optimizer = torch.optim.Adam(network.parameters(), fused=train.pixels.device.type in ("cpu", "cuda"))
-    losses, best = _resume(checkpoint, network, optimizer)
+    """Leave `objective` with the weights of the epoch of least loss on val.csv, and return each epoch's loss there."""
+    optimizer = torch.optim.Adam(objective.parameters(), fused=photos.unlabelled.device.type in ("cpu", "cuda"))
+    losses, best = _resume(checkpoint, objective, optimizer)
     saved = time.monotonic()
     with progress("Training", schedule.epochs, len(losses)) as advance:
         for epoch in range(len(losses), schedule.epochs):
             torch.manual_seed(derive(seed, epoch))
-            run_epoch(network, optimizer, train, schedule, epoch, autocast)
-            losses.append(_loss(network, val, schedule.batch_size))
+            run_epoch(objective, optimizer, photos, schedule, epoch, autocast)
+            losses.append(_validation_loss(objective, photos.val, schedule.batch_size, autocast))
             if not math.isfinite(losses[-1]):
                 raise ShiftsetError(f"Training diverged in epoch {epoch + 1}. Lower the model's learning_rate.")
             if losses[-1] == min(losses):
-                best = {name: value.clone() for name, value in network.state_dict().items()}
+                best = {name: value.clone() for name, value in objective.state_dict().items()}
             if len(losses) == schedule.epochs:
                 _save(checkpoint, losses, {"best": best})
             elif time.monotonic() - saved > SAVE_EVERY:
                 moments = {str(number): state for number, state in optimizer.state_dict()["state"].items()}
-                _save(checkpoint, losses, {"best": best, "now": network.state_dict(), **moments})
+                _save(checkpoint, losses, {"best": best, "now": objective.state_dict(), **moments})
                 saved = time.monotonic()
             advance(1)
-    network.load_state_dict(best)
+    objective.load_state_dict(best)
     return losses
 
 
 def run_epoch(
-    network: Network, optimizer: torch.optim.Optimizer, train: Batch, schedule: Schedule, epoch: int, autocast: bool
+    objective: Objective,
+    optimizer: torch.optim.Optimizer,
+    photos: Tensors,
+    schedule: Schedule,
+    epoch: int,
+    autocast: bool,
 ) -> None:
-    pixels = train.pixels
-    network.train()
-    steps = max(1, min(math.ceil(len(pixels) / schedule.batch_size), len(pixels) // 2))
-    for step, rows in enumerate(torch.randperm(len(pixels)).to(pixels.device).tensor_split(steps)):
-        optimizer.param_groups[0]["lr"] = learning_rate(schedule, epoch + step / steps)
-        images = augment(pixels, rows) if schedule.augment else pixels[rows]
-        with torch.autocast(pixels.device.type, torch.bfloat16, enabled=autocast):
-            loss = network.loss(Batch(images, train.targets[rows], train.environments[rows]))
+    train, device = photos.train, photos.unlabelled.device
+    count = len(train.targets)
+    steps = max(1, min(math.ceil(count / schedule.batch_size), count // 2))  # batch normalisation needs two photos
+    equal_shares = bool((train.shares == train.shares[0]).all())
+    order = torch.randperm(count) if equal_shares else torch.multinomial(train.shares.cpu(), count, replacement=True)
+
+    def images(pixels: Tensor, rows: Tensor) -> Tensor:
+        return augment(pixels, rows) if schedule.augment else pixels[rows]
+
+    objective.train()
+    for step, rows in enumerate(order.to(device).tensor_split(steps)):
+        epochs_done = epoch + step / steps
+        optimizer.param_groups[0]["lr"] = learning_rate(schedule, epochs_done)
+        batch = Batch(images(train.pixels, rows), *(values[rows] for values in train[1:]))
+        unlabelled = photos.unlabelled
+        if len(unlabelled):
+            unlabelled = images(unlabelled, torch.randint(len(unlabelled), (len(rows),), device=device))
+        with torch.autocast(device.type, torch.bfloat16, enabled=autocast):
+            loss = objective.training_loss(
+                batch, unlabelled, epochs_done / schedule.epochs, 1 / (steps * schedule.epochs)
+            )
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -79,10 +104,12 @@ def augment(pixels: Tensor, rows: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def _loss(network: Network, examples: Batch, size: int) -> float:
-    network.eval()
-    batches = [Batch(*parts) for parts in zip(*(values.split(size) for values in examples))]
-    return sum(float(network.loss(batch)) * len(batch.targets) for batch in batches) / len(examples.targets)
+def _validation_loss(objective: Objective, val: Batch, batch_size: int, autocast: bool) -> float:
+    objective.eval()
+    batches = [Batch(*parts) for parts in zip(*(values.split(batch_size) for values in val))]
+    with torch.autocast(val.pixels.device.type, torch.bfloat16, enabled=autocast):
+        losses = torch.cat([objective.losses(batch) for batch in batches])
+    return float((val.shares * losses.float()).sum())
 
 
 def _save(path: Path, losses: list[float], groups: dict[str, dict[str, Tensor]]) -> None:
@@ -92,7 +119,9 @@ def _save(path: Path, losses: list[float], groups: dict[str, dict[str, Tensor]])
         temporary.write_bytes(save(flat))
 
 
-def _resume(path: Path, network: Network, optimizer: torch.optim.Optimizer) -> tuple[list[float], dict[str, Tensor]]:
+def _resume(
+    path: Path, objective: Objective, optimizer: torch.optim.Optimizer
+) -> tuple[list[float], dict[str, Tensor]]:
     groups: dict[str, dict[str, Tensor]] = {}
     with suppress(OSError, SafetensorError):
         for key, value in load_file(path).items():
@@ -101,8 +130,8 @@ def _resume(path: Path, network: Network, optimizer: torch.optim.Optimizer) -> t
     if not groups:
         return [], {}
     if "now" in groups:
-        network.load_state_dict(groups["now"])
-        moments, parameters = {}, list(network.parameters())
+        objective.load_state_dict(groups["now"])
+        moments, parameters = {}, list(objective.parameters())
         for number in (int(group) for group in groups if group.isdigit()):  # fused Adam needs each weight's own layout
             like, stored = parameters[number], groups[str(number)]
             moments[number] = {k: v if k == "step" else torch.empty_like(like).copy_(v) for k, v in stored.items()}

@@ -39,6 +39,8 @@ def hash_numbers(hashes: Iterable[str]) -> np.ndarray:
 def sample_tests(rows: pd.DataFrame, results: Arrays) -> dict[str, Arrays]:
     """By test set, the model's outputs for the photos of the lowest hashes. `rows` are numbered as `results` are."""
     tested = rows[~rows["restored"] & ~rows["manifest"].isin(["train", "val"])]
+    first = next(iter(results.values()))
+    tested = tested[~np.isnan(first[tested.index].reshape(len(tested), -1)[:, 0])]  # the model was not run on those
     sample = tested.sort_values("sha256", kind="stable").groupby("manifest").head(SAMPLE)
     return {
         str(manifest): {name: values[own.index] for name, values in results.items()}

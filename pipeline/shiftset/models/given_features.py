@@ -7,9 +7,10 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
+from shiftset.core.errors import ShiftsetError
 from shiftset.models.contract import Photos, TrainingData
 from shiftset.models.given import GivenModel, GivenSettings
-from shiftset.models.probe import STRENGTHS, Strengths
+from shiftset.models.probe import HeadSettings
 
 if TYPE_CHECKING:
     import numpy as np
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
     from shiftset.models.feature_files import FeatureFile
 
 
-class GivenFeaturesSettings(GivenSettings):
-    strengths: Strengths = STRENGTHS
+class GivenFeaturesSettings(GivenSettings, HeadSettings):
+    pass
 
 
 class GivenFeatures(GivenModel):
@@ -32,14 +33,15 @@ class GivenFeatures(GivenModel):
         return read_feature_file(self.file, self.design)
 
     def fit(self, data: TrainingData, seed: int) -> list[float]:
-        from shiftset.models.linear import fit_head
+        from shiftset.models.probe_training import fit_probe
 
         if self.given.has_logits:
+            if self.settings.method != "plain":
+                raise ShiftsetError(f"{self.file} has logits, so nothing is left to train. Remove them, or the method.")
             self.refuse_one_file_for_all_splits()
             self.weights = self.given.head
             return []
-        train, val = ((self._features(part.photos), part.targets) for part in (data.train, data.val))
-        self.weights, losses = fit_head(train, val, self.settings.strengths)
+        self.weights, losses = fit_probe(data, self._features, self.settings)
         return losses
 
     def predict(self, photos: Photos) -> "Arrays":
@@ -53,7 +55,10 @@ class GivenFeatures(GivenModel):
         name = PurePath(self.settings.file).name
         if self.given.has_logits:
             return f"an outside model, from the features and logits in {name}"
-        return f"a linear probe on the features in {name}"
+        return self.settings.with_method(f"a linear probe on the features in {name}")
+
+    def chosen_by(self) -> str:
+        return "" if self.given.has_logits else self.settings.chosen_by("the strength")
 
     def head(self) -> "Arrays":
         return self.weights

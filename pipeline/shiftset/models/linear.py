@@ -1,13 +1,19 @@
 """A linear head on frozen features, and turning any head's outputs into labels."""
 
 import warnings
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import log_softmax, softmax
 
 from shiftset.core.features import Arrays
 
-Labelled = tuple[np.ndarray, np.ndarray]  # features (photos, width) and targets (photos,)
+
+@dataclass(frozen=True)
+class Labelled:
+    features: np.ndarray  # (photos, width)
+    targets: np.ndarray  # (photos,)
+    shares: np.ndarray | None = None  # (photos,): how much each counts, summing to 1; None is equally
 
 
 def fit_head(train: Labelled, val: Labelled, strengths: list[float]) -> tuple[Arrays, list[float]]:
@@ -20,24 +26,29 @@ def fit_head(train: Labelled, val: Labelled, strengths: list[float]) -> tuple[Ar
     from threadpoolctl import threadpool_limits
 
     regression = LogisticRegression(max_iter=1000, warm_start=True)
-    features, heads = train[0].astype(np.float64), {}
+    features, heads = train.features.astype(np.float64), {}
+    weights = None if train.shares is None else train.shares * len(features)
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         for strength in sorted(set(strengths)):
-            regression.set_params(C=strength).fit(features, train[1])
+            regression.set_params(C=strength).fit(features, train.targets, weights)
             weight, bias = regression.coef_, regression.intercept_
             if len(weight) == 1:  # two classes share one row
                 weight, bias = np.vstack([-weight, weight]) / 2, np.hstack([-bias, bias]) / 2
             heads[strength] = {"weight": weight.astype(np.float32), "bias": bias.astype(np.float32)}
-        losses = [log_loss(apply_head(heads[strength], val[0])["logits"], val[1]) for strength in strengths]
+        losses = [head_loss(heads[strength], val) for strength in strengths]
     return heads[strengths[int(np.argmin(losses))]], losses
+
+
+def head_loss(head: Arrays, examples: Labelled) -> float:
+    return log_loss(apply_head(head, examples.features)["logits"], examples.targets, examples.shares)
 
 
 def apply_head(head: Arrays, features: np.ndarray) -> Arrays:
     return {"features": features, "logits": features @ head["weight"].T + head["bias"]}
 
 
-def log_loss(logits: np.ndarray, targets: np.ndarray) -> float:
-    return float(-log_softmax(logits, axis=1)[np.arange(len(targets)), targets].mean())
+def log_loss(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray | None = None) -> float:
+    return float(np.average(-log_softmax(logits, axis=1)[np.arange(len(targets)), targets], weights=shares))
 
 
 def by_label(outputs: Arrays, labels: list[int], count: int) -> Arrays:

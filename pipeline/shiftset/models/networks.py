@@ -1,22 +1,15 @@
-"""The paper's two networks. Both take (batch, height, width, 3) uint8, and offer `loss` and `outputs`."""
+"""The paper's two networks. Both take (batch, height, width, 3) uint8, and offer `outputs`."""
 
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import timm
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from shiftset.core.errors import ShiftsetError, suggest
 
 PIXEL_NOISE = 0.1  # standard deviation of the VAE's Gaussian likelihood
-
-
-class Batch(NamedTuple):
-    pixels: Tensor  # (photos, height, width, 3) uint8
-    targets: Tensor  # (photos,): the number of the right output
-    environments: Tensor  # (photos,)
 
 
 def _backbone(name: str, size: int, pretrained: bool) -> tuple[Any, int]:
@@ -44,21 +37,16 @@ class Classifier(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, backbone: str, size: int, classes: int, alpha: float, pretrained: bool) -> None:
+    def __init__(self, backbone: str, size: int, classes: int, pretrained: bool) -> None:
         super().__init__()
         self.backbone, width = _backbone(backbone, size, pretrained)
         self.head = nn.Linear(width, classes)
-        self.smoothing = (1 - alpha) * classes / (classes - 1)  # leaves alpha on the true class
         for name in ("mean", "std"):
             self.register_buffer(name, torch.tensor(self.backbone.pretrained_cfg[name]).view(3, 1, 1))
 
     def outputs(self, pixels: Tensor) -> dict[str, Tensor]:
         features = self.backbone((_scaled(pixels) - self.mean) / self.std)
         return {"features": features, "logits": self.head(features)}
-
-    def loss(self, batch: Batch) -> Tensor:
-        logits = self.outputs(batch.pixels)["logits"].float()
-        return functional.cross_entropy(logits, batch.targets, label_smoothing=self.smoothing)
 
 
 class Vae(nn.Module):
@@ -82,13 +70,14 @@ class Vae(nn.Module):
     def outputs(self, pixels: Tensor) -> dict[str, Tensor]:
         return {"error": (self.reconstruct(pixels) - _scaled(pixels)).square().mean(dim=(1, 2, 3))}
 
-    def loss(self, batch: Batch) -> Tensor:
-        """The negative evidence lower bound, per pixel value."""
-        encoded = self.encoder(image := _scaled(batch.pixels))
+    def negative_elbo(self, pixels: Tensor) -> Tensor:
+        """For each photo, the negative evidence lower bound per pixel value."""
+        encoded = self.encoder(image := _scaled(pixels))
         mean, log_variance = self.mean(encoded).float(), self.log_variance(encoded).float().clamp(-12, 6)
         latent = mean + torch.randn_like(mean) * (log_variance / 2).exp() if self.training else mean
-        misfit = (self.decoder(latent).float() - image).square().sum() / (2 * PIXEL_NOISE**2)
-        return (misfit + (mean.square() + log_variance.exp() - 1 - log_variance).sum() / 2) / image.numel()
+        misfit = (self.decoder(latent).float() - image).square().sum(dim=(1, 2, 3)) / (2 * PIXEL_NOISE**2)
+        divergence = (mean.square() + log_variance.exp() - 1 - log_variance).sum(dim=1) / 2
+        return (misfit + divergence) / image[0].numel()
 
 
 Network = Classifier | Vae

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from abc import abstractmethod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,13 +10,17 @@ from typing import TYPE_CHECKING, Any
 from shiftset.core.console import progress
 from shiftset.core.files import remove, sha256
 from shiftset.models.contract import Examples, Model, Photos, TrainingData
+from shiftset.models.method_settings import MethodSettings
 
 if TYPE_CHECKING:
     import torch
 
     from shiftset.core.features import Arrays
-    from shiftset.models.networks import Batch, Network
+    from shiftset.models.fit import Tensors
+    from shiftset.models.networks import Network
+    from shiftset.models.objectives import Batch, Objective
 
+TRAINING_CODE = ("fit.py", "methods.py", "networks.py", "neural.py", "objectives.py")
 PIXELS_PER_BATCH = 64 * 64**2  # on a CPU; a card takes eight times as many
 BATCHES_LOADED = 16  # batches decoded or read at a time
 
@@ -28,22 +33,42 @@ class NeuralModel(Model):
     def build(self, outputs: int, pretrained: bool) -> "Network":
         """The network with its starting weights."""
 
+    @abstractmethod
+    def objective(self, weight: float, group_count: int) -> "Objective":
+        """What training minimises for `self.network`, with this as its method's weight."""
+
+    @property
+    def method(self) -> MethodSettings:
+        return MethodSettings(kind=self.settings.kind)
+
     def fit(self, data: TrainingData, seed: int) -> list[float]:
-        """Train, or pick up a run on the same photos, settings and code, finished or not."""
+        """Train with each of the method's weights. A run on the same photos, settings and code is picked up again."""
         import torch
 
-        from shiftset.embed.hardware import pick_dtype
-        from shiftset.models.fit import fit
+        from shiftset.hardware import pick_device
+        from shiftset.models.fit import Tensors, fit
 
         torch.backends.cudnn.deterministic = True
-        torch.manual_seed(seed)
-        self._place(self.build(len(data.outputs), pretrained=True))
-        dtype = pick_dtype(self.device, self.context.embed.precision)
-        card_has_bfloat16 = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        autocast = dtype == torch.bfloat16 or (dtype == torch.float16 and card_has_bfloat16)
-        train, val = self._batch(data.train), self._batch(data.val)
-        checkpoint = self._checkpoint([train, val], seed, autocast)
-        return fit(self.network, train, val, self.settings, seed, checkpoint, autocast)
+        self.device = pick_device(self.context.embed.device)
+        unlabelled = torch.from_numpy(data.unlabelled.pixels(self.settings.size)).to(self.device)
+        tensors = Tensors(self._batch(data.train), self._batch(data.val), unlabelled)
+        checkpoints = self._checkpoints(tensors, seed)
+
+        losses: list[float] = []
+        for number, weight in enumerate(self.method.weights_to_try()):
+            torch.manual_seed(seed)
+            self._place(self.build(len(data.outputs), pretrained=True))
+            objective = self.objective(weight, int(data.train.groups.max()) + 1).to(self.device)
+            checkpoint = checkpoints / f"{number}.safetensors"
+            own_losses = fit(objective, tensors, self.settings, seed, checkpoint, self._autocast())
+            if min(own_losses) < min(losses, default=math.inf):
+                best = self.network
+            losses += own_losses
+        self.network = best
+        return losses
+
+    def chosen_by(self) -> str:
+        return self.method.chosen_by("the epoch")
 
     def predict(self, photos: Photos) -> "Arrays":
         import numpy as np
@@ -83,31 +108,41 @@ class NeuralModel(Model):
         self.device = pick_device(self.context.embed.device)
         self.network = network.to(self.device, memory_format=memory_format(self.device))
 
+    def _autocast(self) -> bool:
+        """Whether to train in bfloat16. float16 would need its losses scaled."""
+        import torch
+
+        from shiftset.embed.hardware import pick_dtype
+
+        dtype = pick_dtype(self.device, self.context.embed.precision)
+        card_has_bfloat16 = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        return dtype == torch.bfloat16 or (dtype == torch.float16 and card_has_bfloat16)
+
     def _batch(self, examples: Examples) -> "Batch":
         import torch
 
-        from shiftset.models.networks import Batch
+        from shiftset.models.objectives import Batch
 
         pixels = torch.from_numpy(examples.photos.pixels(self.settings.size))
-        targets, environments = (torch.tensor(each).long() for each in (examples.targets, examples.environments))
-        return Batch(pixels.to(self.device), targets.to(self.device), environments.to(self.device))
+        numbers = (torch.tensor(each).long() for each in (examples.targets, examples.environments, examples.groups))
+        shares = torch.tensor(self.method.shares(examples)).float()
+        return Batch(*(values.to(self.device) for values in (pixels, *numbers, shares)))
 
-    def _checkpoint(self, batches: "list[Batch]", seed: int, autocast: bool) -> Path:
-        """A file named after all that decides the weights. This seed's other checkpoints are deleted."""
+    def _checkpoints(self, tensors: "Tensors", seed: int) -> Path:
+        """A folder named after all that decides the weights. This seed's other checkpoints are deleted."""
         import torch
 
         folder = self.context.checkpoints
         assert folder, "a network is trained in a workspace"
-        code = [sha256(Path(__file__).with_name(name)) for name in ("fit.py", "networks.py", "neural.py")]
-        decisive = [self.settings.model_dump(), seed, autocast, code, torch.__version__]
+        code = [sha256(Path(__file__).with_name(name)) for name in TRAINING_CODE]
+        decisive = [self.settings.model_dump(), seed, self._autocast(), code, torch.__version__]
         identity = hashlib.sha256(json.dumps(decisive).encode())
-        for batch in batches:
-            for values in batch:
-                identity.update(values.cpu().numpy().data)
-        checkpoint = folder / f"{seed:016x}-{identity.hexdigest()[:16]}.safetensors"
-        for outdated in {*folder.glob(f"{seed:016x}-*"), *folder.glob(".*")} - {checkpoint}:
+        for values in (*tensors.train, *tensors.val, tensors.unlabelled):
+            identity.update(values.cpu().numpy().tobytes())
+        current = folder / f"{seed:016x}-{identity.hexdigest()[:16]}"
+        for outdated in {*folder.glob(f"{seed:016x}-*"), *current.glob(".*")} - {current}:
             remove(outdated)
-        return checkpoint
+        return current
 
 
 def weights_of(network: "torch.nn.Module") -> "Arrays":

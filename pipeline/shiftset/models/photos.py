@@ -43,6 +43,9 @@ class StoredPhotos:
     def take(self, positions: np.ndarray | slice) -> Self:
         return replace(self, rows=self.rows.iloc[positions])
 
+    def without_labels(self) -> Self:
+        return replace(self, rows=self.rows[["path", "file", "extra", "row", "environment"]])
+
     def pixels(self, size: int) -> np.ndarray:
         if size == images.THUMBNAIL:
             return self._field(self.work.store(None), "pixels")

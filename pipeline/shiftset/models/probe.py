@@ -1,12 +1,13 @@
 """kind: probe. A logistic regression on the frozen features of any encoder."""
 
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from shiftset.core.params import Count, Encoder, ModelSettings, Positive, Text, listed
+from shiftset.core.params import Count, Encoder, Positive, Text, listed
 from shiftset.models.contract import Model, Photos, TrainingData
+from shiftset.models.method_settings import MethodSettings
 
 if TYPE_CHECKING:
     from shiftset.core.features import Arrays
@@ -15,13 +16,23 @@ Strengths = Annotated[list[Positive], BeforeValidator(listed), Field(min_length=
 STRENGTHS = [1.0, 10.0, 100.0, 1000.0]  # scikit-learn's C, for features of unit length
 
 
-class ProbeSettings(ModelSettings):
+class HeadSettings(MethodSettings):
+    strengths: Strengths = STRENGTHS
+
+    @model_validator(mode="after")
+    def _suits_a_probe(self) -> Self:
+        if self.how.on_probes is None:
+            raise ValueError(f"{self.how.title} changes the features, and a probe's are frozen. Use a classifier")
+        return self
+
+
+class ProbeSettings(HeadSettings):
     encoder: Text | None = None  # None is the judge
     pretrained: Text | None = None
     size: Count | None = None
-    strengths: Strengths = STRENGTHS
 
-    in_study: ClassVar[bool] = True
+    def in_study(self) -> bool:
+        return self.method == "plain"
 
     @model_validator(mode="after")
     def _names_its_encoder(self) -> Self:
@@ -38,11 +49,10 @@ class Probe(Model):
 
     def fit(self, data: TrainingData, seed: int) -> list[float]:
         from shiftset.embed.service import Embedder
-        from shiftset.models.linear import fit_head
+        from shiftset.models.probe_training import fit_probe
 
         self.record = self.context.records[next(iter(self.settings.encoders()), None)]
-        train, val = ((part.photos.embeddings(self.record), part.targets) for part in (data.train, data.val))
-        self.weights, losses = fit_head(train, val, self.settings.strengths)
+        self.weights, losses = fit_probe(data, lambda photos: photos.embeddings(self.record), self.settings)
         embedder = Embedder.as_recorded(self.record, self.context.embed)
         if embedder.reads_text:
             vocabulary = sorted({*self.context.vocabulary, *data.prompts})
@@ -56,7 +66,10 @@ class Probe(Model):
         return apply_head(self.weights, photos.embeddings(self.record))
 
     def describe(self) -> str:
-        return f"a linear probe on {PurePath(self.record['model']).name}"
+        return self.settings.with_method(f"a linear probe on {PurePath(self.record['model']).name}")
+
+    def chosen_by(self) -> str:
+        return self.settings.chosen_by("the strength")
 
     def head(self) -> "Arrays":
         return self.weights

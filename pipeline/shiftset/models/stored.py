@@ -39,12 +39,17 @@ class Card:
     labels: list[int]  # the label of each output
     val_losses: list[list[float]]  # for each seed, after each epoch or at each strength
     classic_detectors: list[str]
+    chosen_by: str = ""  # the rule that chose among the candidates of `val_losses`
     whole_frames: bool = False  # whether it saw whole frames or boxes, and not centre squares
     format: int = FORMAT
 
     @property
     def seeds(self) -> range:
         return range(len(self.val_losses))
+
+    @property
+    def method(self) -> str:
+        return self.settings.get("method", "plain")
 
     def blank_model(self, context: Context) -> Model:
         """A model of this kind and these settings, ready for `load`."""

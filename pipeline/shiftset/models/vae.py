@@ -12,6 +12,7 @@ from shiftset.models.schedule import Schedule
 if TYPE_CHECKING:
     from shiftset.core.features import Arrays
     from shiftset.models.networks import Vae
+    from shiftset.models.objectives import Objective
 
 
 class VaeSettings(Schedule):
@@ -34,6 +35,11 @@ class Autoencoder(NeuralModel):
         from shiftset.models.networks import Vae
 
         return Vae(self.settings.backbone, self.settings.size, self.settings.latents)
+
+    def objective(self, weight: float, group_count: int) -> "Objective":
+        from shiftset.models.objectives import Reconstruction
+
+        return Reconstruction(self.network)
 
     def describe(self) -> str:
         return f"a variational autoencoder on {self.settings.backbone}, trained at {self.settings.size} px"

@@ -7,6 +7,7 @@ from typing import Any
 
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.files import write_text
+from shiftset.core.limits import has_value, is_given
 from shiftset.core.workspace import Workspace
 from shiftset.project import settings
 from shiftset.project.private import ignore_listed
@@ -46,7 +47,9 @@ def create(folder: Path, source: Path, changes: Mapping[str, Any]) -> list[str]:
         changes["split.task"] = "multiclass"
         notes.append(f"The source has no {params.split.target}, so split.task is multiclass.")
     wanted, clusters = params.cluster.size_min, params.cluster.n_clusters
-    if "environment" not in included and "cluster.size_min" not in changes and wanted * clusters > photos * HEADROOM:
+    placed = has_value(params.cluster.features, included).sum() or photos  # iNaturalist's JSON is yet to be read
+    too_few = wanted * clusters > placed * HEADROOM
+    if too_few and not is_given(params.cluster, included) and "cluster.size_min" not in changes:
         changes["cluster.size_min"] = share = round(SHARE * 10 / clusters, 4)
         notes.append(
             f"That is too few for {clusters} environments of {wanted:,.0f}, "

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from shiftset.core.errors import some
+from shiftset.core.limits import is_given
 from shiftset.core.params import Params
 from shiftset.core.taxonomy import UNKNOWN, spelling_key
 from shiftset.scan.listing import Listing
@@ -19,12 +20,12 @@ def describe_listing(listing: Listing, params: Params) -> list[str]:
     included, others = listing.photos[listing.photos["included"]], (~listing.photos["included"]).sum()
     levels = (f"{level} ({included[level][~included[level].isin(UNKNOWN)].nunique():,})" for level in listing.levels)
     lines = [*listing.account(), f"Levels, with how many names each has: {', '.join(levels)}."]
-    if "environment" in included:
+    if is_given(params.cluster, included):
         lines.append(
             f"{included['environment'].nunique():,} environments from the source: {_counted(included['environment'])}."
         )
     else:
-        lines.append(f"The source gives no environments, so {params.cluster.n_clusters} will be found by clustering.")
+        lines.append(f"{params.cluster.n_clusters} environments will be found, by {params.cluster.features}.")
     if others:
         lines.append(f"{others:,} more photos are outside {listing.include}, and far_ood.csv is drawn from them.")
     if listing.strays:

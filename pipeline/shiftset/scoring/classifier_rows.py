@@ -9,8 +9,9 @@ from shiftset.core.manifests import LABELLED, MANIFESTS
 from shiftset.scoring import classification
 from shiftset.scoring.classification import Counts
 from shiftset.scoring.figures import Scored, mean_over_seeds, with_intervals
+from shiftset.scoring.groups import score_groups
 from shiftset.scoring.matching import matched_drops
-from shiftset.scoring.predictions import NO_ANSWER, Predictions
+from shiftset.scoring.predictions import Predictions
 from shiftset.scoring.sets import ScoredSets
 
 
@@ -18,7 +19,7 @@ def classifier_rows(scored: ScoredSets, model: Predictions) -> Iterator[Scored]:
     if model.predicted is None:
         return
     design, labels, label_count = scored.design, scored.labels, len(scored.design.classes)
-    answered = (model.predicted != NO_ANSWER).all(axis=0)
+    answered = model.answered
     has_labels = MANIFESTS if design.binary else LABELLED
     sets = {name: rows for name, rows in scored.covered(answered).items() if name in has_labels}
     counts = {
@@ -37,8 +38,11 @@ def classifier_rows(scored: ScoredSets, model: Predictions) -> Iterator[Scored]:
             ]
         )
         metrics["matched_drop"] = matched.get(name, np.full_like(metrics["accuracy"], np.nan))
+        if design.shortcut and name == "id_test":
+            metrics |= score_groups(scored, right.mean(axis=0)).metrics
         units = scored.draws.scarcest_units(rows, labels[rows])
-        columns: dict[str, Any] = {"n": len(rows), "seeds": len(right)} | with_intervals(metrics, units, len(rows))
+        columns: dict[str, Any] = {"n": len(rows), "seeds": len(right), "part": scored.part(name)}
+        columns |= with_intervals(metrics, units, len(rows))
         columns |= _restored(scored, model.predicted, answered, name)
         columns["calibration_error"] = np.nan
         if model.confidence is not None:

@@ -27,7 +27,7 @@ def detector_rows(scored: ScoredSets, model: Predictions, detector: str) -> Iter
     for name in by_seed[0]:
         outside, metrics = sets[name], mean_over_seeds([seed[name] for seed in by_seed])
         units = min(scored.draws.effective_units(inside), scored.draws.effective_units(outside))
-        columns: dict[str, Any] = {"n": len(outside), "seeds": len(scores)}
+        columns: dict[str, Any] = {"n": len(outside), "seeds": len(scores), "part": scored.part(name)}
         columns |= with_intervals(metrics, units, min(len(outside), len(inside)))
         columns["auroc_sd"] = np.std([seed[name]["auroc"][0] for seed in by_seed], ddof=1) if by_seed[1:] else np.nan
         columns["aupr_out_chance"] = len(outside) / (len(outside) + len(inside))

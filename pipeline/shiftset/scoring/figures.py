@@ -21,7 +21,7 @@ def with_intervals(metrics: Metrics, units: float, photos: int) -> dict[str, flo
     """`X`, `X_low` and `X_high` for each metric X."""
     columns: dict[str, float] = {}
     for name, values in metrics.items():
-        is_difference = name.endswith("_drop")
+        is_difference = name.endswith(("_drop", "_gap"))
         low, high = interval(values[1:], units) if is_difference else rate_interval(values[1:], units, photos)
         columns |= {name: float(values[0]), f"{name}_low": low, f"{name}_high": high}
     return columns

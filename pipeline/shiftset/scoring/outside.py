@@ -10,7 +10,7 @@ import pandas as pd
 from shiftset.core.design import Design
 from shiftset.core.errors import ShiftsetError, some, suggest
 from shiftset.core.features import Arrays
-from shiftset.core.manifests import IN_DISTRIBUTION
+from shiftset.core.manifests import IN_DISTRIBUTION, in_adapt_part
 from shiftset.core.tables import cell_texts, column_name, match_paths, numbers
 from shiftset.core.taxonomy import spelling_key
 from shiftset.scoring.predictions import NO_ANSWER
@@ -57,7 +57,8 @@ def find_rows(
 ) -> np.ndarray:
     """For each of `rows`, its position among the typed paths, or −1.
 
-    Of a manifest that is not `required` there must be all photos or none. With `spare_paths`, paths that are in no
+    Of a manifest that is not `required` there must be all photos, its test part, or none.
+    With `spare_paths`, paths that are in no
     manifest are passed over, so that one file can outlast a review or serve many splits.
     """
     paths = _match(typed, rows["path"]).reset_index(drop=True)
@@ -65,7 +66,9 @@ def find_rows(
     positions = rows["path"].map(pd.Series(matched.index, matched.to_numpy())).fillna(-1).to_numpy(int)
     listed = ~rows["restored"].to_numpy(bool) if "restored" in rows else np.ones(len(rows), dtype=bool)
     started = set(rows["manifest"][(positions >= 0) & listed].unique()) - {"train"}
-    missing = rows[rows["manifest"].isin([*started, *required]) & listed & (positions < 0)]
+    adapt = in_adapt_part(rows)
+    spared = adapt & ~rows["manifest"].isin(rows["manifest"][adapt & listed & (positions >= 0)].unique())
+    missing = rows[rows["manifest"].isin([*started, *required]) & listed & ~spared & (positions < 0)]
     unknown = typed[paths.isna().to_numpy()] if len(missing) or not spare_paths else []
     faults = {
         "are in no manifest (spell them as the manifests do, or delete them)": unknown,

@@ -19,6 +19,13 @@ class Predictions:
     scores: dict[str, np.ndarray] = field(default_factory=dict)  # by detector
     guarded: np.ndarray | None = None  # another model's `predicted`, to judge this one's rejections by
 
+    @property
+    def answered(self) -> np.ndarray:
+        """(photos,): whether the model was run on each."""
+        if self.predicted is not None:
+            return (self.predicted != NO_ANSWER).all(axis=0)
+        return ~np.isnan(next(iter(self.scores.values()))).any(axis=0)
+
 
 def decide(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """From (…, labels), the likeliest label and its probability. A tie goes to the higher label, so 0.5 is label 1."""

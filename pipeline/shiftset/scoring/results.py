@@ -1,8 +1,8 @@
 """The result tables, for built-in and outside models alike. With several seeds, each figure is their mean."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +12,22 @@ import pandas as pd
 from shiftset.core.console import progress
 from shiftset.core.design import Design
 from shiftset.core.errors import ShiftsetError
+from shiftset.core.manifests import in_adapt_part
 from shiftset.core.tables import write_table
 from shiftset.scoring.bootstrap import interval
 from shiftset.scoring.classifier_rows import classifier_rows
 from shiftset.scoring.detector_rows import detector_rows, rejections
 from shiftset.scoring.figures import Scored
+from shiftset.scoring.groups import score_groups
 from shiftset.scoring.predictions import Predictions
 from shiftset.scoring.sets import ScoredSets
 
-COMPARED = ("balanced_accuracy", "accuracy", "matched_drop", "auroc", "aupr_out", "fpr95_ood_positive")
+COMPARED = (
+    *("balanced_accuracy", "accuracy", "matched_drop", "worst_group_accuracy", "shortcut_gap"),
+    *("auroc", "aupr_out", "fpr95_ood_positive"),
+)
+TABLES = ("classification", "detection", "differences", "groups")
+GROUP_COLUMNS = ["model", "class", "surroundings", "agrees", "n", "accuracy", "accuracy_low", "accuracy_high"]
 ROUNDING = 1e-7  # what float32 sums can leave of a difference that is zero
 
 
@@ -30,12 +37,11 @@ class Scores:
     detection: pd.DataFrame  # a row for each model, detector and shifted manifest
     warnings: list[str] = field(default_factory=list)
     differences: pd.DataFrame = field(default_factory=pd.DataFrame)  # a row for each pair, manifest and metric
+    groups: pd.DataFrame = field(default_factory=pd.DataFrame)  # with a shortcut, one for each model, class and side
 
     def save(self, folder: str | Path) -> None:
-        """Write classification.csv, detection.csv and differences.csv, unless the folder has any of them."""
-        tables = {
-            Path(folder, f"{name}.csv"): getattr(self, name) for name in ("classification", "detection", "differences")
-        }
+        """Write each table that has rows as NAME.csv, unless the folder has any such file."""
+        tables = {Path(folder, f"{name}.csv"): getattr(self, name) for name in TABLES}
         if taken := [path for path in tables if path.exists()]:
             raise ShiftsetError(f"{taken[0]} exists, and is not replaced. Choose another folder.")
         for path, table in tables.items():
@@ -54,13 +60,13 @@ def score_models(
     hashes: dict[str, str],
     draws: int,
     keep: float,
-    paired: bool = False,
+    pairs: Sequence[tuple[str, str]] = (),
 ) -> Scores:
-    """`rows` is as ScoredSets takes it. With `paired`, every two models are also compared.
+    """`rows` is as ScoredSets takes it. Each of `pairs` names two models to compare.
 
     Each table carries `design.id`, which must be that of `rows`.
     """
-    scored = ScoredSets(rows, design, draws)
+    scored = ScoredSets(rows, design, draws, test_part_only=any(_lacks_adapt_part(model, rows) for model in models))
     classified = [row for model in models for row in classifier_rows(scored, model)]
     detected: list[Scored] = []
     with progress("Scoring", sum(len(model.scores) for model in models)) as advance:
@@ -71,12 +77,26 @@ def score_models(
                     detected.append(row)
                 advance(1)
     _mark_ties(detected)
-    differences = [*_differences(classified), *_differences(detected)] if paired else []
+    differences = [*_differences(classified, pairs), *_differences(detected, pairs)]
+    groups = [
+        {"model": model.name} | row
+        for model in models
+        if design.shortcut and model.predicted is not None
+        for row in score_groups(scored, (model.predicted == scored.labels).mean(axis=0)).rows
+    ]
     return Scores(
         _table(classified, ["model", "manifest", "balanced_accuracy"], hashes).assign(benchmark_id=design.id),
         _table(detected, ["model", "detector", "manifest", "n", "auroc"], hashes).assign(benchmark_id=design.id),
         differences=pd.DataFrame(differences).assign(benchmark_id=design.id),
+        groups=pd.DataFrame(groups, columns=GROUP_COLUMNS).assign(benchmark_id=design.id),
     )
+
+
+def _lacks_adapt_part(model: Predictions, rows: pd.DataFrame) -> bool:
+    """Such a model may have adapted on those photos, so no model that it is compared with is scored on them."""
+    listed = ~rows["restored"] if "restored" in rows else True
+    lacking = rows["manifest"][in_adapt_part(rows) & listed & ~model.answered]
+    return bool(rows["manifest"][model.answered].isin(lacking.unique()).any())
 
 
 def _table(rows: list[Scored], headings: list[str], hashes: dict[str, str]) -> pd.DataFrame:
@@ -99,10 +119,11 @@ def _mark_ties(detected: list[Scored]) -> None:
         row.columns["tied_with_best"] = int(interval(behind[1:], row.units)[0] <= ROUNDING)
 
 
-def _differences(rows: list[Scored]) -> Iterator[dict[str, Any]]:
+def _differences(rows: list[Scored], pairs: Sequence[tuple[str, str]]) -> Iterator[dict[str, Any]]:
     """`model` less `other`. Both are scored on the same draws, so what they have in common cancels."""
-    for one, other in combinations(rows, 2):
-        if one.key["manifest"] != other.key["manifest"] or one.key["manifest"] in ("train", "val"):
+    by_model = {name: [row for row in rows if row.key["model"] == name] for pair in pairs for name in pair}
+    for one, other in (both for first, second in pairs for both in product(by_model[first], by_model[second])):
+        if one.key | {"model": other.key["model"]} != other.key or one.key["manifest"] in ("train", "val"):
             continue
         for metric in (name for name in COMPARED if name in one.metrics):
             difference = one.metrics[metric] - other.metrics[metric]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from shiftset.core.design import Design
-from shiftset.core.manifests import MANIFESTS, SEEN_KINDS
+from shiftset.core.manifests import MANIFESTS, NEW_SURROUNDINGS, SEEN_KINDS, in_adapt_part
 from shiftset.core.taxonomy import finest_taxon
 from shiftset.scoring.bootstrap import Draws
 
@@ -14,15 +14,21 @@ class ScoredSets:
 
     - extra OOD sets, with only `path` and `manifest`;
     - test photos that cleaning removed, marked `restored`. They are in no set, and in no draw.
+
+    With `test_part_only`, da and ood_da leave out their adapt part.
     """
 
-    def __init__(self, rows: pd.DataFrame, design: Design, draws: int) -> None:
+    def __init__(self, rows: pd.DataFrame, design: Design, draws: int, test_part_only: bool = False) -> None:
         self.rows, self.design = rows.reset_index(drop=True), design
         rows, manifest = self.rows, self.rows["manifest"]
         restored = rows["restored"].to_numpy(bool) if "restored" in rows else np.zeros(len(rows), dtype=bool)
         self.labels = rows["label"].fillna(design.stranger_label).to_numpy(dtype=int)
-        self.sets = {name: np.flatnonzero((manifest == name) & ~restored) for name in manifest[~restored].unique()}
-        self.restored = {name: np.flatnonzero((manifest == name) & restored) for name in self.sets}
+        self.test_part_only = test_part_only
+        scored_in = manifest.mask(in_adapt_part(rows) & test_part_only)
+        self.sets = {
+            name: np.flatnonzero((scored_in == name) & ~restored) for name in scored_in[~restored].dropna().unique()
+        }
+        self.restored = {name: np.flatnonzero((scored_in == name) & restored) for name in self.sets}
 
         folder = rows["path"].str.replace(r"[^/]*$", "", regex=True)  # an extra set's subfolders stand for species
         self.species = (
@@ -32,6 +38,9 @@ class ScoredSets:
         family = manifest.replace(dict.fromkeys(SEEN_KINDS, "id_test") | {"ood_da": "ood"})
         strata = (family + pd.Series(self.labels).astype("str")).mask(restored, "restored")
         self.draws = Draws.make(strata, self.species, rows["group"].fillna(rows["path"]), draws)
+
+    def part(self, name: str) -> str:
+        return "test" if self.test_part_only and name in NEW_SURROUNDINGS else "all"
 
     def covered(self, present: np.ndarray) -> dict[str, np.ndarray]:
         """The sets for all of whose photos `present` is true."""

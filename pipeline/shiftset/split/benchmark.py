@@ -1,6 +1,6 @@
 """A deal as a benchmark: the manifests' rows, and the design that describes them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -38,12 +38,14 @@ def rows_of(pool: Pool, dealt: Deal, design: Design, chosen: np.ndarray) -> pd.D
     corpus, place = pool.corpus, dealt.place[chosen]
     label_of_kind = pool.kinds["taxon"].map(design.labels).fillna(NO_LABEL).to_numpy(int)
     labelled = (place <= Place.OOD_DA) & (pool.kind[chosen] != NO_KIND)
+    away = (place == Place.DA) | (place == Place.OOD_DA)
     names = pd.array([*corpus.environments["name"], ""], dtype="str")  # −1, for no environment, indexes the last
     return corpus.photos[chosen].assign(
         manifest=pd.array(list(MANIFESTS), dtype="str").take(place),
         label=np.where(labelled, label_of_kind[pool.kind[chosen]], design.stranger_label),
         environment_name=names.take(pool.environment[chosen]),
         borrowed=dealt.borrowed[chosen],
+        part=pd.array(["", "test", "adapt"], dtype="str").take(away.astype(int) + dealt.adapt[chosen] * away),
         group=corpus.group_names[corpus.groups[chosen]],
     )
 
@@ -73,4 +75,6 @@ def _design(pool: Pool, dealt: Deal, terms: str, pins: dict[int, np.ndarray]) ->
         sides=count_sides(pool, pins).to_dict("records"),
         left_out={reason: int(left_out[place]) for place, reason in REASONS.items() if left_out[place]},
         terms=terms,
+        shortcut=plan.shortcut
+        and replace(plan.shortcut, usual_side={name: plan.shortcut.usual_side[name] for name in classes}),
     )

@@ -8,17 +8,20 @@ import pandas as pd
 
 from shiftset.core.design import LEARNABLE
 from shiftset.core.errors import ShiftsetError, some
-from shiftset.core.manifests import MANIFESTS
+from shiftset.core.manifests import manifests_with_labels
 from shiftset.core.params import Split
 from shiftset.core.seeds import derive
+from shiftset.core.shortcut import Shortcut
 from shiftset.split.deal import Deal, Plan, deal
 from shiftset.split.pins import pinned_environments, pinned_kinds
 from shiftset.split.pool import Place, Pool
+from shiftset.split.shortcut import choose_sides
 
 WELL_SEEN = 2 * LEARNABLE  # what shiftset asks of a kind that it picks itself, which leaves room for a review
 TRAINING_SHARE = 0.2  # of the environments, as the article trains on two of ten
 AMPLE_TRAINING, AMPLE_PER_LABEL = 100, 20  # photos; short of either, more environments are added
 LEAST_TRAINING, LEAST_ID_TEST = 40, 12  # photos; short of either, an automatic choice is refused
+LEAST_GROUP = 10  # photos of one class on one side of a shortcut, in id_test.csv
 MAX_TRIES = 45  # choices of environments of one size
 SPARE_UNITS = 8  # scenes or environments that are tried besides the best
 
@@ -29,6 +32,8 @@ class Unusable(Exception):
 
 def choose_split(pool: Pool, split: Split, seed: int) -> Deal:
     pins = pinned_kinds(pool, split)
+    if split.shortcut:
+        return _choose_shortcut(pool, split, pins, split.shortcut, derive(seed, "split"))
     if split.train_environments:
         choices = [iter([pinned_environments(split.train_environments, pool.corpus.environments, pool.corpus.given)])]
     else:
@@ -49,6 +54,21 @@ def choose_split(pool: Pool, split: Split, seed: int) -> Deal:
     if usable is None:
         raise ShiftsetError(_explain(pool, split, pins, refusal))
     return usable
+
+
+def _choose_shortcut(pool: Pool, split: Split, pins: dict[int, np.ndarray], share: float, seed: int) -> Deal:
+    corpus, pinned = pool.corpus, None
+    if split.train_environments:
+        pinned = pinned_environments(split.train_environments, corpus.environments, corpus.given)
+    refusals = []
+    for shortcut in choose_sides(pool, _trainable(pool, pool.typical_counts, pins), share, pinned):
+        try:
+            return _deal_in(pool, shortcut.environments, pins, split, seed, shortcut)
+        except Unusable as why:
+            one, other = (some(corpus.environments["name"][side], 4) for side in shortcut.sides)
+            refusals.append(f"With a shortcut between {one} and {other}, {why}.")
+    refusals.append("A shortcut needs training environments of two different scenes.")
+    raise ShiftsetError(_explain(pool, split, pins, refusals[0]))
 
 
 def count_sides(pool: Pool, pins: dict[int, np.ndarray]) -> pd.DataFrame:
@@ -103,7 +123,14 @@ def _choices_by_size(pool: Pool, split: Split, pins: dict[int, np.ndarray]) -> I
     return map(choices, sizes)
 
 
-def _deal_in(pool: Pool, environments: list[int], pins: dict[int, np.ndarray], split: Split, seed: int) -> Deal:
+def _deal_in(
+    pool: Pool,
+    environments: list[int],
+    pins: dict[int, np.ndarray],
+    split: Split,
+    seed: int,
+    shortcut: Shortcut | None = None,
+) -> Deal:
     """Deal with the largest kinds as seen. One that ends up with too few training photos is unseen instead."""
     at_home, labels = pool.counts[:, environments].sum(axis=1), range(len(pool.task.classes))
     wanted = [pins[label] if label in pins else _largest_kinds(pool, label, at_home, split) for label in labels]
@@ -113,7 +140,7 @@ def _deal_in(pool: Pool, environments: list[int], pins: dict[int, np.ndarray], s
     may_hold_out = not pool.task.binary and split.held_out is None
     untrained = Place.NEAR_OOD if may_hold_out else Place.TOO_FEW
     while True:
-        dealt = deal(pool, Plan(environments, seen, seed, split.ood_min, untrained=untrained))
+        dealt = deal(pool, Plan(environments, seen, seed, split.ood_min, untrained=untrained, shortcut=shortcut))
         training = dealt.place == Place.TRAIN
         before_review, after_review = (pool.count_kinds(training & among) for among in (pool.passed, pool.kept))
         if len(thin := np.flatnonzero(pinned & (after_review < LEARNABLE))):
@@ -123,12 +150,28 @@ def _deal_in(pool: Pool, environments: list[int], pins: dict[int, np.ndarray], s
         classes_to_spare = may_hold_out and (mainstay & well_seen).sum() >= 2
         enough = well_seen | pinned | (mainstay & (before_review >= LEARNABLE) & (not classes_to_spare))
         still_seen = seen & enough & (after_review >= LEARNABLE)
+        if shortcut:
+            still_seen &= _tested_on_both_sides(pool, dealt, shortcut)[pool.kinds["label"]]
         if (still_seen == seen).all():
             check_manifests(pool, dealt)
             if not split.train_environments:
                 _check_size(pool, dealt)
             return dealt
         seen = still_seen
+
+
+def _tested_on_both_sides(pool: Pool, dealt: Deal, shortcut: Shortcut) -> np.ndarray:
+    """For each label, whether id_test.csv has enough of it on each side. A multi-class task can do without some."""
+    tested = dealt.place == Place.ID_TEST
+    cells = 2 * pool.label[tested] + shortcut.side_of(pool.environment[tested])
+    fewest = np.bincount(cells, minlength=2 * len(pool.task.classes)).reshape(-1, 2).min(axis=1)
+    enough = fewest >= LEAST_GROUP
+    if {shortcut.usual_side[name] for name in np.array(pool.task.classes)[enough]} != {0, 1}:
+        raise Unusable(
+            f"id_test.csv needs {LEAST_GROUP} photos of a class on each side, of species that are on both, "
+            f"and {pool.task.classes[fewest.argmin()]} has {fewest.min()}"
+        )
+    return enough
 
 
 def _largest_kinds(pool: Pool, label: int, at_home: np.ndarray, split: Split) -> np.ndarray:
@@ -141,10 +184,9 @@ def _largest_kinds(pool: Pool, label: int, at_home: np.ndarray, split: Split) ->
 
 
 def check_manifests(pool: Pool, dealt: Deal) -> None:
-    """Each labelled manifest needs two labels. A multi-class task can do without unseen kinds."""
-    last = Place.OOD_DA if pool.task.binary and pool.task.kind_rank else Place.DA
-    for place, name in enumerate(list(MANIFESTS)[: last + 1]):
-        present = np.unique(pool.label[(dealt.place == place) & pool.kept])
+    """Refuse a deal that leaves a manifest without the two labels that it needs."""
+    for name in manifests_with_labels(pool.task.binary and bool(pool.task.kind_rank), dealt.plan.shortcut is None):
+        present = np.unique(pool.label[(dealt.place == Place[name.upper()]) & pool.kept])
         if len(present) < 2:
             lacking = [label for label in (1, 0) if label not in present]
             what = f"no photo of label {lacking[0]}" if pool.task.binary else "fewer than two classes"
@@ -174,7 +216,7 @@ def _explain(pool: Pool, split: Split, pins: dict[int, np.ndarray], refusal: str
     else:
         needs = "Two classes need photos in and outside the training environments."
         cures += ["change split.rank"]
-    settings = ("train_environments", "n_train_environments", "seen_target", "seen_negatives")
+    settings = ("train_environments", "n_train_environments", "seen_target", "seen_negatives", "shortcut")
     if pinned := [f"split.{key}" for key in settings if getattr(split, key)]:
         cures.insert(0, f"change {' or '.join(pinned)} (null lets shiftset choose)")
     if not pool.corpus.given:

@@ -7,10 +7,15 @@ import numpy as np
 import pandas as pd
 
 from shiftset.core.design import LEARNABLE
+from shiftset.core.seeds import derive
+from shiftset.core.shortcut import Shortcut
+from shiftset.split.lots import draw_lots, ranks
 from shiftset.split.pool import Place, Pool
+from shiftset.split.shortcut import deal_shortcut
 
 SHARES = np.array([0.6, 0.2, 0.2])  # of train, val and id_test, whose places are 0, 1 and 2
 NO_PART = -1
+ADAPT_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class Plan:
     ood_min: int = 0  # for each of two labels; more labels share the same total
     train_size: int | None = None  # if set, train.csv is cut down to this, and id_test.csv takes the rest
     untrained: Place = Place.TOO_FEW  # where a class goes that has no seen kind
+    shortcut: Shortcut | None = None
 
 
 @dataclass(frozen=True)
@@ -30,27 +36,32 @@ class Deal:
     plan: Plan
     place: np.ndarray
     borrowed: np.ndarray
+    adapt: np.ndarray  # whether a method may see the photo without its label
 
 
 def deal(pool: Pool, plan: Plan) -> Deal:
-    corpus = pool.corpus
-    group_lots = pd.util.hash_array(corpus.group_names, hash_key=f"{plan.seed:016x}", categorize=False) / 2**64
-    lots = group_lots[corpus.groups]  # from 0 to 1, and the same within a group
+    groups, lots = pool.corpus.groups, draw_lots(pool.corpus, plan.seed)
     place = _by_kind_and_environment(pool, plan)
+    at_home = place == Place.TRAIN
+    if plan.shortcut:
+        parts = deal_shortcut(pool, plan.shortcut, at_home, plan.seed)
+        trained = np.isin(groups, groups[parts == Place.TRAIN])
+    else:
+        seen = np.append(plan.seen, False)[pool.kind]  # NO_KIND indexes the appended entry
+        parts = _divide(pool, seen & np.isin(pool.basis, plan.environments), lots)[groups]
+        trained = parts == Place.TRAIN
+        by_lot_alone = np.searchsorted(SHARES.cumsum()[:-1], lots)
+        parts = np.where(parts == NO_PART, by_lot_alone, parts)  # for groups without a photo that had a say
+    place = np.where(at_home, parts, place).astype(np.int8)
 
-    seen = np.append(plan.seen, False)[pool.kind]  # NO_KIND indexes the appended entry
-    group_parts = _divide(pool, seen & np.isin(pool.basis, plan.environments), lots)
-    counted = group_parts[corpus.groups] != NO_PART  # the other groups have no photo that had a say
-    parts = np.where(counted, group_parts[corpus.groups], np.searchsorted(SHARES.cumsum()[:-1], lots))
-    place = np.where(place == Place.TRAIN, parts, place).astype(np.int8)
-
-    _keep_groups_whole(place, corpus.groups, trained=counted & (parts == Place.TRAIN))
+    _keep_groups_whole(place, groups, trained)
     if plan.train_size is not None:
         _cut_training(pool, place, lots, plan.train_size)
     borrowed = _borrow(pool, plan, place, lots)
     place[borrowed] = Place.OOD
+    adapt = _adapt_part(pool, place, plan.seed)
     _keep_copies_in_one_place(pool, place)
-    return Deal(plan, place, borrowed & (place == Place.OOD))
+    return Deal(plan, place, borrowed & (place == Place.OOD), adapt)
 
 
 def _by_kind_and_environment(pool: Pool, plan: Plan) -> np.ndarray:
@@ -111,10 +122,10 @@ def _cut_training(pool: Pool, place: np.ndarray, lots: np.ndarray, size: int) ->
     """Keep `size` training photos, as even over labels and kinds as can be, and test on the rest."""
     rows = np.flatnonzero((place == Place.TRAIN) & pool.kept)
     rows = rows[np.argsort(lots[rows], kind="stable")]
-    rank_in_kind = _ranks(pool.kind[rows])
+    rank_in_kind = ranks(pool.kind[rows])
     in_turn = np.argsort(rank_in_kind, kind="stable")
     rows, rank_in_kind = rows[in_turn], rank_in_kind[in_turn]
-    rank_in_label = _ranks(pool.label[rows])
+    rank_in_label = ranks(pool.label[rows])
     chosen = rows[np.lexsort((rank_in_label, rank_in_kind >= LEARNABLE))[:size]]
 
     surplus = place == Place.TRAIN
@@ -123,9 +134,11 @@ def _cut_training(pool: Pool, place: np.ndarray, lots: np.ndarray, size: int) ->
     place[surplus] = np.where(np.isin(groups[surplus], groups[chosen]), Place.TOGETHER, Place.ID_TEST)
 
 
-def _ranks(keys: np.ndarray) -> np.ndarray:
-    """How many earlier entries have the same key."""
-    return pd.Series(keys).groupby(keys).cumcount().to_numpy()
+def _adapt_part(pool: Pool, place: np.ndarray, seed: int) -> np.ndarray:
+    """Half of the groups of da.csv and ood_da.csv, but none that has a photo in another manifest."""
+    groups, away = pool.corpus.groups, (place == Place.DA) | (place == Place.OOD_DA)
+    also_elsewhere = np.bincount(groups, ~away & (place <= Place.FAR_OOD))[groups] > 0
+    return away & ~also_elsewhere & (draw_lots(pool.corpus, derive(seed, "part")) < ADAPT_SHARE)
 
 
 def _borrow(pool: Pool, plan: Plan, place: np.ndarray, lots: np.ndarray) -> np.ndarray:

@@ -1,13 +1,14 @@
 """A corpus seen through one task, as arrays of numbers. Every split of that task is dealt from them."""
 
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from shiftset.core.corpus import NO_ENVIRONMENT, Corpus
 from shiftset.core.design import NO_LABEL
-from shiftset.core.taxonomy import UNKNOWN
+from shiftset.core.taxonomy import UNKNOWN, finest_taxon
 from shiftset.split.task import Task
 
 
@@ -31,6 +32,7 @@ class Place(IntEnum):
     COPY = 14
     UNPLACED = 15
     EARLIER = 16
+    SURPLUS = 17
 
 
 REASONS = {
@@ -43,6 +45,7 @@ REASONS = {
     Place.COPY: "a copy of it is in another manifest",
     Place.UNPLACED: "it lacks the date or the coordinates that environments go by",
     Place.EARLIER: "it is older than the last training period and in none of them",
+    Place.SURPLUS: "the shortcut's share, or the match of species in id_test.csv, has no room for it",
 }
 NO_KIND = -1
 
@@ -85,6 +88,10 @@ class Pool:
         has_basis = self.basis != NO_ENVIRONMENT
         self.counts = self._count(has_basis)
         self.typical_counts = self._count(has_basis & photos["typical"].to_numpy())
+
+    @cached_property
+    def species(self) -> np.ndarray:
+        return pd.factorize(finest_taxon(self.corpus.photos, self.corpus.levels), sort=True)[0]
 
     def _count(self, chosen: np.ndarray) -> np.ndarray:
         """(kinds, environments): the chosen photos by kind and basis."""

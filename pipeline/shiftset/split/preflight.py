@@ -5,7 +5,7 @@ import pandas as pd
 
 from shiftset.core.corpus import Corpus, source_links
 from shiftset.core.errors import ShiftsetError
-from shiftset.core.limits import check_values
+from shiftset.core.limits import check_values, is_given
 from shiftset.core.params import Params
 from shiftset.split.choose import choose_split
 from shiftset.split.pins import pinned_kinds
@@ -17,7 +17,7 @@ def try_split(photos: pd.DataFrame, levels: list[str], taxonomy: bool, params: P
     """Raise what the split stage would, as far as a listing shows it. Cleaning can only leave fewer photos."""
     photos, split = photos.reset_index(drop=True), params.split
     task = choose_task(photos[photos["included"]], levels, taxonomy, split, params.seed)
-    pool = Pool(_uncleaned_corpus(photos, levels, taxonomy), task)
+    pool = Pool(_uncleaned_corpus(photos, levels, taxonomy, is_given(params.cluster, photos)), task)
     if pool.corpus.given:
         choose_split(pool, split, params.seed)
         return task
@@ -30,9 +30,8 @@ def try_split(photos: pd.DataFrame, levels: list[str], taxonomy: bool, params: P
     return task
 
 
-def _uncleaned_corpus(photos: pd.DataFrame, levels: list[str], taxonomy: bool) -> Corpus:
+def _uncleaned_corpus(photos: pd.DataFrame, levels: list[str], taxonomy: bool, given: bool) -> Corpus:
     """Every photo is kept. Environments that are yet to be found count as one."""
-    given = "environment" in photos
     sites = photos["environment"] if given else pd.Series("", photos.index)
     numbers, names = pd.factorize(sites.where(photos["included"]), sort=True)  # the rest get −1, for none
     links = source_links(photos, levels) if given else {}

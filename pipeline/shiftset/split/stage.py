@@ -23,7 +23,8 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     if split.train_environments:
         _check_pin(work, corpus, split.train_environments)
     photos = corpus.photos
-    pool = Pool(corpus, choose_task(photos[photos["included"]], corpus.levels, corpus.taxonomy, split, params.seed))
+    task = choose_task(photos[photos["included"]], corpus.levels, corpus.taxonomy, split, params.seed)
+    pool = Pool(corpus, task, typical_only=split.shortcut is not None)
     dealt = choose_split(pool, split, params.seed)
     benchmark = as_benchmark(pool, dealt, terms_of(facts["source"]["layout"]), pinned_kinds(pool, split))
     benchmark.write(out.manifests, facts)
@@ -50,6 +51,8 @@ def _summary(benchmark: Dealt) -> str:
     environments = (f"{number} ({design.sides[number]['name']})" for number in design.train_environments)
     lines = [f"{design.title}, trained on {some(design.seen or design.classes, 8)}"]
     lines.append(f"in environments {some(environments, 6)}")
+    if design.shortcut:
+        lines += [f"{some(design.shortcut.classes_of(side))}: usually in {design.side_name(side)}" for side in (0, 1)]
     for name in MANIFESTS:
         rows = benchmark.rows[benchmark.rows["manifest"] == name]
         labels = rows["label"][rows["label"] >= 0]

@@ -14,10 +14,14 @@ def findings(tables: dict[str, pd.DataFrame]) -> list[str]:
     lines: list[str] = []
     for task in tables["splits"]["task"].unique():
         own = {name: table[table["task"] == task] for name, table in tables.items()}
-        for model, effects in own["effects"].groupby("model", sort=False):
+        methods = own["methods"].dropna(subset="difference")
+        plain = {name: own[name][~own[name]["model"].isin(methods["model"])] for name in ("effects", "comparisons")}
+        for model, effects in plain["effects"].groupby("model", sort=False):
             measures = own["measures"][own["measures"]["model"] == model].set_index("measure")
             lines.append(" ".join(_costs(TASKS[task], model, effects.set_index("effect"), measures)))
-        lines += _models(TASKS[task], own["comparisons"])
+        lines += _models(TASKS[task], plain["comparisons"][~plain["comparisons"]["other"].isin(methods["model"])])
+        against_plain = methods[methods["measure"] == "accuracy_da"]
+        lines += _models(TASKS[task], against_plain.rename(columns={"plain": "other", "difference": "estimate"}))
         lines += _detectors(TASKS[task], own["detectors"])
     return lines
 

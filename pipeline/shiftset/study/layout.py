@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from shiftset.core.taxonomy import finest_taxon
 from shiftset.scoring.bootstrap import FEWEST_SPECIES
 from shiftset.split.pool import Place
 from shiftset.study.estimates import Observed
@@ -27,12 +26,14 @@ class Layout:
     kind_of_cluster: np.ndarray  # (clusters,): the larger cluster that figures about kinds use
 
     @classmethod
-    def of(cls, task: TaskSplits) -> Self:
+    def of(cls, task: TaskSplits, test_part_only: bool = False) -> Self:
         pool, corpus = task.pool, task.pool.corpus
-        place = np.stack([np.where(pool.kept, split.deal.place, Place.NOT_CHOSEN) for split in task.splits])
+        deals = [split.deal for split in task.splits]
+        place = np.stack(
+            [np.where(pool.kept & ~(each.adapt & test_part_only), each.place, Place.NOT_CHOSEN) for each in deals]
+        )
         eligible = np.stack([np.append(split.eligible, False)[pool.kind] for split in task.splits])
-        species = pd.factorize(finest_taxon(corpus.photos, corpus.levels))[0]
-        return cls.clustered(place.astype(np.int8), eligible, pool.label, pool.kind, species, corpus.groups)
+        return cls.clustered(place.astype(np.int8), eligible, pool.label, pool.kind, pool.species, corpus.groups)
 
     @classmethod
     def clustered(

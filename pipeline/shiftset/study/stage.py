@@ -27,7 +27,9 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
 
     rows: dict[str, list[Row]] = {name: [] for name in COLUMNS}
     for task in tasks:
-        for name, found in task_tables(task, run_trials(task, models, work, params)).items():
+        for name, found in task_tables(
+            task, run_trials(task, models, work, params), params.train.baselines(models)
+        ).items():
             rows[name] += found
     tables = {name: pd.DataFrame(rows[name], columns=columns) for name, columns in COLUMNS.items()}
     sentences = findings(tables)

@@ -22,6 +22,7 @@ COLUMNS = {
     "effects": ["task", "model", "effect", "estimate", "low", "high", "plain", "least", "greatest", "splits"],
     "measures": ["task", "model", "measure", "estimate", "low", "high"],
     "comparisons": ["task", "model", "other", "measure", "estimate", "low", "high"],
+    "methods": ["task", "model", "plain", "measure", "value", "difference", "low", "high"],
     "detectors": [
         *("task", "manifest", "model", "detector", "auroc", "low", "high", "least", "greatest", "splits"),
         *("rank", "behind_best", "behind_best_low", "behind_best_high", "tied_with_best"),
@@ -32,10 +33,13 @@ COLUMNS = {
 RULE_OF_THREE = 3  # n photos without an error still allow a rate of 3 / n
 
 
-def task_tables(task: TaskSplits, trials: dict[str, list[Trial]]) -> dict[str, list[Row]]:
-    layout = Layout.of(task)
+def task_tables(
+    task: TaskSplits, trials: dict[str, list[Trial]], baselines: dict[str, str] | None = None
+) -> dict[str, list[Row]]:
+    """`baselines` names the plain training of each model that has a method."""
+    layout = Layout.of(task, any(trial.test_part_only for own in trials.values() for trial in own))
     wrong = {name: _as_matrix(own, layout) for name, own in trials.items() if own[0].wrong is not None}
-    tables = effect_tables(layout, wrong) | {
+    tables = effect_tables(layout, wrong, baselines or {}) | {
         "detectors": list(detector_rows(layout, trials)),
         "environments": [
             row | {"model": name} for name in wrong for row in _environment_rows(task, layout, wrong[name])
@@ -61,7 +65,7 @@ def _with_interval(estimate: Estimate, least_margin: float = 0.0) -> Row:
     return dict(zip(("estimate", "low", "high"), (estimate.value, *estimate.interval(least_margin))))
 
 
-def effect_tables(layout: Layout, wrong: dict[str, np.ndarray]) -> dict[str, list[Row]]:
+def effect_tables(layout: Layout, wrong: dict[str, np.ndarray], baselines: dict[str, str]) -> dict[str, list[Row]]:
     """`wrong` has a (splits, photos) array for each model."""
     effects, measured = Effects(layout), {}
     least_margin = _least_margin(layout)
@@ -85,7 +89,20 @@ def effect_tables(layout: Layout, wrong: dict[str, np.ndarray]) -> dict[str, lis
         for measure, estimate in measured[model].items():
             row = _with_interval(estimate - measured[other][measure], least_margin)
             tables["comparisons"].append({"model": model, "other": other, "measure": measure} | row)
-    return tables
+    return tables | {"methods": list(_method_rows(measured, baselines, least_margin))}
+
+
+def _method_rows(
+    measured: dict[str, dict[str, Estimate]], baselines: dict[str, str], least_margin: float
+) -> Iterator[Row]:
+    """Each measure of a method, less that of its plain training. A plain model's own rows have no difference."""
+    for model, plain in ({plain: plain for plain in baselines.values()} | baselines).items():
+        for measure, estimate in measured[model].items():
+            row = {"model": model, "plain": plain, "measure": measure, "value": estimate.value}
+            if model != plain:
+                difference = estimate - measured[plain][measure]
+                row |= dict(zip(("difference", "low", "high"), (difference.value, *difference.interval(least_margin))))
+            yield row
 
 
 def detector_rows(layout: Layout, trials: dict[str, list[Trial]]) -> Iterator[Row]:

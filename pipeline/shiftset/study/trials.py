@@ -15,7 +15,7 @@ from shiftset.core.errors import ShiftsetError
 from shiftset.core.features import Arrays
 from shiftset.core.files import atomic
 from shiftset.core.kinds import model_class
-from shiftset.core.manifests import LABELLED
+from shiftset.core.manifests import LABELLED, in_adapt_part
 from shiftset.core.params import ModelSettings
 from shiftset.evaluate.detectors import run_detectors
 from shiftset.models.contract import Context
@@ -32,9 +32,11 @@ class Trial:
     wrong: np.ndarray | None  # the corpus rows of the photos that got another label; None if the model gives none
     sample: np.ndarray  # the corpus rows of the photos that detectors scored
     scores: Arrays  # by detector
+    test_part_only: bool = False  # whether it has no answers for the adapt part
 
     def save(self, path: Path) -> None:
         arrays = {f"scores/{name}": values for name, values in self.scores.items()} | {"sample": self.sample}
+        arrays["test_part_only"] = np.array(self.test_part_only)
         with atomic(path) as temporary, temporary.open("wb") as file:
             np.savez(file, allow_pickle=False, **arrays, **({} if self.wrong is None else {"wrong": self.wrong}))
 
@@ -42,7 +44,7 @@ class Trial:
     def load(cls, path: Path) -> "Trial | None":
         with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
             scores = {name.removeprefix("scores/"): stored[name] for name in stored if name.startswith("scores/")}
-            return cls(stored.get("wrong"), stored["sample"], scores)
+            return cls(stored.get("wrong"), stored["sample"], scores, bool(stored["test_part_only"]))
         return None
 
 
@@ -54,7 +56,7 @@ def needed_rows(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
 
 
 def rows_digest(rows: pd.DataFrame) -> str:
-    columns = ["row", "sha256", "manifest", "label", "environment", "detected"]
+    columns = ["row", "sha256", "manifest", "label", "environment", "part", "detected"]
     return hashlib.sha256(pd.util.hash_pandas_object(rows[columns], index=False).to_numpy().data).hexdigest()
 
 
@@ -69,15 +71,16 @@ def run_trial(
     model, rows = model_class(settings.kind)(settings, replace(context, design=design)), photos.rows
     trained = train_and_predict(model, photos, design, head, seed)
     predicted, _ = answers(by_label(trained.results, trained.labels, len(design.classes)))
-    wrong = None
+    wrong, adapt = None, in_adapt_part(rows).to_numpy()
+    test_part_only = predicted is not None and bool((predicted[adapt] == NO_ANSWER).any())
     if predicted is not None:
-        tested = rows["manifest"].isin(LABELLED[2:]).to_numpy()
+        tested = rows["manifest"].isin(LABELLED[2:]).to_numpy() & ~(adapt & test_part_only)
         if len(unanswered := rows["manifest"][tested & (predicted == NO_ANSWER)]):
             raise ShiftsetError(
                 f"On split {context.split} of the {design.task} task, {model.describe()} has no answer for "
-                f"{unanswered.iloc[0]}.csv. The study needs id_test, da, ood and ood_da whole."
+                f"{unanswered.iloc[0]}.csv. The study needs id_test and ood whole, and the test part of da and ood_da."
             )
         wrong = rows["row"].to_numpy()[tested & (predicted != rows["label"].to_numpy())]
     detected = rows["detected"].to_numpy()
     scores = run_detectors(trained.reference, {name: values[detected] for name, values in trained.results.items()})
-    return Trial(wrong, rows["row"].to_numpy()[detected], scores)
+    return Trial(wrong, rows["row"].to_numpy()[detected], scores, test_part_only)

@@ -13,18 +13,24 @@ from shiftset.core.errors import ShiftsetError
 from shiftset.core.images import Unreadable, cropped, decode, read_bytes
 
 
-class ManifestDataset(Dataset[tuple[Any, int]]):
-    def __init__(self, root: Path, rows: pd.DataFrame, transform: Callable[[Any], Any] | None) -> None:
+class ManifestDataset(Dataset[tuple[Any, ...]]):
+    """An item is the image, followed by the numbers in `columns`."""
+
+    def __init__(
+        self, root: Path, rows: pd.DataFrame, transform: Callable[[Any], Any] | None, columns: list[str]
+    ) -> None:
         self.root, self.transform = root, transform
         self.paths: list[str] = rows["path"].tolist()
         self.hashes: list[str] = rows["sha256"].tolist()
         self.boxes = boxes_of(rows)
-        self.targets: list[int] = rows["label"].tolist()
+        self.numbers: list[list[int]] = rows[columns].to_numpy().tolist()
+        if "label" in columns:
+            self.targets: list[int] = rows["label"].tolist()  # as torchvision's datasets have
 
     def __len__(self) -> int:
         return len(self.paths)
 
-    def __getitem__(self, index: int) -> tuple[Any, int]:
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
         file = self.root / self.paths[index]
         try:
             data = read_bytes(file)
@@ -33,4 +39,4 @@ class ManifestDataset(Dataset[tuple[Any, int]]):
             image = cropped(decode(data), self.boxes[index])
         except Unreadable as problem:
             raise ShiftsetError(f"{file}: {problem}. `shiftset verify` checks the whole folder.") from problem
-        return self.transform(image) if self.transform else image, self.targets[index]
+        return self.transform(image) if self.transform else image, *self.numbers[index]

@@ -50,6 +50,7 @@ def run(work: Workspace, out: Workspace, params: Params, name: str) -> str:
         labels=trained.labels,
         val_losses=losses,
         classic_detectors=model.classic_detectors(),
+        chosen_by=model.chosen_by(),
         whole_frames="box" in rows,
     ).save(folder)
     rows[["path", "manifest", "restored"]].to_parquet(outputs / PHOTOS)

@@ -1,0 +1,197 @@
+"""The training methods. Each turns a `Step` into a loss, for a network's batch or for all of a probe's photos.
+
+Below, ℓ is a photo's cross-entropy, a *group* is a label in one environment (or on one side of a shortcut), and λ is
+the method's `weight`. This file is read with the parameters, so it imports torch only inside its methods.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+if TYPE_CHECKING:
+    import numpy as np
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Step:
+    losses: "Tensor"  # (photos,): ℓ of each labelled photo
+    shares: "Tensor"  # (photos,): how much each counts; they sum to 1
+    groups: "Tensor"  # (photos,), numbered from 0
+    environments: "Tensor"  # (photos,), numbered from 0
+    features: "Tensor"  # (photos, width)
+    target_features: "Tensor"  # (unlabelled photos, width); none unless the method adapts
+    target_logits: "Tensor"  # (unlabelled photos, outputs)
+    progress: float  # from 0 at the start of training to 1 at its end
+    pace: float  # what one step adds to `progress`
+
+    def risks(self, by: "Tensor") -> "tuple[Tensor, Tensor]":
+        """The values that `by` takes, and the mean ℓ of the photos of each."""
+        values, places = by.unique(return_inverse=True)
+        members = (places == places.new_tensor(range(len(values)))[:, None]) * self.shares  # (values, photos)
+        return values, members @ self.losses / members.sum(dim=1)
+
+
+class Method:
+    """Plain training: the mean of ℓ."""
+
+    title: ClassVar[str] = "plain training"
+    evens_out: ClassVar[Literal["groups", "environments"] | None] = None  # whose photos count equally in total
+    adapts_with: ClassVar[Literal["photos", "labels"] | None] = None  # what it gets of the adapt part
+    usual_weight: ClassVar[float | None] = None  # λ; None if it has none
+    # How it trains a probe: by `loss`, by a plain fit on the features that `align` gives, or not at all.
+    on_probes: ClassVar[Literal["loss", "align"] | None] = "align"
+
+    def __init__(self, weight: float, width: int, group_count: int) -> None:
+        from torch import nn
+
+        self.weight = weight
+        self.state: Any = nn.Module()  # whatever it learns or remembers; checkpoints hold it
+
+    def update(self, step: Step) -> None:
+        """Change what is held fixed while `loss` is minimised. It gets no gradients."""
+
+    def loss(self, step: Step) -> "Tensor":
+        return step.shares @ step.losses
+
+    @staticmethod
+    def align(train: "np.ndarray", val: "np.ndarray", target: "np.ndarray") -> "tuple[np.ndarray, np.ndarray]":
+        """A probe's labelled features, (photos, width), as it is to be fitted on them."""
+        return train, val
+
+
+class Balance(Method):
+    """The mean over groups of their mean ℓ (Idrissi et al. 2022)."""
+
+    title, evens_out = "group balancing", "groups"
+
+
+class GroupDro(Balance):
+    """Σ q·R over the groups' risks R, where each step multiplies q by exp(η R) (Sagawa et al. 2020).
+
+    η is λ over the number of steps, so that λ means the same on a short schedule as on a long one.
+    """
+
+    title, usual_weight, on_probes = "GroupDRO", 10.0, "loss"
+
+    def __init__(self, weight: float, width: int, group_count: int) -> None:
+        import torch
+
+        super().__init__(weight, width, group_count)
+        self.state.register_buffer("log_q", torch.zeros(group_count))
+
+    def update(self, step: Step) -> None:
+        groups, risks = step.risks(step.groups)
+        self.state.log_q[groups] += self.weight * step.pace * risks
+
+    def loss(self, step: Step) -> "Tensor":
+        groups, risks = step.risks(step.groups)
+        return self.state.log_q[groups].softmax(dim=0) @ risks
+
+
+class VRex(Method):
+    """The mean of the environments' risks, plus λ times their variance (Krueger et al. 2021).
+
+    λ grows from 0 over training, in place of the paper's switch after a fixed number of steps.
+    """
+
+    title, evens_out, usual_weight, on_probes = "V-REx", "environments", 10.0, "loss"
+
+    def loss(self, step: Step) -> "Tensor":
+        _, risks = step.risks(step.environments)
+        return risks.mean() + self.weight * step.progress * risks.var(correction=0)
+
+
+class Coral(Method):
+    """Plain training plus λ times the mean squared difference of the features' means and of their covariances.
+
+    That is Deep CORAL (Sun and Saenko 2016), with the means added as DomainBed does. A probe's features cannot learn,
+    so there they are whitened and given the target's covariance (Sun et al. 2016), and moved to its mean.
+    """
+
+    title, adapts_with, usual_weight = "CORAL", "photos", 1.0
+
+    def loss(self, step: Step) -> "Tensor":
+        source, target = step.features, step.target_features
+        means = (source.mean(dim=0) - target.mean(dim=0)).square().mean()
+        covariances = (source.T.cov() - target.T.cov()).square().mean()
+        return super().loss(step) + self.weight * (means + covariances)
+
+    @staticmethod
+    def align(train: "np.ndarray", val: "np.ndarray", target: "np.ndarray") -> "tuple[np.ndarray, np.ndarray]":
+        import numpy as np
+        from skada import CORALAdapter
+
+        source_domain, target_domain = 1, -1  # skada's signs
+        domains = np.repeat([source_domain, target_domain], [len(train), len(target)])
+        adapter = CORALAdapter().fit(np.vstack([train, target]).astype(np.float64), sample_domain=domains)
+        both = np.vstack([train, val])
+        centred = adapter.transform(both, sample_domain=np.full(len(both), source_domain), allow_source=True)
+        moved = centred + target.mean(axis=0)
+        return moved[: len(train)], moved[len(train) :]
+
+
+class Dann(Method):
+    """Plain training plus the log loss of an adversary that tells source from target by the features.
+
+    Its gradient reaches the features reversed, and times λ (2 / (1 + exp(−10 progress)) − 1) (Ganin et al. 2016).
+    """
+
+    title, adapts_with, usual_weight, on_probes = "DANN", "photos", 1.0, None
+    HIDDEN = 256  # as in DomainBed
+
+    def __init__(self, weight: float, width: int, group_count: int) -> None:
+        from torch import nn
+
+        super().__init__(weight, width, group_count)
+        self.state = nn.Sequential(nn.Linear(width, self.HIDDEN), nn.ReLU(), nn.Linear(self.HIDDEN, 1))
+
+    def loss(self, step: Step) -> "Tensor":
+        from torch.nn.functional import softplus
+
+        reversal = self.weight * math.tanh(5 * step.progress)  # the same curve as above
+
+        def odds_of_target(features: "Tensor") -> "Tensor":
+            same_value_reversed_gradient = (1 + reversal) * features.detach() - reversal * features
+            return self.state(same_value_reversed_gradient)
+
+        mistakes = (
+            softplus(odds_of_target(step.features)).mean() + softplus(-odds_of_target(step.target_features)).mean()
+        )
+        return super().loss(step) + mistakes / 2
+
+
+class SelfTraining(Method):
+    """Plain training plus λ times ℓ on the target, with the model's own answers as labels (Lee 2013).
+
+    Only its surest answers count: none at first, and four fifths at the end (as in Cascante-Bonilla et al. 2021).
+    """
+
+    title, adapts_with, usual_weight, on_probes = "self-training", "photos", 1.0, "loss"
+    FINAL_SHARE = 0.8
+
+    def update(self, step: Step) -> None:
+        confidence, self.answers = step.target_logits.log_softmax(dim=1).max(dim=1)
+        self.surest = confidence.topk(int(self.FINAL_SHARE * step.progress * len(confidence))).indices
+
+    def loss(self, step: Step) -> "Tensor":
+        log_chances = step.target_logits.log_softmax(dim=1)[self.surest, self.answers[self.surest]]
+        return super().loss(step) - self.weight * log_chances.sum() / len(self.answers)
+
+
+class Oracle(Method):
+    """Plain training, with the adapt part and its labels added to train.csv. It shows how much there is to win."""
+
+    title, adapts_with = "the target's labels", "labels"
+
+
+METHODS: dict[str, type[Method]] = {
+    "plain": Method,
+    "balance": Balance,
+    "groupdro": GroupDro,
+    "vrex": VRex,
+    "coral": Coral,
+    "dann": Dann,
+    "self_training": SelfTraining,
+    "oracle": Oracle,
+}

@@ -1,0 +1,79 @@
+"""`shiftset methods`: a section of params.yaml for each method on one model, and the table of what came out."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from shiftset.core.errors import ShiftsetError, choose
+from shiftset.core.params import BUILT_IN
+from shiftset.core.workspace import Workspace
+from shiftset.models.method_settings import MethodSettings, method_name
+from shiftset.models.methods import METHODS
+from shiftset.models.probe import HeadSettings
+from shiftset.project import settings
+from shiftset.project.upgrade import plan_upgrade
+from shiftset.study.findings import points
+
+
+def with_methods(
+    work: Workspace, changes: Mapping[str, Any], model: str, methods: list[str], in_study: bool
+) -> dict[str, Any]:
+    """`changes`, and those that add the models. Plain training and the oracle frame every comparison."""
+    planned = plan_upgrade(work, changes)
+    train = planned.params.train
+    model = choose(model, train.sections, "model")
+    base = train.sections[model]
+    if not isinstance(base, MethodSettings) or base.method != "plain":
+        raise ShiftsetError(f"Methods are compared on a plainly trained classifier or probe, and {model} is not one.")
+    possible = [name for name, method in METHODS.items() if method.on_probes or not isinstance(base, HeadSettings)]
+    try:
+        wanted = [method_name(name) for name in methods] or possible
+    except ValueError as error:
+        raise ShiftsetError(f"--method: {error}") from error
+    if any(METHODS[name].adapts_with for name in wanted):
+        wanted.append("oracle")
+
+    document = settings.parse_yaml(planned.params_text) if planned.params_text else settings.read_yaml(work.params)
+    typed = {key: value for key, value in (document["train"].get(model) or {}).items() if value is not None}
+    added = {f"{model}_{name}": name for name in METHODS if name in wanted and name != "plain"}
+    sections = {}
+    for name, method in added.items():
+        earlier = train.sections.get(name)
+        if earlier is None or earlier.plainly() != base:
+            if earlier is not None and getattr(earlier, "method", None) != method:
+                raise ShiftsetError(f"train.{name} is a model of your own, which would be replaced. Rename it.")
+            sections[f"train.{name}"] = BUILT_IN.get(model, {}) | typed | {"method": method}
+    lists = {"train.models": list(dict.fromkeys([*train.models, model, *added]))}
+    if in_study:
+        lists["study.models"] = list(dict.fromkeys([*planned.params.study_models(), model, *added]))
+    return {**changes, **sections, **lists}
+
+
+def comparison(work: Workspace) -> str:
+    """methods.csv and the study's, as Markdown in percentage points."""
+    single, study = (pd.read_csv(path) for path in (work.methods, work.study / "methods.csv"))
+    shortcut = single["metric"].isin(["worst_group_accuracy", "shortcut_gap"])
+    single = single[shortcut] if shortcut.any() else single[single["manifest"] != "ood"]
+    single = single.assign(column=single["manifest"] + " " + single["metric"].str.replace("_", " "))
+    tables = ["On this split, with one training run each. Beside each figure is its paired difference from plain "]
+    tables[0] += "training, with the 95% interval over test species.\n\n" + _markdown(single)
+    if len(study):
+        study = study[study["measure"].isin(["accuracy_da", "accuracy_ood_da"])]
+        columns = study["task"] + " " + study["measure"].str.removeprefix("accuracy_")
+        tables.append("Balanced accuracy over the study's splits.\n\n" + _markdown(study.assign(column=columns)))
+    return "\n\n".join(tables)
+
+
+def _markdown(rows: pd.DataFrame) -> str:
+    def cell(row: Any) -> str:
+        if pd.isna(row.difference):
+            return points(row.value)
+        sign = "+" if round(100 * row.difference, 1) > 0 else ""
+        return f"{points(row.value)} ({sign}{points(row.difference)}: {points(row.low)} to {points(row.high)})"
+
+    cells = rows.assign(cell=[cell(row) for row in rows.itertuples()])
+    table = cells.pivot(index="model", columns="column", values="cell").fillna("")
+    table = table.loc[rows["model"].unique(), rows["column"].unique()]
+    lines = [["Model", *table.columns], ["---"] * (1 + table.shape[1]), *table.itertuples()]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

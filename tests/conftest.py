@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -33,7 +34,10 @@ def own_surroundings(tmp_path_factory):
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
     """The demo, run through `dvc repro` with the real CLIP. Tests only read it."""
-    folder = tmp_path_factory.mktemp("with space") / "demo"
+    kept = os.environ.get("SHIFTSET_TEST_DEMO")  # a folder that holds it from one run of the tests to the next
+    folder = Path(kept) if kept else tmp_path_factory.mktemp("with space") / "demo"
+    if Workspace(folder).report.exists():
+        return Workspace(folder)
     quick = [
         f"--set=train.{model}.epochs={epochs}" for model, epochs in [("resnet", 4), ("resnet_smooth", 1), ("vae", 1)]
     ]

@@ -95,5 +95,9 @@ class Workspace:
         """The folder with an encoder's `photos` and `extra` features and its `model.json`. None is the judge."""
         return self.data / "embed" if encoder is None else self.data / "embed/encoders" / encoder.slug
 
+    def memo(self, stage: str) -> Path:
+        """Where a stage may keep work that the review has no part in. It is emptied when anything else changes."""
+        return self.scratch / "memos" / stage
+
     def receipt(self, stage: str) -> Path:
         return self.receipts / f"{stage}.json"

@@ -26,6 +26,11 @@ def fingerprints(work: Workspace, params: Params, package: Path = PACKAGE) -> di
     return texts
 
 
+def fingerprint_now(work: Workspace, stage: Stage, params: Params) -> dict[str, object]:
+    """One stage's fingerprint. Its file may be out of date when the stage is run by hand."""
+    return _fingerprint(work, stage, params, Imports(work.scratch / "imports.json"))
+
+
 def _fingerprint(work: Workspace, stage: Stage, params: Params, imports: Imports) -> dict[str, object]:
     folder = stage.name.partition("@")[0]
     sections = {name: params.train.sections[name] for name in stage.models(params)}

@@ -11,6 +11,7 @@ from shiftset.core.files import read_json, remove
 from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
 from shiftset.project.locks import run_lock, stage_lock
+from shiftset.project.memos import forget_stale
 from shiftset.project.private import ignore_listed, ignore_photos
 from shiftset.project.receipts import hash_inputs, require_inputs, write_receipt
 from shiftset.project.stages import read_stages
@@ -33,6 +34,8 @@ def run_stage(work: Workspace, name: str, params: Params) -> str:
         if dvc_stage != name:
             require_inputs(work, name, params)
         inputs = hash_inputs(work, stage, params)
+        if name == "clean":
+            forget_stale(work, stage, params, inputs)
         if name == "embed":
             _try_split(work, params)
         aside = {out: staged.root / out.relative_to(work.root) for out in stage.outs if out != receipt}

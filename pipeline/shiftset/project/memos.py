@@ -1,0 +1,22 @@
+"""What a stage keeps from its last run, so that a change of the review file alone costs little."""
+
+import json
+from contextlib import suppress
+
+from shiftset.core.files import remove, write_text
+from shiftset.core.params import Params
+from shiftset.core.workspace import Workspace
+from shiftset.project.fingerprint import fingerprint_now
+from shiftset.project.stages import Stage
+
+
+def forget_stale(work: Workspace, stage: Stage, params: Params, inputs: dict[str, str]) -> None:
+    """Empty the stage's memo unless its code, libraries, parameters and `inputs`, the review aside, are unchanged."""
+    unreviewed = {name: digest for name, digest in inputs.items() if name != work.review.name}
+    key = json.dumps([fingerprint_now(work, stage, params), unreviewed], sort_keys=True)
+    key_file = work.memo(stage.name) / "key.json"
+    with suppress(OSError):
+        if key_file.read_bytes() == key.encode():
+            return
+    remove(key_file.parent)
+    write_text(key_file, key)

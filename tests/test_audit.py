@@ -12,7 +12,7 @@ from made_up import benchmark_of, corpus_of, wildlife
 from shiftset import ShiftsetError
 from shiftset.audit import checks, measures
 from shiftset.audit.contrasts import mix_distance, separability
-from shiftset.audit.explain import explain
+from shiftset.audit.explain import _surroundings, explain
 from shiftset.audit.shifts import measure_shifts
 from shiftset.core.files import sha256
 from shiftset.core.params import Cluster
@@ -204,6 +204,12 @@ def test_a_benchmark_with_no_real_shift_is_called_so():
     assert claims(text) == set()
     assert text.count("No real change of surroundings") == 2
     assert "No real change of kind" in text
+
+
+def test_a_high_auroc_on_few_photos_is_not_called_low():
+    high, low = (_surroundings({"scene": scene, "scene_p": 0.03}, "da.csv", "train.csv") for scene in (0.94, 0.1))
+    assert high.endswith("AUROC 0.97, but on too few photos to rule out chance.")
+    assert low.endswith("only AUROC 0.55, where 0.5 is chance.")
 
 
 def test_each_planted_shift_is_named_and_no_other():

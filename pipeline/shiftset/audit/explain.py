@@ -39,6 +39,12 @@ def _auroc(shift: dict[str, Any], measure: str) -> str:
     return f"AUROC {(1 + shift[measure]) / 2:.2f}"
 
 
+def _unconvincing(shift: dict[str, Any], measure: str) -> str:
+    if shift[measure] < LEAST_SEPARATION:
+        return f"only {_auroc(shift, measure)}, where 0.5 is chance"
+    return f"{_auroc(shift, measure)}, but on too few photos to rule out chance"
+
+
 def _precision(sizes: dict[str, Any]) -> str:
     margins = {name: sizes[name]["margin"] for name in TESTS if sizes[name]["margin"] is not None}
     widest = max(margins, key=margins.__getitem__)
@@ -59,7 +65,7 @@ def _surroundings(shift: dict[str, Any], name: str, against: str) -> str:
     else:
         line = (
             f"No real change of surroundings was found between {against} and {name}: among photos of one species, "
-            f"the border reaches only {_auroc(shift, 'scene')}, where 0.5 is chance."
+            f"the border reaches {_unconvincing(shift, 'scene')}."
         )
     if shown(shift, "species", LEAST_MIX):
         line += (
@@ -80,7 +86,7 @@ def _kinds(shift: dict[str, Any]) -> str:
     else:
         line = (
             "No real change of kind was found between train.csv and ood.csv: their kinds have other names, but the "
-            f"embedding reaches only {_auroc(shift, 'subject')}."
+            f"embedding reaches {_unconvincing(shift, 'subject')}."
         )
     if shown(shift, "scene", LEAST_SEPARATION):
         line += f" Its borders differ too ({_auroc(shift, 'scene')}), although its environments are the training ones."

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from io import StringIO
 
 import numpy as np
 import pandas as pd
@@ -116,11 +115,11 @@ def test_two_files_get_paired_differences(domains, tmp_path):
     assert row["low"] < row["difference"] == pytest.approx(accuracy - 1)
 
 
-def test_filter_names_the_class(domains):
+def test_filter_names_the_class(domains, tmp_path):
     work = domains[0]
     row = read(work.manifests / "train.csv").iloc[0]
-    output = cli("filter", (work.source_root() / row["path"]).parent, cwd=work.root)
-    rows = pd.read_csv(StringIO(output[output.index("path,") :].rsplit("\n", 2)[0]), dtype={"prediction": str})
+    cli("filter", (work.source_root() / row["path"]).parent, "--out", tmp_path / "out.csv", cwd=work.root)
+    rows = pd.read_csv(tmp_path / "out.csv", dtype={"prediction": str})
     assert (rows["prediction"] == str(row["class"])).mean() > 0.9
 
 

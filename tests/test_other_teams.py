@@ -137,7 +137,8 @@ def test_filter_gives_the_pipelines_scores(demo, new_photos, tmp_path, model, de
     expected = own(demo, model, detector).set_index("path").loc[new_photos["path"]]
     np.testing.assert_allclose(rows.loc[new_photos.index, ["probability", "ood_score"]], expected, rtol=1e-3, atol=1e-3)
     val = rows.loc[new_photos.index[new_photos["manifest"] == "val"]]
-    assert (val["decision"] == "accept").mean() == pytest.approx(0.8, abs=1.01 / len(val))
+    assert (val["decision"] == "accept").mean() > 0.8
+    assert rows["ood_score"][rows["decision"] == "accept"].max() < rows["ood_score"][rows["decision"] == "reject"].min()
 
 
 def test_filter_with_a_copied_model_in_another_folder(demo, new_photos, tmp_path):
@@ -145,7 +146,7 @@ def test_filter_with_a_copied_model_in_another_folder(demo, new_photos, tmp_path
     assert {path.suffix for path in demo.models.rglob("*.*")} == {".json", ".safetensors"}
     before = sorted((tmp_path / "new").iterdir())
     output = cli("filter", "new", "--model", "model", cwd=tmp_path)
-    rows = pd.read_csv(StringIO(output.rsplit("\n", 2)[0])).set_index("path")
+    rows = pd.read_csv(StringIO(output), nrows=len(before)).set_index("path")
     assert (rows["decision"][rows.index.str.startswith("far")] == "reject").all()
     assert rows.loc["./=broken.jpg", ["decision", "problem"]].tolist() == ["reject", "not an image"]
     assert sorted((tmp_path / "new").iterdir()) == before

@@ -8,33 +8,46 @@ import pandas as pd
 from shiftset.cluster.environments import Environments
 from shiftset.core.errors import ShiftsetError
 
-YEAR = 365  # days
-FIRST_OF_WINTER = pd.Timestamp("2022-12-01")  # in the north, by the meteorological seasons; its year has no leap day
-SEASONS = ("winter", "spring", "summer", "autumn")
+MONTH = 31  # places for days, so that a date has the same place in every year
+SEASON = 3 * MONTH
+SEASONS = ("winter", "spring", "summer", "autumn")  # the meteorological ones, from December in the north
 FEWEST_PERIODS = 3  # with two, the study could never test a period both seen and unseen
 UNITS = {"Y": "%Y", "M": "%b %Y", "D": "%d %b %Y"}  # coarse to fine, with how each is named
 
 
 def find_seasons(days: pd.Series, latitudes: pd.Series, fitted: slice, count: int, size: int) -> Environments:
-    """A southern photo counts as taken half a year later. Stretches of one season count as one scene."""
+    """Dates follow the hemisphere of most photos; the other's count as half a year later. A season is one scene."""
     southern = (latitudes < 0).to_numpy()
-    since_winter = (days.dt.dayofyear.to_numpy() - FIRST_OF_WINTER.dayofyear + southern * (YEAR // 2)) % YEAR
-    starts = cut(since_winter[fitted], count, size)
+    mostly_southern = southern[fitted].mean() > 0.5
+    days = days.where(southern == mostly_southern, days + pd.DateOffset(months=6))
+    first_of_winter = 6 if mostly_southern else 12
+    since_winter = ((days.dt.month - first_of_winter) % 12 * MONTH + days.dt.day - 1).to_numpy()
+    starts = _cut_seasons(since_winter[fitted], count, size)
     if len(starts) < 2:
         raise _too_few_days(size)
     labels = _periods(since_winter, starts)
 
-    names, seasons, southern_calendar = [], [], southern[fitted].mean() > 0.5
-    for label in range(len(starts)):
-        own = since_winter[fitted][labels[fitted] == label]
-        seasons.append(SEASONS[int(np.median(own) * len(SEASONS) / YEAR)])
-        ends = FIRST_OF_WINTER + pd.to_timedelta(
-            np.array([own.min(), own.max()]) - southern_calendar * (YEAR // 2), "D"
-        )
-        names.append(f"{seasons[-1]}: {_span(ends, '%d %b')}")
-    angles = 2 * np.pi * pd.Series(since_winter[fitted]).groupby(labels[fitted]).median().to_numpy() / YEAR
+    stretches = pd.Series(since_winter[fitted]).groupby(labels[fitted])
+    middles = stretches.median().to_numpy()
+    seasons = [SEASONS[int(middle // SEASON)] for middle in middles]
+    ends = zip(stretches.idxmin(), stretches.idxmax())
+    spans = [_span(pd.DatetimeIndex(days.iloc[fitted].iloc[list(pair)]), "%d %b") for pair in ends]
+    names = [f"{season}: {span}" for season, span in zip(seasons, spans)]
+    angles = 2 * np.pi * middles / (len(SEASONS) * SEASON)
     centres = np.column_stack([np.cos(angles), np.sin(angles)])
     return Environments(names, seasons, centres, labels, np.ones(len(labels), dtype=bool))
+
+
+def _cut_seasons(since_winter: np.ndarray, count: int, size: int) -> list[int]:
+    """No stretch crosses from one season into the next, if each season that has photos can have its own."""
+    seasons, photos = np.unique(since_winter // SEASON, return_counts=True)
+    if len(seasons) > count or photos.min() < size:
+        return cut(since_winter, count, size)
+    stretches = np.ones(len(seasons), dtype=int)
+    while stretches.sum() < count:
+        stretches[np.argmax(photos / (stretches + 1))] += 1
+    cuts = [cut(since_winter[since_winter // SEASON == season], own, size) for season, own in zip(seasons, stretches)]
+    return [start for starts in cuts for start in starts]
 
 
 def find_years(days: pd.Series, fitted: slice, count: int, size: int) -> Environments:

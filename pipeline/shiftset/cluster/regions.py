@@ -32,6 +32,8 @@ REGIONS = {
     "eastern Australia": (-33, 149), "western Australia": (-29, 118), "New Zealand": (-41, 173),
     "Hawaii": (20, -157), "South Pacific": (-18, -170), "Antarctica": (-70, -55),
 }  # fmt: skip
+FARTHEST = 2500 / 6371  # radians; a place that is farther from every region is in none
+REMOTE = "remote places"
 MOST = 0.6  # the share of an environment's typical photos that its name must cover
 COMPASS = ("north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west")
 
@@ -69,8 +71,9 @@ def find_regions(
 
 
 def _name(places: np.ndarray) -> str:
-    nearest = (places @ on_globe(np.array(list(REGIONS.values()))).T).argmax(axis=1)
-    regions = pd.Series(np.array(list(REGIONS))[nearest])
+    cosines = places @ on_globe(np.array(list(REGIONS.values()))).T  # (photos, regions)
+    nearest = pd.Series(np.array(list(REGIONS))[cosines.argmax(axis=1)])
+    regions = nearest.where(cosines.max(axis=1) >= np.cos(FARTHEST), REMOTE)
     largest = commonest_first(regions)
     for count in (1, 2):
         if regions.isin(largest[:count]).mean() >= MOST:

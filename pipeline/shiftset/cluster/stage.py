@@ -73,8 +73,8 @@ def _find_periods(photos: pd.DataFrame, fitted: slice, cluster: Cluster, size: i
 
 
 def _summary(kept: pd.DataFrame, found: Environments, size_min: int) -> str:
-    sizes = np.bincount(kept["environment"])
-    typical = np.bincount(kept["environment"], weights=kept["typical"]) / sizes
+    sizes = np.bincount(kept["environment"], minlength=len(found.names))
+    typical = np.bincount(kept["environment"], kept["typical"], len(sizes)) / np.maximum(sizes, 1)
     lines = [f"{len(sizes)} environments of at least {size_min:,}:"]
     for number, name in enumerate(found.names):
         lines.append(f"{number:>2}  {sizes[number]:>6,}  {typical[number]:>4.0%} typical  {name}")

@@ -13,6 +13,10 @@ from shiftset.models.stored import Card, Reference
 from shiftset.scoring.detection import threshold
 
 NO_SURROUNDINGS = "Nothing is promised for other surroundings or cameras."
+ONLY_CROPS = (
+    "It was trained on boxes and sees each new photo whole, so this holds only for photos that are cropped to their "
+    "animal. For whole frames, use --calibrate."
+)
 
 
 @dataclass(frozen=True)
@@ -74,12 +78,13 @@ def from_reference(
 
     like_val = "new photos of the species and surroundings that it was trained on"
     populations = [Population(Calibration.of(scores, units["val"]["group"]), like_val, "groups of photos in val.csv")]
+    notes = [ONLY_CROPS] if card.boxes else []
     if aim.new_species and (strength := _strength_of_probe(folder, card, reference)):
         calibration = new_species_scores(detector, reference, units, strength)
         if len(calibration):
             others = "an average new species of the seen kinds, in the training surroundings"
-            return promise([*populations, Population(calibration, others, "species")], aim, [NO_SURROUNDINGS])
-    return promise(populations, aim, ["Nothing is promised for other species, surroundings or cameras."])
+            return promise([*populations, Population(calibration, others, "species")], aim, [NO_SURROUNDINGS, *notes])
+    return promise(populations, aim, ["Nothing is promised for other species, surroundings or cameras.", *notes])
 
 
 def _strength_of_probe(folder: Path, card: Card, reference: Reference) -> float | None:

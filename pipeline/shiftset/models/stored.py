@@ -41,6 +41,7 @@ class Card:
     classic_detectors: list[str]
     chosen_by: str = ""  # the rule that chose among the candidates of `val_losses`
     whole_frames: bool = False  # whether it saw whole frames or boxes, and not centre squares
+    boxes: bool = False  # whether most of the photos that it saw were cropped to their animal
     format: int = FORMAT
 
     @property

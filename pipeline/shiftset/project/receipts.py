@@ -19,7 +19,7 @@ OR_RUN = "first, or `shiftset run` for all that is due."
 
 def hash_inputs(work: Workspace, stage: Stage, params: Params) -> dict[str, str]:
     data = [dep for dep in stage.deps if not dep.is_relative_to(work.code) and not dep.is_relative_to(work.receipts)]
-    stores = [work.store(encoder) for encoder in stage.encoders(params)]
+    stores = [work.store(encoder) / "photos" for encoder in stage.encoders(params)]  # extra sets follow from the scan
     return hash_paths(work, [*data, *stores, *stage.outside_files(work, params)])
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from shiftset.core.design import read_design
+from shiftset.core.images import WHOLE
 from shiftset.core.kinds import model_class
 from shiftset.core.params import Params
 from shiftset.core.seeds import derive
@@ -52,6 +53,7 @@ def run(work: Workspace, out: Workspace, params: Params, name: str) -> str:
         classic_detectors=model.classic_detectors(),
         chosen_by=model.chosen_by(),
         whole_frames="box" in rows,
+        boxes="box" in rows and bool((rows["box"][rows["manifest"] == "train"] != WHOLE).mean() > 0.5),
     ).save(folder)
     rows[["path", "manifest", "restored"]].to_parquet(outputs / PHOTOS)
     if not losses[0]:

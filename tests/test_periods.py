@@ -86,3 +86,12 @@ def test_a_source_without_the_value_is_refused_before_embedding(features):
             try_split(lacking, list(LEVELS), True, params)
     days = pd.date_range("2010-01-01", periods=len(photos)).strftime("%Y-%m-%d")
     try_split(photos.assign(date=days, latitude=photos.index / 100, longitude=3.0), list(LEVELS), True, params)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_many_small_kinds_are_not_cut_below_what_can_be_learnt(seed):
+    corpus = wildlife(seed, orders=40, species=2, each=8, environments=8, liking=0.3)
+    pool = pool_of(corpus)
+    for split in plan_splits(pool, 6, seed):
+        dealt = as_benchmark(pool, split.deal, "")
+        assert not any(find_leaks(dealt.rows.assign(row=dealt.rows.index), corpus, dealt.design).values())

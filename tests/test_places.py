@@ -125,6 +125,12 @@ def test_a_season_is_named_by_its_own_days_in_a_leap_year_too():
     assert find_seasons(days, pd.Series(50, days.index), ALL, 2, 5).names == ["spring: 15 Apr", "autumn: 30 Nov"]
 
 
+def test_a_survey_of_one_season_is_refused():
+    days = days_from("2020-04-01", "2020-06-03")
+    with pytest.raises(ShiftsetError, match="outside spring"):
+        find_seasons(days, pd.Series(50, days.index), ALL, 4, 10)
+
+
 def test_a_date_without_a_latitude_has_a_season_only_if_no_photo_is_southern():
     photos = pd.DataFrame({"date": ["2020-01-05", "2020-01-06", ""], "latitude": [10, np.nan, 10]})
     assert has_value("season", photos).tolist() == has_value("year", photos).tolist() == [True, True, False]

@@ -95,12 +95,14 @@ def test_an_edited_manifest_is_refused_until_it_is_adopted(original, copy, edit,
     for attempt in (lambda it: it.score(predictions(copy)), Benchmark.verify, lambda it: it.dataset("ood")):
         with pytest.raises(ShiftsetError, match=f"(?s){message}.*verify --adopt"):
             attempt(opened(copy))
-    assert "cannot be compared" in opened(copy).adopt()
+    assert "cannot be compared" in Benchmark(copy / "manifests").adopt()
     adopted = opened(copy)
     assert adopted.design.derived_from == opened(original).id != adopted.id
     assert adopted.score(predictions(copy), draws=100).classification["benchmark_id"][0] == adopted.id
-    assert adopted.id in (copy / "manifests/DATASHEET.md").read_text()
-    assert "Nothing has changed" in adopted.adopt()
+    notice, _, sheet = (copy / "manifests/DATASHEET.md").read_text().partition("\n\n")
+    assert opened(original).id in notice
+    assert (sheet.count(adopted.id), sheet.count(opened(original).id)) == (2, 0)  # one of them is the citation
+    assert "Nothing has changed" in Benchmark(copy / "manifests").adopt()
 
 
 def test_an_edited_design_is_noticed(copy):
@@ -122,6 +124,8 @@ def test_a_swapped_or_missing_photo_is_named(copy):
         ShiftsetError, match=f"(?s)1 photos are missing: {missing} of val.*1 photos have changed: {swapped}"
     ):
         opened(copy).verify()
+    with pytest.raises(ShiftsetError, match="have changed"):
+        opened(copy).adopt()
 
 
 @pytest.mark.parametrize("root", ["/data/my photos/", "C:\\Users\\x\\", "//server/share/"])

@@ -92,7 +92,10 @@ class Benchmark:
 
     def adopt(self) -> str:
         """Make manifests that were edited on purpose a new benchmark, with an id of its own."""
-        summary = adopt(self.folder, self.design, self._read())
+        rows = self._read()
+        if self._photos is not None:
+            check_photos(self.photos, rows)
+        summary = adopt(self.folder, self.design, rows)
         self.design = read_design(self.folder)
         self.id = self.design.id
         return summary

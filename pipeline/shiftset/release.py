@@ -12,6 +12,7 @@ from shiftset.core.files import hash_files, write_text
 from shiftset.core.identity import differences, sealed
 
 ADOPT = "To make a deliberate edit a new benchmark with an id of its own, run `shiftset verify --adopt`."
+NOTICE = "> This is benchmark"
 
 
 def check_manifests(folder: Path, design: Design, rows: pd.DataFrame) -> str:
@@ -40,10 +41,15 @@ def adopt(folder: Path, design: Design, rows: pd.DataFrame) -> str:
         return f"Nothing has changed: this is still benchmark {design.id}."
     write_design(folder, replace(actual, derived_from=design.id, format=FORMAT))
     if design.id and (sheet := folder / "DATASHEET.md").exists():
-        notice = (
-            f"> This is benchmark `{actual.id}`, which was made from `{design.id}` by editing its manifests. "
-            "Cite the new id. The counts below are those from before the edit.\n\n"
-        )
-        write_text(sheet, notice + sheet.read_text(encoding="utf-8"))
+        write_text(sheet, _with_new_id(sheet.read_text(encoding="utf-8"), design.id, actual.id))
     origin = f" Its scores cannot be compared with those of {design.id}: {'; '.join(found)}." if design.id else ""
     return f"The manifests in {folder} are now benchmark {actual.id}.{origin}"
+
+
+def _with_new_id(datasheet: str, old: str, new: str) -> str:
+    """The citation gets the new id too, and the notice of an earlier edit gives way."""
+    body = datasheet.partition("\n\n")[2] if datasheet.startswith(NOTICE) else datasheet
+    return (
+        f"{NOTICE} `{new}`, which was made from `{old}` by editing its manifests. The edit has not been audited, "
+        f"and the counts below are those from before it.\n\n{body.replace(old, new)}"
+    )

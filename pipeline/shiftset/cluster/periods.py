@@ -30,6 +30,11 @@ def find_seasons(days: pd.Series, latitudes: pd.Series, fitted: slice, count: in
     stretches = pd.Series(since_winter[fitted]).groupby(labels[fitted])
     middles = stretches.median().to_numpy()
     seasons = [SEASONS[int(middle // SEASON)] for middle in middles]
+    if len(set(seasons)) == 1:
+        raise ShiftsetError(
+            f"Too few photos were taken outside {seasons[0]} for another season of {size:,}. "
+            "Set cluster.features=year, which can also divide a short survey."
+        )
     ends = zip(stretches.idxmin(), stretches.idxmax())
     spans = [_span(pd.DatetimeIndex(days.iloc[fitted].iloc[list(pair)]), "%d %b") for pair in ends]
     names = [f"{season}: {span}" for season, span in zip(seasons, spans)]

@@ -57,6 +57,7 @@ def plan_splits(pool: Pool, count: int, seed: int) -> list[StudySplit]:
     most_kinds = max(split.deal.plan.seen.sum() for split in first_round)
     wanted = np.quantile([_training_size(pool, split.deal) for split in first_round], 0.25)
     wanted = min(int(wanted), max(LARGEST_TRAINING, 2 * LEARNABLE * most_kinds))
+    wanted = max(wanted, LEARNABLE * int(most_kinds))
     splits = _draw_splits(pool, count, seed, wanted)
     size = min(wanted, *(_training_size(pool, split.deal) for split in splits))
     return [_cut(pool, split, size) for split in splits]
@@ -67,6 +68,8 @@ def _training_size(pool: Pool, dealt: Deal) -> int:
 
 
 def _cut(pool: Pool, split: StudySplit, size: int) -> StudySplit:
+    """On a very small source, a split can have more seen kinds than `size` photos can teach. It keeps enough."""
+    size = max(size, LEARNABLE * int(split.deal.plan.seen.sum()))
     return replace(split, deal=deal(pool, replace(split.deal.plan, train_size=size)))
 
 

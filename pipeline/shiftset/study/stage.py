@@ -41,7 +41,10 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     write_text(out.study / "effects.svg", effects_figure(tables["effects"]))
     write_text(out.study / "findings.md", "".join(f"- {markdown_text(line)}\n" for line in sentences + notes))
     write_json(out.study / "findings.json", {"findings": sentences, "notes": notes})
-    trained = [
-        f"{len(task.splits)} {task.pool.task.name} splits of {task.splits[0].deal.plan.train_size:,}" for task in tasks
-    ]
+    trained = [f"{len(task.splits)} {task.pool.task.name} splits of {_training_sizes(task)}" for task in tasks]
     return "\n  ".join([*([f"{' and '.join(trained)} training photos."] if tasks else []), *sentences, *notes])
+
+
+def _training_sizes(task: TaskSplits) -> str:
+    sizes = sorted(split.deal.plan.train_size or 0 for split in task.splits)
+    return " to ".join(f"{size:,}" for size in dict.fromkeys([sizes[0], sizes[-1]]))

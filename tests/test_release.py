@@ -75,6 +75,7 @@ def test_a_spreadsheet_does_not_change_the_id(original, copy):
     for path in copy.glob("manifests/*.csv"):
         rows = pd.read_csv(path, dtype="str", keep_default_na=False)
         rows = rows.replace({"environment_name": {"01": "1", "02": "2"}, "order": {"007": "7"}})
+        rows = rows.assign(typical=rows["typical"] + ".0", label=rows["label"] + ".0")
         rows = rows.assign(borrowed=rows["borrowed"] == "1", path=rows["path"].str.normalize("NFD"))
         rows[::-1][rows.columns[::-1]].to_csv(path, sep=";", index=False, encoding="utf-8-sig", lineterminator="\r\n")
     assert opened(copy).id == opened(original).id

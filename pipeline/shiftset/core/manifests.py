@@ -29,7 +29,7 @@ TESTS = tuple(name for name in MANIFESTS if name not in ("train", "val"))
 REQUIRED = ("path", "label", "environment", "environment_name", *RANKS, "sha256", "borrowed")
 CREDITS = ("license", "rights_holder")
 FLAGS = ("borrowed", "typical")
-TRUTHS = {"true": True, "1": True, "false": False, "0": False, "": False}
+TRUTHS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False, "": False}
 
 
 def manifests_with_labels(binary_with_kinds: bool, has_new_surroundings: bool) -> list[str]:

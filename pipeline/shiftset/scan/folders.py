@@ -23,7 +23,8 @@ def from_folders(path: Path, source: Source) -> Listing | None:
         return None
     if source.environment_column or source.root or source.columns:
         raise ShiftsetError(
-            "source.root, source.columns and source.environment_column need a table as source.path. Set them to null. "
+            "source.root, source.columns and source.environment_column need a table as source.path, and "
+            f"{path} holds no export that shiftset knows. Point source.path to the table, or set them to null. "
             "To take environments from folders, name their level, as in source.ranks=environment,class."
         )
     files = walk(path)

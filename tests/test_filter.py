@@ -15,6 +15,7 @@ from shiftset.core.params import Embed
 from shiftset.core.workspace import Workspace
 from shiftset.evaluate.filter import filter_folder
 from shiftset.evaluate.promise import Aim
+from shiftset.export.write import export_benchmark
 from shiftset.models.photos import StoredPhotos
 from shiftset.models.stored import Card
 from shiftset.project.create import create
@@ -140,4 +141,5 @@ def test_boxes_reach_the_manifests_training_datasets_and_the_promise(traps, tmp_
             near_red = np.abs(pixels.astype(int) - COLOURS["red"]).max(axis=2) < 60
             assert near_red.mean() == pytest.approx(red_columns, abs=0.04)
         assert Card.load(each.models / "clip").boxes == (each is work)
+        assert ("not cropped" in export_benchmark(benchmark, "openood", tmp_path / box, False)) == (each is work)
     assert Benchmark(work.root).id != Benchmark(traps.root).id

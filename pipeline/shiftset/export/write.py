@@ -9,6 +9,7 @@ from shiftset.api import Benchmark
 from shiftset.core.console import progress
 from shiftset.core.errors import ShiftsetError, choose
 from shiftset.core.files import atomic, write_text
+from shiftset.core.images import WHOLE
 from shiftset.export.formats import FORMATS, Citation
 from shiftset.release import check_photos
 
@@ -39,6 +40,8 @@ def export_benchmark(
                     (aside / place).symlink_to(source)
                 advance(1)
     how = f"copies of {len(places):,} photos. {benchmark.design.terms}" if copy else f"links to {len(places):,} photos."
+    if "box" in rows and (rows["box"] != WHOLE).any():
+        how += " They are not cropped: the manifests' column `box` says what the benchmark's models see of each."
     return f"Wrote {name} to {folder}, with {how}"
 
 

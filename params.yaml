@@ -65,6 +65,9 @@ train:
     halve_every: null  # epochs; 0 is a cosine decay
     augment: null
     alpha: 1.0  # the true class's share of the target
+    method: plain  # or balance, groupdro, vrex, coral, dann, self_training or oracle
+    method_weights: null  # values of the method's weight, to choose from on val.csv
+    adapt_on: [da]  # whose adapt part a method sees
   resnet_smooth:
     kind: classifier
     backbone: resnet18.a1_in1k
@@ -75,6 +78,9 @@ train:
     halve_every: null
     augment: null
     alpha: 0.9
+    method: plain
+    method_weights: null
+    adapt_on: [da]
   vae:
     kind: vae
     backbone: resnet18
@@ -91,12 +97,18 @@ train:
     pretrained: null
     size: null
     strengths: [1, 10, 100, 1000]  # inverse regularisation; chosen on val.csv
+    method: plain
+    method_weights: null
+    adapt_on: [da]
   dino:
     kind: probe
     encoder: vit_small_patch14_dinov2.lvd142m
     pretrained: null
     size: null
     strengths: [1, 10, 100, 1000]
+    method: plain
+    method_weights: null
+    adapt_on: [da]
 
 evaluate:
   draws: 1000

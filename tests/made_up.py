@@ -47,7 +47,7 @@ def pool_of(corpus, typical_only=False, seed=0, **choices):
 
 def benchmark_of(corpus, seed=0, **choices):
     """The rows of all manifests, with `row` as the audit wants it, and the design."""
-    pool, split = pool_of(corpus, seed=seed, **choices), Split(**choices)
+    pool, split = pool_of(corpus, "shortcut" in choices, seed, **choices), Split(**choices)
     dealt = as_benchmark(pool, choose_split(pool, split, seed), "", pinned_kinds(pool, split))
     return dealt.rows.assign(row=dealt.rows.index), dealt.design
 

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -52,16 +53,28 @@ def test_openood_lists_in_pytorch_ood(either, tmp_path):
     assert all(path.is_symlink() for path in (tmp_path / "images").iterdir())
 
 
-def test_domainbed_folders_in_torchvision(either, tmp_path):
-    from torchvision.datasets import ImageFolder
+def test_domainbed_gets_real_environments_and_cannot_train_on_a_test_photo(either, tmp_path):
+    cli("export", "DomainBed", out := tmp_path / "out", "--copy", cwd=either.root)
+    rows, domainbed = all_rows(either).set_index("sha256"), {"MultipleDomainDataset": object, "DATASETS": []}
+    exec((out / "dataset.py").read_text(), domainbed)
+    test_envs = [
+        int(number) for number in re.search(r"--test_envs ([\d ]+)", (out / "README.md").read_text())[1].split()
+    ]
+    loaded = domainbed["Shiftset"](str(out), test_envs, {"data_augmentation": True})
+    assert sorted(path.name for path in out.iterdir() if path.is_dir()) == loaded.ENVIRONMENTS
 
-    cli("export", "DomainBed", tmp_path / "out", "--copy", cwd=either.root)
-    filled = set(LABELLED) & set(all_rows(either)["manifest"])
-    assert {path.name for path in (tmp_path / "out").iterdir() if path.is_dir()} == filled
-    for name in filled:
-        expected = read(either.manifests / f"{name}.csv").set_index("sha256")["label"].to_dict()
-        samples = ImageFolder(tmp_path / "out" / name, allow_empty=True).samples
-        assert {sha256(file): label for file, label in samples} == expected
+    trained_environments, exported = [], 0
+    for number, dataset in enumerate(loaded.datasets):
+        own = rows.loc[[sha256(file) for file, _ in dataset.samples]]
+        assert own["label"].tolist() == dataset.targets
+        assert own["manifest"].isin(["train", "val"]).tolist() == [number not in test_envs] * len(own)
+        trained_environments += [] if number in test_envs else own["environment"].unique().tolist()
+        exported += len(own)
+    assert trained_environments == Benchmark(either.root).design.train_environments
+    assert exported == rows["manifest"].isin(LABELLED).sum()
+    assert loaded.datasets[-1][0][0].shape == loaded.input_shape
+    with pytest.raises(ValueError, match="would train on test photos"):
+        domainbed["Shiftset"](str(out), [0], {"data_augmentation": True})
     assert not any(path.is_symlink() for path in tmp_path.rglob("*"))
 
 

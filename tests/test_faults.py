@@ -71,6 +71,7 @@ def slowly(work, *arguments):
     """Start a command, and yield it once a stage of the user's that sleeps has begun."""
     with work.pipeline.open("a") as pipeline:
         pipeline.write("  nap:\n    cmd: python -c \"import time; print('asleep', flush=True); time.sleep(90)\"\n")
+        pipeline.write("    outs: [rested]\n")
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     with subprocess.Popen(arguments, cwd=work.root, env=environment, preexec_fn=hear_ctrl_c, **options) as child:

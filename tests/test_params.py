@@ -107,3 +107,11 @@ def test_the_manual_explains_every_parameter():
     page = (REPOSITORY / "docs/parameters.md").read_text()
     for key in settings._keys(Params().model_dump()):
         assert key.count(".") == 0 or re.search(rf"[`.]{key.rpartition('.')[2]}[`.]", page) or key[6:] in BUILT_IN, key
+
+
+@pytest.mark.parametrize("was", ["[clip]  # why", "clip  # why", "  # why\n  - clip", "\n  # why\n  - clip  # and why"])
+@pytest.mark.parametrize("now", ["dino", ["dino", "vae"], None])
+def test_a_changed_list_leaves_the_other_lines_whole(was, now):
+    text = f"train:\n  models: {was}\n  recipe: null  # a remark\n  seeds: 1\n  head: orders\n"
+    saved = settings.dump(settings.change(settings.parse_yaml(text, comments=True), {"train.models": now}))
+    assert settings.parse_yaml(saved) == {"train": {"models": now, "recipe": None, "seeds": 1, "head": "orders"}}

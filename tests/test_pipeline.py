@@ -148,7 +148,7 @@ def test_dvc_shares_no_photo_and_a_clone_can_filter(small, tmp_path):
     dvc("plots", "show", "--out", tmp_path / "plots")
     assert "clip/knn/da" in (tmp_path / "plots/index.html").read_text()
     dvc("exp", "run", "-S", "train.clip.strengths=0.001")
-    assert "clip" in dvc("metrics", "diff")
+    assert "clip" in dvc("metrics", "diff", "--all")
     ever = command("git", "rev-list", "--all", "--objects", cwd=small.root) + command("git", "ls-files", cwd=small.root)
     assert not re.search(r"\.(jpg|npy|html|safetensors)", ever)
 

@@ -47,7 +47,7 @@ def test_environments_and_kinds_take_turns_independently(study):
     contested &= np.array(
         [planned.pool.by_label(each.astype(int))[planned.pool.kinds["label"]] > 1 for each in contested]
     )
-    assert 4 <= trained.sum(axis=0).min() <= trained.sum(axis=0).max() <= 9
+    assert 8 <= trained.sum(axis=0).min() <= trained.sum(axis=0).max() <= 11  # thirty splits of three scenes in ten
     often = contested.sum(axis=0) >= 6
     turns = (seen & contested).sum(axis=0)[often] / contested.sum(axis=0)[often]
     assert 0.25 <= turns.min() <= turns.max() <= 0.75

@@ -6,7 +6,9 @@ import torch
 from helpers import stages
 from shiftset import ShiftsetError
 from shiftset.models import fit
-from shiftset.models.networks import Batch, Classifier, Vae
+from shiftset.models.methods import Method
+from shiftset.models.networks import Classifier, Vae
+from shiftset.models.objectives import Batch, Classification, Reconstruction
 from shiftset.models.schedule import Schedule
 from shiftset.models.stored import Card, load_arrays
 
@@ -14,20 +16,37 @@ SCHEDULE = Schedule(kind="classifier", backbone="test_resnet", size=32, epochs=5
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))]
 
 
+def tensors_of(pixels, classes):
+    nothing = torch.zeros_like(classes)
+    batch = Batch(pixels, classes, nothing, nothing, torch.full_like(classes, 1 / len(classes), dtype=torch.float32))
+    return fit.Tensors(batch, batch, pixels[:0])
+
+
 def trained(checkpoint, device="cpu"):
     torch.manual_seed(0)
-    network = Classifier("test_resnet", 32, 2, 1.0, pretrained=False).to(device, memory_format=torch.channels_last)
+    network = Classifier("test_resnet", 32, 2, pretrained=False).to(device, memory_format=torch.channels_last)
     classes = torch.arange(33) % 2
     pixels = (torch.randint(100, (33, 32, 32, 3)) + 150 * classes.view(-1, 1, 1, 1)).byte()
-    data = Batch(pixels.to(device), classes.to(device), torch.zeros_like(classes).to(device))
-    return network, fit.fit(network, data, data, SCHEDULE, 1, checkpoint, False), data
+    objective, data = Classification(network, 1.0, Method(0, 0, 1)), tensors_of(pixels.to(device), classes.to(device))
+    return objective, fit.fit(objective, data, SCHEDULE, 1, checkpoint, False), data.val
+
+
+def test_the_vae_learns_to_redraw_what_it_was_trained_on_and_nothing_else(tmp_path):
+    torch.manual_seed(0)
+    shades = torch.randint(60, 200, (64, 1, 1, 1)).byte()
+    greys, reds = shades.expand(-1, 32, 32, 3), shades.expand(-1, 32, 32, 3) * torch.tensor([1, 0, 0]).byte()
+    network = Vae("test_resnet", 32, 4)
+    fit.fit(Reconstruction(network), tensors_of(greys, shades.flatten().long()), SCHEDULE, 0, tmp_path / "c", False)
+    known, foreign = (network.eval().outputs(pixels)["error"].detach() for pixels in (greys, reds))
+    assert known.mean() < (shades / 255).var() / 2  # the error of always drawing the mean picture
+    assert foreign.min() > known.max()
 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_training_learns_and_keeps_the_best_epoch(tmp_path, device):
     network, losses, data = trained(tmp_path / "c", device)
     assert min(losses) < 0.3
-    assert network.eval().loss(data).item() == pytest.approx(min(losses), rel=1e-3, abs=1e-5)
+    assert network.eval().losses(data).mean().item() == pytest.approx(min(losses), rel=1e-3, abs=1e-5)
 
 
 def test_interrupted_training_resumes_to_the_same_weights(tmp_path, monkeypatch):
@@ -50,13 +69,13 @@ def test_interrupted_training_resumes_to_the_same_weights(tmp_path, monkeypatch)
 
 
 def test_alpha_is_the_true_classes_mass():
-    network, pixels = Classifier("test_resnet", 32, 5, 0.9, pretrained=False).eval(), torch.zeros(1, 32, 32, 3)
+    network, pixels = Classifier("test_resnet", 32, 5, pretrained=False).eval(), torch.zeros(1, 32, 32, 3)
     by_hand = -(
         network.outputs(pixels)["logits"].log_softmax(1) * torch.tensor([0.9, 0.025, 0.025, 0.025, 0.025])
     ).sum()
-    assert network.loss(Batch(pixels, torch.tensor([0]), torch.tensor([0]))).item() == pytest.approx(
-        by_hand.item(), rel=1e-5
-    )
+    assert Classification(network, 0.9, Method(0, 0, 1)).losses(
+        tensors_of(pixels, torch.tensor([0])).val
+    ).item() == pytest.approx(by_hand.item(), rel=1e-5)
 
 
 def test_the_papers_schedule_halves_every_forty_epochs():
@@ -65,10 +84,10 @@ def test_the_papers_schedule_halves_every_forty_epochs():
 
 
 def test_other_backbones_and_sizes():
-    assert Classifier("test_vit", 96, 3, 1.0, False).outputs(torch.zeros(2, 96, 96, 3))["logits"].shape == (2, 3)
+    assert Classifier("test_vit", 96, 3, False).outputs(torch.zeros(2, 96, 96, 3))["logits"].shape == (2, 3)
     assert Vae("test_resnet", 96, 8).reconstruct(torch.zeros(2, 96, 96, 3)).shape == (2, 3, 96, 96)
     with pytest.raises(ShiftsetError, match="Did you mean resnet18"):
-        Classifier("resnett18", 64, 3, 1.0, False)
+        Classifier("resnett18", 64, 3, False)
 
 
 def test_test_photos_never_reach_training(work, monkeypatch):

@@ -48,7 +48,7 @@ def _minimise(
 
     features, target_features, shares = (torch.tensor(each).double() for each in (train.features, target, train.shares))
     targets, groups, environments = map(torch.tensor, (examples.targets, examples.groups, examples.environments))
-    weight, bias = (torch.tensor(start[name]).double().requires_grad_() for name in ("weight", "bias"))
+    weight, bias = (torch.tensor(start[name]).double().contiguous().requires_grad_() for name in ("weight", "bias"))
     penalty = 1 / (strength * len(targets)) / (1 if len(weight) == 2 else 2)  # two classes share one row, halved
     method.state.double()
 

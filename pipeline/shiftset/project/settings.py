@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML, CommentedSeq, YAMLError
 
 from shiftset.core.errors import ShiftsetError, suggest
 from shiftset.core.params import Embed, Params
@@ -94,8 +94,18 @@ def change(document: Any, changes: Mapping[str, Any]) -> Any:
             if not isinstance(node.get(section), Mapping):
                 node[section] = type(node)()
             node = node[section]
-        node[last] = value
+        node[last] = _on_one_line(value)
+        if comments := getattr(node, "ca", None) and node.ca.items.get(last):
+            comments[3] = None  # what stood above a block's first item; ruamel.yaml would join two later lines over it
     return document
+
+
+def _on_one_line(value: Any) -> Any:
+    if not isinstance(value, list):
+        return value
+    items = CommentedSeq(value)
+    items.fa.set_flow_style()
+    return items
 
 
 def validate(document: Any) -> Params:

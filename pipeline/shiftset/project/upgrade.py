@@ -12,8 +12,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import CommentedSeq
-
 from shiftset.core.errors import ShiftsetError, some
 from shiftset.core.files import atomic, write_text
 from shiftset.core.params import BUILT_IN, Params
@@ -63,8 +61,7 @@ def plan_upgrade(work: Workspace, changes: Mapping[str, Any]) -> Upgrade:
         notes.append(f"params.yaml gained these, at their defaults: {some(added, NAMED)}.")
     respelled = document["train"]["models"] != params.train.models
     if respelled:  # DVC makes a stage of each item, as it is spelled
-        document["train"]["models"] = CommentedSeq(params.train.models)
-        document["train"]["models"].fa.set_flow_style()
+        settings.change(document, {"train.models": params.train.models})
     if outdated:
         pipeline, pipeline_notes = _merge_pipeline(work, pipeline)
         notes += pipeline_notes

@@ -1,0 +1,257 @@
+"""Each method on a small problem where it is known to beat plain training, and what no method may see."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from helpers import cli, read, stages
+from made_up import benchmark_of, wildlife
+from shiftset import Benchmark, ShiftsetError
+from shiftset.core.params import Embed
+from shiftset.models import fit
+from shiftset.models.classifier import ClassifierSettings, FineTuned
+from shiftset.models.contract import Context, Examples, TrainingData
+from shiftset.models.linear import Labelled, apply_head, fit_head
+from shiftset.models.methods import METHODS, Step
+from shiftset.models.objectives import Batch, Classification
+from shiftset.models.probe import HeadSettings, Probe, ProbeSettings
+from shiftset.models.probe_training import _minimise, fit_probe
+from shiftset.models.training import train_and_predict
+from shiftset.project import settings
+from shiftset.project.compare import with_methods
+
+pytest_plugins = ["small"]
+
+
+def problem(name, random):
+    """Features, labels and environments for training and for the target. Feature 0 is the honest one."""
+
+    def sample(count, agreeing=0.5, offset=0.0, noise=0.8):
+        labels = random.integers(2, size=count)
+        background = np.where(random.random(count) < agreeing, labels, 1 - labels)
+        signs = 2 * np.column_stack([labels, background]) - 1
+        return signs + random.normal(size=(count, 2)) * [noise, 0.1] + [offset, 0], labels, background
+
+    if name == "shortcut":
+        return sample(600, 0.95), sample(600)
+    if name == "unstable shortcut":  # it holds more in one environment than in the other, and fails in the target
+        parts = zip(sample(400, 0.98)[:2], sample(400, 0.8)[:2])
+        return (*map(np.concatenate, parts), np.repeat([0, 1], 400)), sample(600, 0.1)
+    if name == "cue turns to noise":  # as in Chen et al. 2020, on self-training
+        source, target = sample(400, 1, noise=0.3), sample(400, noise=0.3)
+        source[0][:, 1], target[0][:, 1] = 0.7 * (2 * source[1] - 1), random.normal(0, 0.7, 400)
+        return source, target
+    return sample(400, noise=0.3), sample(400, offset=1.5, noise=0.3)  # the target's classes lie beside the source's
+
+
+def examples_of(features, labels, environments):
+    return Examples(features, labels, environments, 2 * labels + environments)
+
+
+def probe_accuracy(method, name):
+    (train, (target, truth, _)), (val, _) = (problem(name, np.random.default_rng(seed)) for seed in (0, 1))
+    data = TrainingData(examples_of(*train), examples_of(*val), ["a", "b"], [], target)
+    chosen = HeadSettings(
+        kind="probe", method=method, strengths=[100], method_weights=100 if method == "vrex" else None
+    )
+    head, _ = fit_probe(data, lambda features: features, chosen)
+    return (apply_head(head, target)["logits"].argmax(axis=1) == truth).mean()
+
+
+class Small(torch.nn.Module):
+    """Stands in for a classifier, with points for pixels."""
+
+    def __init__(self):
+        super().__init__()
+        self.body = torch.nn.Sequential(torch.nn.Linear(2, 16), torch.nn.Tanh())
+        self.head = torch.nn.Linear(16, 2)
+
+    def outputs(self, points):
+        return {"features": (features := self.body(points)), "logits": self.head(features)}
+
+
+def network_accuracy(method, name):
+    random = np.random.default_rng(0)
+    train, (target, truth, _) = problem(name if name != "new background" else "shortcut", random)
+    if name == "new background":  # the source's background gives the label away, and the target has only one
+        train[0][:, 1], target[:, 1] = 2 * train[1] - 1, 1
+    chosen = ClassifierSettings(
+        kind="classifier", method=method, augment=False, learning_rate=0.02, batch_size=200, epochs=40
+    )
+    examples = examples_of(*train)
+    numbers = map(torch.tensor, (examples.targets, examples.environments, examples.groups))
+    batch, target = (
+        Batch(torch.tensor(train[0]).float(), *numbers, torch.tensor(chosen.shares(examples))),
+        torch.tensor(target).float(),
+    )
+    tensors = fit.Tensors(batch, batch, target if chosen.how.adapts_with else target[:0])
+    torch.manual_seed(0)
+    weight = {"vrex": 100, "coral": 10}.get(method, chosen.weights_to_try()[0])
+    objective = Classification(Small(), 1.0, chosen.how(weight, 16, 4))
+    optimizer = torch.optim.Adam(objective.parameters())
+    for epoch in range(chosen.epochs):
+        fit.run_epoch(objective, optimizer, tensors, chosen, epoch, False)
+    return (objective.network.outputs(target)["logits"].argmax(dim=1).numpy() == truth).mean()
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "method", "name"),
+    [
+        *(
+            (each, method, "shortcut")
+            for each in (probe_accuracy, network_accuracy)
+            for method in ("balance", "groupdro")
+        ),
+        *((each, "vrex", "unstable shortcut") for each in (probe_accuracy, network_accuracy)),
+        *((each, "self_training", "cue turns to noise") for each in (probe_accuracy, network_accuracy)),
+        (probe_accuracy, "coral", "offset"),
+        (network_accuracy, "coral", "new background"),
+        (network_accuracy, "dann", "cue turns to noise"),
+    ],
+)
+def test_each_method_beats_plain_training_where_it_should(accuracy, method, name):
+    errors, plain_errors = 1 - accuracy(method, name), 1 - accuracy("plain", name)
+    assert plain_errors > 0.1
+    assert errors < 0.85 * plain_errors
+
+
+def test_the_formulas_by_hand():
+    losses, halves = torch.tensor([1.0, 3.0, 6.0]), torch.tensor([0, 0, 1])
+    source, target = torch.tensor([[0.0], [1], [2]]), torch.tensor([[0.0], [4]])
+    logits = torch.tensor([[0.9, 0.1], [0.4, 0.6]]).log()
+    step = Step(losses, torch.full((3,), 1 / 3), halves, halves, source, target, logits, progress=0.7, pace=0.1)
+
+    def loss(name, weight):
+        method = METHODS[name](weight, 1, 2)
+        method.update(step)
+        return method.loss(step).item()
+
+    worst_share = 1 / (1 + np.exp(5 * 0.1 * (2 - 6)))
+    assert loss("plain", 0) == pytest.approx(10 / 3)
+    assert loss("groupdro", 5) == pytest.approx(2 + 4 * worst_share)
+    assert loss("vrex", 5) == pytest.approx(4 + 5 * 0.7 * 4)
+    assert loss("coral", 5) == pytest.approx(10 / 3 + 5 * ((1 - 2) ** 2 + (1 - 8) ** 2))
+    assert loss("self_training", 5) == pytest.approx(10 / 3 - 5 * np.log(0.9) / 2)
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_probe_under_a_loss_has_scikit_learns_penalty(count):
+    random = np.random.default_rng(0)
+    labels = np.arange(90) % count
+    train = Labelled(random.normal(size=(90, 4)) + np.eye(4)[labels], labels, np.full(90, 1 / 90))
+    expected = fit_head(train, train, [0.1])[0]
+    zeros = {name: np.zeros_like(values) for name, values in expected.items()}
+    found = _minimise(
+        METHODS["plain"](0, 4, 1), zeros, 0.1, train, examples_of(None, labels, 0 * labels), np.zeros((0, 4))
+    )
+    np.testing.assert_allclose(found["weight"], expected["weight"], atol=2e-3)
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """Photos whose pixels and features follow from their hash."""
+
+    rows: pd.DataFrame
+
+    def __len__(self):
+        return len(self.rows)
+
+    def take(self, positions):
+        return Drawn(self.rows.iloc[positions])
+
+    def without_labels(self):
+        return Drawn(self.rows[["sha256"]])
+
+    def embeddings(self, record):
+        return (
+            np.array([list(bytes.fromhex(digest)) for digest in self.rows["sha256"]], np.float32).reshape(-1, 8) / 255
+        )
+
+    def pixels(self, size):
+        return np.tile((255 * self.embeddings(None)[:, None, None, :3]).astype(np.uint8), (1, size, size, 1))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_no_test_photo_and_no_adapt_label_reaches_a_weight(method, tmp_path, monkeypatch):
+    rows, design = benchmark_of(wildlife(0, orders=2, each=20, environments=4))
+    monkeypatch.setattr(
+        FineTuned, "build", lambda self, outputs, pretrained, real=FineTuned.build: real(self, outputs, False)
+    )
+    record = {
+        "model": "none",
+        "pretrained": None,
+        "precision": "auto",
+        "weights": "",
+        "family": "timm",
+        "reads_text": False,
+    }
+
+    def weights(rows, number):
+        context = Context(Embed(device="cpu"), checkpoints=tmp_path / str(number), records={None: record})
+        chosen = ClassifierSettings(kind="classifier", method=method, backbone="test_resnet", size=32, epochs=2)
+        models = [FineTuned(chosen, context)]
+        if METHODS[method].on_probes:
+            models.append(Probe(ProbeSettings(kind="probe", method=method, strengths=[100]), context))
+        heads = [train_and_predict(model, Drawn(rows), design, "binary", 0).reference.head for model in models]
+        return [head["weight"].tobytes() for head in heads]
+
+    adapt, other_photo = rows["part"] == "adapt", rows["sha256"].str[::-1]
+    tested = ~rows["manifest"].isin(["train", "val"]) & ~adapt
+    other_tests = rows.assign(sha256=rows["sha256"].mask(tested, other_photo), label=rows["label"].mask(tested, 0))
+    other_labels = other_tests.assign(label=other_tests["label"].mask(adapt, 1 - rows["label"]))
+    before = weights(rows, 0)
+    if METHODS[method].adapts_with == "labels":
+        assert weights(other_tests, 1) == before
+        assert not set(weights(other_labels, 2)) & set(before)
+    else:
+        assert weights(pd.concat([other_labels[~adapt], other_labels[adapt][::-1]]), 1) == before
+        other_target = rows.assign(sha256=rows["sha256"].mask(adapt, other_photo))
+        assert (weights(other_target, 2) == before) == (METHODS[method].adapts_with is None)
+
+
+def test_one_command_compares_methods_on_the_same_rows_and_in_the_study(small):
+    printed = cli("methods", "CLIP", "--method", "Self-Training", "--study", "--set", "study.splits=4", cwd=small.root)
+    assert all(printed.count(f"| {name} |") == 2 for name in ("clip", "clip_self_training", "clip_oracle"))
+    table = pd.read_csv(small.methods).query("manifest == 'da'").set_index("model")
+    assert set(table["part"]) == {"test"}
+    assert set(table["chosen_by"]) == {"the strength of least loss on val.csv"}
+    tested = read(small.manifests / "da.csv").query("part == 'test'").merge(pd.read_parquet(small.scores))
+    by_hand = (
+        (tested["prediction"] == tested["thing"])
+        .groupby([tested["model"], tested["label"]])
+        .mean()
+        .groupby("model")
+        .mean()
+    )
+    assert table["value"].to_dict() == pytest.approx(by_hand.to_dict())
+    assert table["difference"]["clip_oracle"] == pytest.approx(by_hand["clip_oracle"] - by_hand["clip"], abs=1e-6)
+    assert (small.study / "findings.md").read_text().count("clip\\_oracle") >= 1
+    assert "No model is the plain" not in printed
+    assert "No model is the plain training of clip_oracle" in str(
+        stages(small, "evaluate", changes={"train.models": "clip_oracle"}) and small.evaluation.read_text()
+    )
+
+
+def test_methods_that_do_not_fit_are_refused(finished):
+    for model, methods, message in [("vae", [], "not one"), ("clip", ["corral"], "Did you mean coral")]:
+        with pytest.raises(ShiftsetError, match=message):
+            with_methods(finished, {}, model, methods, False)
+    with pytest.raises(ShiftsetError, match="a probe's are frozen"):
+        settings.load(finished.params, {"train.clip.method": "DANN"})
+    with pytest.raises(ShiftsetError, match="a model of your own"):
+        with_methods(finished, {"train.clip_coral.kind": "vae"}, "clip", [], False)
+
+
+def test_the_api_gives_a_loop_environments_and_the_unlabelled_part(finished):
+    benchmark = Benchmark(finished.root)
+    train, da = benchmark.manifest("train"), benchmark.manifest("da")
+    items = benchmark.dataset("train", environments=True)
+    assert [item[1:] for item in items] == list(zip(train["label"], train["environment"]))
+    assert benchmark.dataset("da", part="test").paths == da["path"][da["part"] == "test"].tolist()
+    unlabelled = benchmark.unlabelled()
+    assert unlabelled.paths != sorted(unlabelled.paths) == da["path"][da["part"] == "adapt"].tolist()
+    assert unlabelled[0][1:] == (da["environment"][0],)
+    assert not hasattr(unlabelled, "targets")

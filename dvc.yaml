@@ -2,7 +2,7 @@
 # Outputs that show photos have `cache: false`, so DVC never holds them, and git ignores them.
 stages:
   code:
-    desc: Fingerprint each stage's code, libraries, encoders and outside files, so that a change reruns it.
+    desc: Take in saved reviews. Fingerprint each stage's code, libraries, encoders and outside files, so that a change reruns it.
     cmd: shiftset code
     always_changed: true
     outs:
@@ -96,6 +96,20 @@ stages:
       - data/split/restored.csv: {persist: true}
       - data/receipts/split.json: {persist: true}
 
+  review:
+    desc: A page for looking through the photos, and keeping or dropping them.
+    cmd: shiftset review
+    deps:
+      - data/code/review
+      - data/scan
+      - data/embed/photos
+      - data/clean
+      - data/cluster
+      - data/manifests
+      - review.csv
+    outs:
+      - data/results/review.html: {cache: false}
+
   audit:
     desc: Prove that the manifests do not leak, and measure each shift.
     cmd: shiftset audit
@@ -188,6 +202,7 @@ stages:
     cmd: shiftset report
     deps:
       - data/code/report
+      - data/code/review
       - data/scan
       - data/embed
       - data/clean

@@ -87,8 +87,17 @@ def _open(assignments: list[str] | None = None) -> tuple[Workspace, "Params"]:
 def _run_stages(work: Workspace, params: "Params", names: list[str]) -> None:
     from shiftset.project.runner import run_stage
 
+    if "clean" in names:
+        _take_in_reviews(work)
     for name in names:
         say(run_stage(work, name, params))
+
+
+def _take_in_reviews(work: Workspace) -> None:
+    from shiftset.review.saved import take_in
+
+    if summary := take_in(work):
+        say(summary)
 
 
 def _add_stage(name: str, summary: str) -> None:
@@ -104,6 +113,21 @@ _add_stage("clean", "remove unreadable, duplicate, mislabelled and unclear photo
 _add_stage("cluster", "find the environments.")
 _add_stage("split", "write the manifests.")
 _add_stage("audit", "check the manifests for leaks, and measure their shifts.")
+
+
+@app.command()
+def review(
+    files: Annotated[list[Path] | None, typer.Argument(help="Files that the page has saved, in any order.")] = None,
+    set_: Set = None,
+) -> None:
+    """Stage: write a page for keeping and dropping photos. Given FILES, add their decisions to review.csv."""
+    from shiftset.review.saved import take_in
+
+    work, params = _open(set_)
+    if files:
+        say(f"{take_in(work, files) or 'review.csv has these decisions, or later ones.'} Next: `shiftset run`.")
+    else:
+        _run_stages(work, params, ["review"])
 
 
 @app.command()
@@ -123,7 +147,7 @@ _add_stage("report", "write the HTML report.")
 
 @app.command(hidden=True)
 def code() -> None:
-    """Fingerprint each stage's code for DVC."""
+    """Take in saved reviews, and fingerprint each stage's code for DVC."""
     from shiftset.project.fingerprint import write_fingerprints
     from shiftset.project.locks import stage_lock
     from shiftset.project.upgrade import require_exact_models
@@ -131,6 +155,7 @@ def code() -> None:
     work, params = _open()
     require_exact_models(work, params)
     with stage_lock(work):
+        _take_in_reviews(work)
         write_fingerprints(work, params)
 
 

@@ -18,6 +18,7 @@ class Workspace:
         self.pipeline = root / "dvc.yaml"
         self.params = root / "params.yaml"
         self.review = root / "review.csv"
+        self.review_history = root / "review_history.csv"
         self.demo_truth = root / "synthetic_truth.csv"  # only in the demo
         self.scratch = root / ".shiftset"  # unknown to DVC and safe to delete: hash memos, checkpoints, staging
 
@@ -62,6 +63,7 @@ class Workspace:
         self.evaluation = data / "results/evaluation.json"
         self.effects = data / "results/effects.csv"
         self.study = data / "results/study"
+        self.review_page = data / "results/review.html"
         self.report = data / "results/report.html"
         self.report_no_photos = data / "results/report_no_photos.html"
 

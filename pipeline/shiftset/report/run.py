@@ -1,97 +1,117 @@
-"""Everything that the report says about a run, read from its workspace."""
+"""What the report says about a run's models, read from its workspace."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from shiftset.clean.review import read_review
-from shiftset.core.design import Design, read_design
+from shiftset.core.design import Design
 from shiftset.core.features import Arrays
 from shiftset.core.files import read_json
-from shiftset.core.manifests import read_manifests
-from shiftset.core.tables import read_table
+from shiftset.core.kinds import model_class
+from shiftset.core.tables import FORMULA
 from shiftset.core.workspace import Workspace
+from shiftset.evaluate.recommend import STRANGERS, USUAL_DETECTOR, Recommendation, recommend
 from shiftset.models.stored import PHOTOS, Card, load_arrays
+from shiftset.review.dataset import Dataset
 
-TEXT_COLUMNS = ("model", "manifest", "worst_order", "worst_environment")
+TEXT_COLUMNS = (
+    *("model", "other", "manifest", "class", "surroundings"),
+    *("worst_order", "worst_environment", "training_environment", "test_environment"),
+)
 
 
 @dataclass
 class Run:
     design: Design
-    rows: pd.DataFrame  # all manifests
-    members: pd.DataFrame  # clustered photos, with their taxonomy
-    removed: pd.DataFrame
-    verdicts: pd.DataFrame
-    review: dict[str, str]
     classification: pd.DataFrame
     detection: pd.DataFrame
-    scores: pd.DataFrame  # for each photo, of the first seed, with `label`
+    groups: pd.DataFrame
+    methods: pd.DataFrame
+    scores: pd.DataFrame  # of the first seed, with `label` and `photo` (−1 in an extra set)
     cards: list[Card]
     logits: tuple[str, pd.DataFrame] | None  # the first model that has any, and its logits indexed by manifest
     reconstructions: Arrays  # of the first model that draws any
-    effects: pd.DataFrame
-    study: dict[str, Any]  # its `findings`, `notes` and `figure`
-    source: dict[str, Any]
+    study: dict[str, pd.DataFrame]  # its tables, with `effects`
+    findings: dict[str, list[str]]  # the study's `findings` and `notes`
+    choice: Recommendation | None  # what `shiftset filter` uses, if any model can run on new photos
     encoder: dict[str, Any]
-    clustering: dict[str, Any]
     audit: dict[str, Any]
     evaluation: dict[str, Any]
     params: dict[str, Any]  # by dotted key, as each stage used them
-    synthetic: bool
 
     @classmethod
-    def read(cls, work: Workspace) -> "Run":
-        design, evaluation = read_design(work.manifests), read_json(work.evaluation)
-        photos, rows = pd.read_parquet(work.photos), read_manifests(work.manifests, design)
+    def read(cls, work: Workspace, data: Dataset) -> "Run":
+        evaluation, detection = read_json(work.evaluation), _read_results(work.detection)
         cards = [Card.load(work.models / name) for name in evaluation["models"]]
-        listed, members = pd.read_parquet(work.outputs / cards[0].name / PHOTOS), pd.read_parquet(work.members)
-        scores = pd.read_parquet(work.scores, filters=[("seed", "==", 0)])
+        listed = pd.read_parquet(work.outputs / cards[0].name / PHOTOS)
+        labelled = data.rows[["path", "manifest", "label"]].assign(photo=data.numbers(data.rows["path"]))
+        scores = pd.read_parquet(work.scores, filters=[("seed", "==", 0)]).merge(labelled, how="left")
+        study = {file.stem: _read_results(file) for file in (work.effects, *work.study.glob("*.csv"))}
         used = {
             key: value
             for path in sorted(work.receipts.glob("*.json"))
             if "@" not in path.stem or path.stem.partition("@")[2] in evaluation["models"]
             for key, value in read_json(path)["params"].items()
         }
-        results = {"keep_default_na": False, "na_values": "", "dtype": dict.fromkeys(TEXT_COLUMNS, "str")}
         return cls(
-            design=design,
-            rows=rows,
-            members=members[members["kept"]].assign(taxon=lambda kept: kept["row"].map(photos[design.class_rank])),
-            removed=read_table(work.removed),
-            verdicts=pd.read_parquet(work.verdicts),
-            review=read_review(work.review, photos["path"], work.source_root())[0].to_dict(),
-            classification=pd.read_csv(work.classification, **results),
-            detection=pd.read_csv(work.detection, **results),
-            scores=scores.merge(rows[["path", "manifest", "label"]], how="left"),
+            design=data.design,
+            classification=_read_results(work.classification),
+            detection=detection,
+            groups=_read_results(work.groups),
+            methods=_read_results(work.methods),
+            scores=scores.assign(photo=scores["photo"].fillna(-1).astype(int)),
             cards=cards,
             logits=_first_logits(work, evaluation["temperatures"], listed),
             reconstructions=_first_reconstructions(work, cards, listed),
-            effects=pd.read_csv(work.effects, **results),
-            study=read_json(work.study / "findings.json") | {"figure": (work.study / "effects.svg").read_bytes()},
-            source=read_json(work.source),
+            study=study,
+            findings=read_json(work.study / "findings.json"),
+            choice=_choose(study["detectors"], detection, cards),
             encoder=read_json(work.encoder),
-            clustering=read_json(work.clustering),
             audit=read_json(work.audit),
             evaluation=evaluation,
             params=dict(sorted(_flatten(used).items())),
-            synthetic=work.demo_truth.exists(),
         )
 
-    def ranking(self) -> pd.DataFrame:
-        """(model, detector) by mean AUROC over `ranked_on`, best first. Those that lack a manifest come last."""
-        ranked = self.detection[self.detection["manifest"].isin(self.ranked_on)]
-        means = ranked.groupby(["model", "detector", "in_paper"], as_index=False).agg(
-            auroc=("auroc", "mean"), sets=("auroc", "size")
-        )
-        return means.sort_values(["sets", "auroc"], ascending=False, kind="stable", ignore_index=True)
+    def featured(self) -> list[tuple[str, str]]:
+        """A detector for each model that has any: the recommended one first, then each other's best on this split."""
+        pairs = {self.choice.model: str(self.choice.detector)} if self.choice else {}
+        for model, detector in ranking(self.detection).index:
+            pairs.setdefault(model, detector)
+        return list(pairs.items())
 
-    @property
-    def ranked_on(self) -> list[str]:
-        """The manifests of unseen kinds or classes; if there are none, whichever shifted sets there are."""
-        scored = list(self.detection["manifest"].unique())
-        return [name for name in ("ood", "ood_da", "near_ood", "far_ood") if name in scored] or scored
+
+def ranked_on(aurocs: pd.DataFrame) -> list[str]:
+    """The sets that a filter should reject; if there are none, whichever shifted sets there are."""
+    scored = list(aurocs["manifest"].unique())
+    return [name for name in STRANGERS if name in scored] or scored
+
+
+def ranking(aurocs: pd.DataFrame) -> pd.Series:
+    """The mean AUROC over `ranked_on` by model and detector, best first. It is NaN for those that lack a set."""
+    sets = ranked_on(aurocs)
+    means = aurocs.pivot(index=["model", "detector"], columns="manifest", values="auroc")[sets].mean(
+        axis=1, skipna=False
+    )
+    return means.sort_values(ascending=False, kind="stable")
+
+
+def _read_results(path: Path) -> pd.DataFrame:
+    table = pd.read_csv(path, keep_default_na=False, na_values="", dtype=dict.fromkeys(TEXT_COLUMNS, "str"))
+    for name in table.select_dtypes("str"):
+        table[name] = table[name].str.replace(f"^'(?={FORMULA})", "", regex=True)  # put there for spreadsheets
+    return table
+
+
+def _choose(study: pd.DataFrame, detection: pd.DataFrame, cards: list[Card]) -> Recommendation | None:
+    scored = [card for card in cards if card.name in set(detection["model"])]
+    usable = [card.name for card in scored if model_class(card.settings["kind"]).runs_on_new_photos]
+    if not usable:
+        return None
+    choice = recommend(study, cards[0].task, usable)
+    own = detection["detector"][detection["model"] == choice.model].tolist()
+    return replace(choice, detector=choice.detector or (USUAL_DETECTOR if USUAL_DETECTOR in own else own[0]))
 
 
 def _first_logits(

@@ -1,86 +1,93 @@
 """report: write the page, and a copy without photos that may be passed on."""
 
-import base64
-import math
-from functools import cache
+import re
+from collections.abc import Callable, Iterator
 from importlib.metadata import version
-from io import BytesIO
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
 from PIL import Image
 
-from shiftset.core.errors import some
-from shiftset.core.images import Unreadable, open_photo
-from shiftset.core.manifests import MANIFESTS
+from shiftset.core.features import Arrays
 from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
-from shiftset.report import sections
-from shiftset.report.figures import COLOURS, draw_figures
+from shiftset.report import figures, headline, tables, words
+from shiftset.report.answers import detector_views, mistake_views
 from shiftset.report.run import Run
+from shiftset.review.catalogue import catalogue
+from shiftset.review.dataset import Dataset
+from shiftset.review.page import write_page
+from shiftset.review.pictures import data_address
+from shiftset.review.views import removal_views
 
 PACKAGES = ("shiftset", "torch", "open_clip_torch", "timm", "k-means-constrained", "pytorch-ood", "scikit-learn", "dvc")
-THUMBNAIL = 200, 200
+TEMPLATE = "report/report.html.j2"
 
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
-    facts = Run.read(work)
-
-    @cache
-    def photo(path: str) -> str:
-        try:
-            image = open_photo(work.locate(facts.source["root"]) / path)
-        except Unreadable:
-            return ""
-        image.thumbnail(THUMBNAIL)
-        return _address(image)
-
-    loader = FileSystemLoader(Path(__file__).with_name("templates"))
-    jinja = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
-    jinja.filters |= {"figure": _figure, "count": "{:,}".format, "some": some}
-    shared = {
-        "run": facts,
-        "design": facts.design,
-        "meanings": MANIFESTS,
-        "colours": COLOURS,
-        "figures": draw_figures(facts),
-        "environments": sections.environments(facts),
-        "removals": sections.removals(facts),
-        "detectors": sections.detectors(facts),
-        "caveats": sections.caveats(facts),
-        "classified": {
-            m: rows.set_index("manifest").to_dict("index")
-            for m, rows in facts.classification.groupby("model", sort=False)
-        },
-        "versions": {name: version(name) for name in PACKAGES},
-    }
-    rebuilt = facts.reconstructions
-    pairs = [
-        (name, *(_address(Image.fromarray(pixels)) for pixels in both))
-        for name, *both in zip(*(rebuilt.get(key, []) for key in ("manifest", "pixels", "rebuilt")))
-    ]
-    page = jinja.get_template("report.html.j2")
-    out.report.write_text(page.render(shared, photo=photo, pairs=pairs, params=facts.params), encoding="utf-8")
-    public = {key: _without_folders(value) for key, value in facts.params.items()}
-    out.report_no_photos.write_text(page.render(shared, photo=None, pairs=[], params=public), encoding="utf-8")
+    data = Dataset.read(work)
+    facts = Run.read(work, data)
+    results = _results(facts, data)
+    views = removal_views(data) | mistake_views(facts) | detector_views(facts)
+    photos = {"catalogue": catalogue(work, data, views), "views": views, "pairs": _pairs(facts.reconstructions)}
+    write_page(out.report, TEMPLATE, data, results | photos)
+    no_photos: dict[str, Any] = {"catalogue": None, "views": {}, "pairs": []}
+    write_page(out.report_no_photos, TEMPLATE, data, results | no_photos, _without_folders(facts.params))
     return f"wrote {work.report} ({out.report.stat().st_size / 1e6:.1f} MB). Pass on {work.report_no_photos.name}."
 
 
-def _without_folders(value: Any) -> Any:
-    """Only the last name of an absolute path, also behind open_clip's `local-dir:`."""
-    path = PurePath(value.removeprefix("local-dir:")) if isinstance(value, str) else PurePath()
-    return path.name if path.is_absolute() else value
+def _results(facts: Run, data: Dataset) -> dict[str, Any]:
+    """All that both pages show."""
+    answer = headline.answer(facts.study, facts.design.task)
+    detectors = facts.detection["detector"].unique()
+    charts = (figures.histograms, figures.roc_curves, figures.temperatures) if len(detectors) else ()
+    return {
+        "run": facts,
+        "benchmark_id": facts.evaluation["benchmark_id"],
+        "answer": answer,
+        "costs": answer and headline.cost_bars(answer.effects),
+        "shortcut_lines": headline.shortcut_lines(facts.classification),
+        "main_caveat": headline.main_caveat(facts),
+        "caveats": headline.caveats(facts, data.clustering["given"]),
+        "tables": {
+            "study": tables.study_tables(facts),
+            "classification": tables.classification_table(facts),
+            "shortcut": tables.shortcut_tables(facts),
+            "methods": tables.method_tables(facts),
+            "detectors": tables.detector_tables(facts),
+            "audit": tables.audit_table(facts.audit),
+        },
+        "detector_words": {name: words.DETECTORS.get(name, "its own score") for name in detectors},
+        "detector_charts": [chart(facts) for chart in charts],
+        "reliability": figures.reliability_diagrams(facts),
+        "map": figures.environment_map(data),
+        "versions": {name: version(name) for name in PACKAGES},
+    }
 
 
-def _address(image: Image.Image) -> str:
-    image.save(data := BytesIO(), "JPEG", quality=72)
-    return "data:image/jpeg;base64," + base64.b64encode(data.getvalue()).decode()
+def _pairs(rebuilt: Arrays) -> list[tuple[str, ...]]:
+    """The manifest, photo and reconstruction of each example."""
+    examples = zip(*(rebuilt.get(key, []) for key in ("manifest", "pixels", "rebuilt")))
+    return [(name, *(data_address(Image.fromarray(pixels)) for pixels in both)) for name, *both in examples]
 
 
-def _figure(value: Any, spec: str = ".2f") -> str:
-    return (
-        "–"
-        if value is None or (isinstance(value, float) and math.isnan(value))
-        else format(value, spec).replace("-", "−")
-    )
+def _without_folders(params: dict[str, Any]) -> Callable[[Any], Any]:
+    """A function that cuts each absolute path among the parameters down to its last name, wherever it is quoted."""
+    paths = sorted(set(_absolute_paths(list(params.values()))), key=len, reverse=True)
+    pattern = re.compile("|".join(map(re.escape, paths)))
+
+    def shortened(value: Any) -> Any:
+        if not paths or isinstance(value, Markup) or not isinstance(value, str | list):
+            return value
+        return pattern.sub(lambda path: PurePath(path[0]).name, str(value))
+
+    return shortened
+
+
+def _absolute_paths(value: Any) -> Iterator[str]:
+    if isinstance(value, list):
+        for each in value:
+            yield from _absolute_paths(each)
+    elif isinstance(value, str) and PurePath(path := value.removeprefix("local-dir:")).is_absolute():
+        yield path

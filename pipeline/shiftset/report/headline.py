@@ -1,0 +1,164 @@
+"""The first screen: which shift hurts more, which detector to use, and the caveat that matters most.
+
+A claim is made only where its interval bears it out, and every figure is one that a table shows too.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from shiftset.core.errors import some
+from shiftset.report.run import Run
+from shiftset.report.words import SETS
+from shiftset.study.findings import SHIFTS, TASKS, points
+
+KINDS_WORSE = "new kinds hurt more than new surroundings"
+SURROUNDINGS_WORSE = "new surroundings hurt more than new kinds"
+NEITHER = "neither shift is shown to hurt more than the other"
+COSTLY, HELPFUL = "new surroundings cost accuracy", "accuracy is higher in new surroundings"
+NO_COST = "new surroundings are not shown to cost accuracy"
+NOTABLE_REJECTION = 0.1  # the share of da.csv that a filter must reject beyond that of id_test.csv
+PRETRAINED = "Pretrained weights have seen many of the “unseen” subjects: unseen means absent from train.csv only."
+BIOCLIP = "BioCLIP was trained on iNaturalist 2021, so none of those photos is new to it."
+ONE_SPLIT = "These figures rest on one choice of training environments and kinds. Another can move them a long way."
+
+
+@dataclass(frozen=True)
+class Answer:
+    verdict: str
+    details: list[str]  # one for each model
+    task: str
+    effects: pd.DataFrame  # the rows behind it
+
+
+def answer(study: dict[str, pd.DataFrame], task: str) -> Answer | None:
+    """The study's, for this task if it has it, and for the plainly trained models."""
+    effects, methods = study["effects"], study["methods"].dropna(subset="difference")
+    if effects.empty:
+        return None
+    task = task if task in set(effects["task"]) else effects["task"].iloc[0]
+    effects = effects[(effects["task"] == task) & ~effects["model"].isin(methods["model"])]
+    gaps = study["measures"].query("task == @task and measure == 'kinds_less_surroundings'").set_index("model")
+    models_by_claim: dict[str, list[str]] = {}
+    details = []
+    for model, own in effects.groupby("model", sort=False):
+        costs = own.set_index("effect")
+        claim, detail = _compare(costs, gaps.loc[model]) if model in gaps.index else _surroundings(costs)
+        models_by_claim.setdefault(claim, []).append(model)
+        details.append(f"For {model}, {detail}")
+    claims = [f"for {some(models)}, {claim}" for claim, models in models_by_claim.items()]
+    verdict = "; ".join(claims if len(claims) > 1 else models_by_claim)
+    if gaps.empty:
+        details.append("The cost of new kinds cannot be measured, since no kind was both seen and unseen.")
+    return Answer(f"{verdict[0].upper()}{verdict[1:]}.", details, TASKS[task], effects)
+
+
+def _compare(costs: pd.DataFrame, gap: Any) -> tuple[str, str]:
+    kinds, surroundings = costs.loc["kinds"], costs.loc["surroundings"]
+    claim = NEITHER
+    if gap["low"] > 0 and kinds["low"] > 0:
+        claim = KINDS_WORSE
+    elif gap["high"] < 0 and surroundings["low"] > 0:
+        claim = SURROUNDINGS_WORSE
+    return claim, (
+        f"new kinds cost {points(kinds['estimate'])} points and new surroundings {points(surroundings['estimate'])}. "
+        f"Kind for kind, the first less the second is {_with_interval(gap)}."
+    )
+
+
+def _surroundings(costs: pd.DataFrame) -> tuple[str, str]:
+    cost = costs.loc["surroundings"]
+    claim = COSTLY if cost["low"] > 0 else HELPFUL if cost["high"] < 0 else NO_COST
+    return claim, f"new surroundings cost {_with_interval(cost)}."
+
+
+def _with_interval(row: Any) -> str:
+    return f"{points(row['estimate'])} points (95% interval {points(row['low'])} to {points(row['high'])})"
+
+
+def cost_bars(effects: pd.DataFrame) -> dict[str, Any]:
+    """Each cost and its interval, placed in per cent of the figure's width."""
+    least, greatest = min(effects["low"].min(), 0), max(effects["high"].max(), 0.01)
+
+    def place(value: float) -> float:
+        return round(100 * (value - least) / (greatest - least), 2)
+
+    bars = [
+        {"model": row["model"], "effect": row["effect"], "shift": SHIFTS[row["effect"]]}
+        | {key: {"at": place(row[key]), "text": points(row[key])} for key in ("estimate", "low", "high")}
+        for row in effects.to_dict("records")
+    ]
+    return {"zero": place(0), "bars": bars}
+
+
+def shortcut_lines(classification: pd.DataFrame) -> list[str]:
+    """For each model, whether it leans on a planted shortcut."""
+    if "shortcut_gap" not in classification:
+        return []
+    lines = []
+    for row in classification.dropna(subset="shortcut_gap").itertuples():
+        claim = "leans on the shortcut" if row.shortcut_gap_low > 0 else "is not shown to lean on the shortcut"
+        gap = {"estimate": row.shortcut_gap, "low": row.shortcut_gap_low, "high": row.shortcut_gap_high}
+        lines.append(
+            f"{row.model} {claim}: away from a class's usual surroundings it loses {_with_interval(gap)}. "
+            f"Its worst group has an accuracy of {row.worst_group_accuracy:.2f}."
+        )
+    return lines
+
+
+def main_caveat(run: Run) -> str:
+    """The first that applies."""
+    if _uses_bioclip(run):
+        return BIOCLIP
+    if run.choice:
+        pair = "model == @run.choice.model and detector == @run.choice.detector"
+        studied = run.study["detectors"].query(f"task == @run.design.task and {pair}")
+        if caveat := detector_caveat(studied, run.detection.query(pair)):
+            return caveat
+    return ONE_SPLIT if run.study["effects"].empty else PRETRAINED
+
+
+def detector_caveat(studied: pd.DataFrame, scored: pd.DataFrame) -> str:
+    """Where one detector fails, from its rows in the study and on this split; "" if nowhere."""
+    for row in studied[(studied["manifest"] != "da") & (studied["low"] <= 0.5)].itertuples():
+        return (
+            f"This detector is not shown to notice {SETS[row.manifest]}: its AUROC on {row.manifest} is "
+            f"{row.auroc:.3f} (95% interval {row.low:.3f} to {row.high:.3f}), where 0.5 is chance."
+        )
+    for row in scored[scored["manifest"] == "da"].itertuples():
+        if row.rejected - row.id_test_rejected >= NOTABLE_REJECTION:
+            return (
+                f"This detector also turns away good photos from new surroundings: on this split it rejects "
+                f"{row.rejected:.0%} of da, against {row.id_test_rejected:.0%} of id_test. "
+                "Set its threshold on photos from the places where you will use it."
+            )
+    return ""
+
+
+def caveats(run: Run, given_environments: bool) -> list[str]:
+    """All the limits that apply to this run."""
+    sizes = run.audit["sizes"]
+    notes = [] if given_environments else ["The environments and their names were found by the pipeline, not a person."]
+    notes += [
+        "Models judged which photos to remove. “Restored” figures put those test photos back, so that no model gains "
+        "from having weeded its own test.",
+        PRETRAINED,
+    ]
+    if _uses_bioclip(run):
+        notes.append(BIOCLIP)
+    if sizes["ood"]["borrowed"]:
+        notes.append(f"{sizes['ood']['borrowed']:,} photos of ood.csv are borrowed from other environments.")
+    if empty := [f"{name}.csv" for name, size in sizes.items() if not size["n"]]:
+        notes.append(f"Empty manifests are not scored: {', '.join(empty)}.")
+    if "part" in run.classification and (run.classification["part"] == "test").any():
+        notes.append("A model has adapted, so all are scored on the test part of da.csv and ood_da.csv.")
+    if all(len(card.seeds) == 1 for card in run.cards):
+        notes.append("Each model was trained once. This split's intervals do not cover the luck of training.")
+    if len(run.detection):
+        notes.append("The best detector is picked on the test sets themselves, so its lead is a little flattering.")
+    return notes + run.evaluation["warnings"] + run.findings["notes"]
+
+
+def _uses_bioclip(run: Run) -> bool:
+    return any("bioclip" in text.lower() for text in (run.encoder["model"], *(card.description for card in run.cards)))

@@ -1,0 +1,251 @@
+"""The result files as tables, by section. A table without rows, or a column without figures, is not shown."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+from shiftset.report.run import Run, ranked_on, ranking
+from shiftset.report.words import MEASURES, SETS, set_name
+from shiftset.review.names import with_common_names
+from shiftset.review.tables import Cell, Table, count, figure, written
+from shiftset.study.findings import SHIFTS, TASKS
+
+Row = dict[str, Any]
+HARDEST_PAIRS = 30
+TIED = "Shaded figures cannot be told from the best in their column."
+DIFFERS = "Shaded differences have an interval that leaves out zero."
+
+
+def study_tables(run: Run) -> list[Table]:
+    def cost(row: Row) -> Row:
+        plain = _points(row["plain"], row["least"], row["greatest"])
+        return _whose(row) | {"Shift": SHIFTS[row["effect"]], "Cost": _estimate(row), "Plain cost": plain}
+
+    def measure(row: Row) -> Row:
+        return _whose(row) | {"Measure": MEASURES[row["measure"]], "Points": _estimate(row)}
+
+    def comparison(row: Row) -> Row:
+        difference = _difference(row | {"difference": row["estimate"]})
+        return _whose(row) | {"Less": row["other"], "Measure": MEASURES[row["measure"]], "Difference": difference}
+
+    def pair(row: Row) -> Row:
+        places = {"Trained in": row["training_environment"], "Tested in": row["test_environment"]}
+        return _whose(row) | places | {"Balanced accuracy": figure(row["balanced_accuracy"]), "Photos": count(row["n"])}
+
+    study, unit = run.study, "In percentage points, with 95% intervals."
+    terms = {
+        "Cost": "the balanced accuracy that the same photo loses when its environment or kind is left out of training.",
+        "Plain cost": "the drop from id_test that single splits show, as their mean and range.",
+    }
+    hardest = study["environments"].sort_values("balanced_accuracy", kind="stable").head(HARDEST_PAIRS)
+    return [
+        Table("What each shift costs", "effects.csv", _rows(study["effects"], cost), unit, terms=terms),
+        Table(
+            "Accuracy, and the gap between the shifts", "study/measures.csv", _rows(study["measures"], measure), unit
+        ),
+        Table(
+            "One model against another",
+            "study/comparisons.csv",
+            _rows(study["comparisons"], comparison),
+            f"{unit} {DIFFERS}",
+            folded=True,
+        ),
+        Table(
+            f"The {len(hardest)} hardest pairs of environments",
+            "study/environments.csv",
+            _rows(hardest, pair),
+            "A figure on few photos is unsure.",
+            folded=True,
+        ),
+    ]
+
+
+def classification_table(run: Run) -> Table:
+    design = run.design
+    worst_kind = f"Worst {design.kind_rank or design.class_rank}"
+    plain = {"f1": "F1", "recall_1": "Recall of target", "recall_0": "Recall of rest"}
+    plain = plain if design.binary else {"accuracy": "Accuracy", "f1": "Macro F1"}
+
+    def worst(row: Row, key: str) -> Cell | str:
+        name = row.get(key)
+        return Cell(with_common_names(name), small=written(row[f"{key}_accuracy"])) if isinstance(name, str) else "–"
+
+    def described(row: Row) -> Row:
+        shifted = row if row["manifest"] != "id_test" else {}
+        return {
+            "Model": row["model"],
+            "Manifest": Cell(row["manifest"], small=SETS[row["manifest"]]),
+            "Balanced accuracy": _span(row, "balanced_accuracy"),
+            "Restored": figure(row.get("balanced_accuracy_restored")),
+            "Matched drop": _span(shifted, "matched_drop"),
+            "Plain drop": figure(shifted.get("balanced_accuracy_drop")),
+            **{heading: figure(row.get(key)) for key, heading in plain.items()},
+            "Calibration error": figure(row.get("calibration_error")),
+            "Worst environment": worst(row, "worst_environment"),
+            worst_kind: worst(row, "worst_order"),
+        }
+
+    terms = {
+        "Balanced accuracy": f"the mean recall of the labels. Guessing reaches {1 / len(design.classes):.2f}.",
+        "Restored": "the same, with the test photos put back that cleaning removed as unclear or mislabelled.",
+        "Matched drop": "the loss from id_test among like species or like environments.",
+        "Plain drop": "the whole loss from id_test, which also counts a change in the mix of species.",
+        "Calibration error": "the mean gap between the model's confidence and its accuracy.",
+    }
+    rows = _rows(run.classification[run.classification["manifest"].isin(list(SETS))], described)
+    return Table("Classification on this split", "classification.csv", rows, "With 95% intervals.", terms=terms)
+
+
+def shortcut_tables(run: Run) -> list[Table]:
+    def model(row: Row) -> Row:
+        gap = _points(*(row[f"shortcut_gap{end}"] for end in ("", "_low", "_high")))
+        return {"Model": row["model"], "Worst group": _span(row, "worst_group_accuracy"), "Gap": gap}
+
+    def group(row: Row) -> Row:
+        return {
+            "Model": row["model"],
+            "Class": with_common_names(row["class"]),
+            "Surroundings": row["surroundings"],
+            "In training": Cell("usual" if row["agrees"] else "rare", shaded=not row["agrees"]),
+            "Photos": count(row["n"]),
+            "Accuracy": _span(row, "accuracy"),
+        }
+
+    if run.groups.empty:
+        return []
+    terms = {
+        "Worst group": "the lowest accuracy of any class on either side.",
+        "Gap": "a class's accuracy in its usual surroundings less that in the others, in points.",
+    }
+    models = _rows(run.classification.dropna(subset="shortcut_gap"), model)
+    note = "Shaded groups go against the shortcut."
+    return [
+        Table("Reliance on the shortcut", "classification.csv", models, "On id_test.", terms=terms),
+        Table("Accuracy by class and surroundings", "groups.csv", _rows(run.groups, group), note),
+    ]
+
+
+def method_tables(run: Run) -> list[Table]:
+    def on_this_split(row: Row) -> Row:
+        return {
+            "Model": row["model"],
+            "Method": row["method"],
+            "Chosen by": row["chosen_by"] if isinstance(row["chosen_by"], str) else "",
+            "Manifest": row["manifest"],
+            "Measure": MEASURES[row["metric"]],
+            "Points": _points(row["value"], row["value_low"], row["value_high"]),
+            "Less plain training": _difference(row),
+        }
+
+    def in_the_study(row: Row) -> Row:
+        measured = {"Measure": MEASURES[row["measure"]], "Points": _points(row["value"])}
+        return _whose(row) | measured | {"Less plain training": _difference(row)}
+
+    tables = [
+        Table(
+            "Methods over the study's splits", "study/methods.csv", _rows(run.study["methods"], in_the_study), DIFFERS
+        ),
+        Table("Methods on this split", "methods.csv", _rows(run.methods, on_this_split), DIFFERS),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def detector_tables(run: Run) -> list[Table]:
+    """The study's for this task, then this split's, then the study's for another task."""
+    studied = {
+        task: _by_detector(
+            f"AUROC over the study's splits, on {TASKS[task]}",
+            "study/detectors.csv",
+            rows.rename(columns={"low": "auroc_low", "high": "auroc_high"}),
+            "auroc",
+            TIED,
+            folded=task != run.design.task,
+        )
+        for task, rows in run.study["detectors"].groupby("task", sort=False)
+    }
+    first = [studied.pop(run.design.task)] if run.design.task in studied else []
+    measures = {
+        "auroc": ("AUROC on this split", f"{TIED} “Classic” marks the methods that Dang et al. (2020) compare."),
+        "rejected": (
+            "Share that is rejected",
+            f"On this split, at the threshold that accepts {run.params['evaluate.keep']:.0%} of val.csv.",
+        ),
+        "fpr95_ood_positive": ("False alarms", "The share of id_test flagged when 95% of the set is. Lower is better."),
+        "auroc_full_spectrum": ("Full-spectrum AUROC", "On this split, with da.csv counted as familiar."),
+    }
+    own = [
+        _by_detector(title, "detection.csv", run.detection, key, note, folded=bool(first) or key != "auroc")
+        for key, (title, note) in measures.items()
+        if key in run.detection and run.detection[key].notna().any()
+    ]
+    return [*first, *own, *studied.values()]
+
+
+def audit_table(audit: dict[str, Any]) -> Table:
+    rows: list[Row] = [
+        {
+            "Manifest": set_name(name),
+            "Photos": count(size["n"]),
+            "Margin": figure(size["margin"]),
+            "Compared with": (shift := audit["shifts"].get(name, {})).get("against", ""),
+            "Border": figure(shift.get("scene")),
+            "Species mix": figure(shift.get("species")),
+            "Subject": figure(shift.get("subject")),
+            "Background shortcut": figure(audit["shortcut"].get(name)),
+        }
+        for name, size in audit["sizes"].items()
+        if size["n"]
+    ]
+    terms = {
+        "Margin": "how far a balanced accuracy on this manifest may be off.",
+        "Background shortcut": "the AUROC of guessing the label from the scene alone.",
+    }
+    note = "Border, species mix and subject say how far two sets differ in that respect, from 0 (not at all) to 1."
+    return Table("How the manifests differ", "audit.json", rows, note, terms=terms)
+
+
+def _by_detector(title: str, file: str, results: pd.DataFrame, key: str, note: str, folded: bool) -> Table:
+    """A row for each model and detector, best first, with the figure `key` on each set."""
+    rows = {pair: dict[str, Cell | str]() for pair in ranking(results).index}
+    means, sets = ranking(results), list(results["manifest"].unique())
+    for row in results.to_dict("records"):
+        pair = row["model"], row["detector"]
+        cells = rows[pair]
+        cells |= {"Model": pair[0], "Detector": Cell(pair[1], small="classic" if row.get("in_paper") else "")}
+        if key == "auroc":
+            cells["Mean"] = figure(means[pair], ".3f")
+        if key == "rejected":
+            cells["id_test"] = figure(row["id_test_rejected"], ".0%")
+        tied = key == "auroc" and row["tied_with_best"]
+        cells[row["manifest"]] = _span(row, key, ".0%" if key == "rejected" else ".3f", tied)
+    terms = {"Mean": f"over {', '.join(ranked_on(results))}."} | {
+        name: f"{SETS[name]}." for name in sets if name in SETS
+    }
+    return Table(title, file, list(rows.values()), note, folded, terms)
+
+
+def _rows(results: pd.DataFrame, describe: Callable[[Row], Row]) -> list[Row]:
+    return [describe(row) for row in results.to_dict("records")]
+
+
+def _whose(row: Row) -> Row:
+    return {"Task": row["task"], "Model": row["model"]}
+
+
+def _span(row: Row, key: str, spec: str = ".2f", shaded: bool = False) -> Cell:
+    return figure(row.get(key), spec, row.get(f"{key}_low"), row.get(f"{key}_high"), shaded)
+
+
+def _points(value: float, low: float = float("nan"), high: float = float("nan"), shaded: bool = False) -> Cell:
+    return figure(100 * value, ".1f", 100 * low, 100 * high, shaded)
+
+
+def _estimate(row: Row) -> Cell:
+    return _points(row["estimate"], row["low"], row["high"])
+
+
+def _difference(row: Row) -> Cell:
+    return _points(
+        row["difference"], row["low"], row["high"], row.get("differs", row["low"] > 0 or row["high"] < 0) == 1
+    )

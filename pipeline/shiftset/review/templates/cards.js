@@ -1,0 +1,134 @@
+// One photo on the page. An item is {photo, note}: its number in the catalogue, and what its view says of it.
+const { photos } = catalogue;
+const byId = (id) => document.getElementById(id);
+const paths = photos.file.map((file, photo) => catalogue.folders[photos.folder[photo]] + file);
+const numbers = new Map(paths.map((path, photo) => [path, photo]));
+const taxonOf = (photo) => catalogue.taxa[photos.taxon[photo]];
+const canDecide = (photo) => photos.reason[photo] !== "unreadable";
+const KEYS = { k: "keep", d: "drop", u: "" };
+
+// Children that are strings become text, so no name is ever read as markup.
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children.filter(Boolean));
+  return made;
+}
+
+// Tries the original and the page's own copies in turn. A small picture starts with the preview, which is quicker.
+function picture(photo, enlarged) {
+  const address = paths[photo].split("/").map(encodeURIComponent).join("/");
+  const originals = canDecide(photo) ? catalogue.roots.map((root) => `${root}/${address}`) : [];
+  const [preview, thumbnail] = [catalogue.previews[photo], catalogue.thumbnails[photo]];
+  const sources = (enlarged ? [...originals, preview, thumbnail] : [preview, ...originals, thumbnail]).filter(Boolean);
+  const image = element("img", { alt: taxonOf(photo).name, loading: enlarged || preview ? "eager" : "lazy" });
+  const frame = element("span", { className: "frame" }, image);
+  const next = () => {
+    const source = sources.shift();
+    if (!source) return frame.replaceWith(element("span", { className: "absent" }, canDecide(photo) ? "The original is not at hand" : "No image"));
+    frame.dataset.source = source === thumbnail ? "thumbnail" : source === preview ? "preview" : "original";
+    image.src = source;
+  };
+  image.onerror = next;
+  image.onload = () => frame.style.setProperty("--aspect", image.naturalWidth / image.naturalHeight);
+  if (catalogue.boxes[photo]) {
+    const [left, top, width, height] = catalogue.boxes[photo].split(" ").map((share) => `${100 * share}%`);
+    Object.assign(frame.appendChild(element("i", { className: "box" })).style, { left, top, width, height });
+  }
+  const shot = element("div", { className: "shot" }, frame);
+  next();
+  return shot;
+}
+
+// What became of the photo in the run that this page shows.
+function standing(photo) {
+  const place = photos.manifest[photo] ? `in ${photos.manifest[photo]}.csv` : "in no manifest";
+  if (!photos.kept[photo]) return photos.reason[photo] ? "Removed" : "Dropped by review";
+  return photos.reason[photo] ? `Restored, ${place}` : place.replace("in", "In");
+}
+
+function describe(photo, enlarged, role) {
+  const { name, lineage } = taxonOf(photo);
+  const environment = catalogue.environments[photos.environment[photo]];
+  const where = environment === undefined ? "" : ` · ${environment}${photos.typical[photo] ? "" : " (not typical)"}`;
+  return element("figure", {},
+    picture(photo, enlarged),
+    element("figcaption", {},
+      role && element("em", {}, role),
+      element("b", {}, name),
+      lineage && element("span", {}, lineage),
+      element("span", { className: "standing" }, standing(photo) + where),
+      (enlarged || !canDecide(photo)) && element("code", {}, paths[photo])));
+}
+
+function tick(path, decision) {
+  const box = element("input", { type: "checkbox", value: decision, autocomplete: "off" });
+  box.onchange = () => decisions.decide(path, box.checked ? decision : "");
+  return element("label", {}, box, decision);
+}
+
+// `form` is cards, tiles or enlarged.
+function card({ photo, note = catalogue.notes[photo] }, form) {
+  const made = element("div", { className: "card", tabIndex: form === "enlarged" ? -1 : 0 });
+  made.dataset.path = paths[photo];
+  if (form === "tiles") {
+    made.append(picture(photo));
+    made.title = taxonOf(photo).name;
+    made.classList.toggle("atypical", photos.environment[photo] >= 0 && !photos.typical[photo]);
+    return paint(made);
+  }
+  const [enlarged, pair] = [form === "enlarged", note?.other !== undefined];
+  made.classList.toggle("pair", pair);
+  made.append(element("div", { className: "figures" },
+    describe(photo, enlarged, pair && "This photo"), pair && describe(note.other, enlarged, "The other photo")));
+  if (note) made.append(element("p", {}, note.text));
+  if (canDecide(photo)) {
+    const ticks = ["keep", "drop"].map((decision) => tick(paths[photo], decision));
+    made.append(element("div", { className: "ticks" }, ...ticks, element("small", {})));
+  }
+  return paint(made);
+}
+
+function paint(card) {
+  const photo = numbers.get(card.dataset.path);
+  const decision = (card.dataset.decision = decisions.of(card.dataset.path));
+  for (const box of card.querySelectorAll("input")) box.checked = box.value === decision;
+  const willStay = decision ? decision === "keep" : !photos.reason[photo];
+  const pending = willStay === Boolean(photos.kept[photo]) ? "" : `${willStay ? "in" : "out"} after the next run`;
+  card.querySelector(".ticks small")?.replaceChildren(pending);
+  return card;
+}
+
+function paintAll() {
+  document.querySelectorAll(".card").forEach(paint);
+  const [total, unsaved] = [decisions.all().filter((each) => each.decision).length, decisions.unsaved().length];
+  byId("tally").textContent = `${total} decided${unsaved ? `, ${unsaved} not saved` : ""}`;
+  byId("save").classList.toggle("due", unsaved > 0);
+  byId("fragile").hidden = !(decisions.isFragile() && unsaved);
+}
+
+// Returns whether the key was K, D or U.
+function decideByKey(event, photo) {
+  const decision = KEYS[event.key.toLowerCase()];
+  if (decision === undefined || event.repeat) return false;
+  if (canDecide(photo) && decision !== decisions.of(paths[photo])) decisions.decide(paths[photo], decision);
+  return true;
+}
+
+byId("save").onclick = () => {
+  byId("saved").querySelector("code").textContent = decisions.save();
+  byId("saved").hidden = false;
+};
+byId("saved").querySelector("button").onclick = () => (byId("saved").hidden = true);
+
+const strays = decisions.elsewhere((path) => numbers.has(path));
+if (strays.length) {
+  const owners = [...new Set(strays.map(({ owner }) => owner))].join(" and ");
+  byId("elsewhere").hidden = false;
+  byId("elsewhere").firstChild.textContent = `This browser holds unsaved decisions on ${strays.length} of these photos, made in ${owners}.`;
+  byId("elsewhere").lastChild.onclick = () => {
+    decisions.adopt(strays);
+    byId("elsewhere").hidden = true;
+  };
+}
+addEventListener("decisions", paintAll);
+paintAll();

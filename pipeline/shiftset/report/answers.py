@@ -31,7 +31,7 @@ def mistake_views(run: Run) -> dict[str, View]:
     for model, wrong in tested[~tested["right"]].groupby("model", sort=False):
         listed = wrong.sort_values(["sure", "photo"], ascending=[False, True]).head(MOST_MISTAKES)
         notes = [
-            {"text": f"Taken for {with_common_names(said)}" + ("." if np.isnan(sure) else f", {sure:.0%} sure.")}
+            {"text": f"Answered “{with_common_names(said)}”" + ("." if np.isnan(sure) else f", {sure:.0%} sure.")}
             for said, sure in zip(listed["said"], listed["sure"])
         ]
         share = f"{len(listed):,} of {len(wrong):,}" if len(listed) < len(wrong) else f"{len(wrong):,}"

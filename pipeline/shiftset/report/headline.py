@@ -63,7 +63,7 @@ def _compare(costs: pd.DataFrame, gap: Any) -> tuple[str, str]:
         claim = SURROUNDINGS_WORSE
     return claim, (
         f"new kinds cost {points(kinds['estimate'])} points and new surroundings {points(surroundings['estimate'])}. "
-        f"Kind for kind, the first less the second is {_with_interval(gap)}."
+        f"The gap, kinds less surroundings, is {_with_interval(gap)}."
     )
 
 
@@ -130,7 +130,7 @@ def detector_caveat(studied: pd.DataFrame, scored: pd.DataFrame) -> str:
         if row.rejected - row.id_test_rejected >= NOTABLE_REJECTION:
             return (
                 f"This detector also turns away good photos from new surroundings: on this split it rejects "
-                f"{row.rejected:.0%} of da, against {row.id_test_rejected:.0%} of id_test. "
+                f"{row.rejected:.0%} of them (da.csv), against {row.id_test_rejected:.0%} in familiar ones (id_test.csv). "
                 "Set its threshold on photos from the places where you will use it."
             )
     return ""

@@ -14,6 +14,7 @@ from shiftset.study.findings import SHIFTS, TASKS
 Row = dict[str, Any]
 HARDEST_PAIRS = 30
 TIED = "Shaded figures cannot be told from the best in their column."
+GAP = "The gap weighs the kinds alike in both costs, so it can differ a little from their plain difference."
 DIFFERS = "Shaded differences have an interval that leaves out zero."
 
 
@@ -42,7 +43,7 @@ def study_tables(run: Run) -> list[Table]:
     return [
         Table("What each shift costs", "effects.csv", _rows(study["effects"], cost), unit, terms=terms),
         Table(
-            "Accuracy, and the gap between the shifts", "study/measures.csv", _rows(study["measures"], measure), unit
+            "Accuracy, and the gap between the shifts", "study/measures.csv", _rows(study["measures"], measure), f"{unit} {GAP}"
         ),
         Table(
             "One model against another",
@@ -75,7 +76,7 @@ def classification_table(run: Run) -> Table:
         shifted = row if row["manifest"] != "id_test" else {}
         return {
             "Model": row["model"],
-            "Manifest": Cell(row["manifest"], small=SETS[row["manifest"]]),
+            "Manifest": row["manifest"],
             "Balanced accuracy": _span(row, "balanced_accuracy"),
             "Restored": figure(row.get("balanced_accuracy_restored")),
             "Matched drop": _span(shifted, "matched_drop"),
@@ -87,6 +88,7 @@ def classification_table(run: Run) -> Table:
         }
 
     terms = {
+        "Manifest": ", ".join(set_name(name) for name in SETS if name in set(run.classification["manifest"])) + ".",
         "Balanced accuracy": f"the mean recall of the labels. Guessing reaches {1 / len(design.classes):.2f}.",
         "Restored": "the same, with the test photos put back that cleaning removed as unclear or mislabelled.",
         "Matched drop": "the loss from id_test among like species or like environments.",
@@ -207,8 +209,8 @@ def audit_table(audit: dict[str, Any]) -> Table:
 
 def _by_detector(title: str, file: str, results: pd.DataFrame, key: str, note: str, folded: bool) -> Table:
     """A row for each model and detector, best first, with the figure `key` on each set."""
-    rows = {pair: dict[str, Cell | str]() for pair in ranking(results).index}
     means, sets = ranking(results), list(results["manifest"].unique())
+    rows: dict[tuple[str, str], Row] = {pair: {} for pair in means.index}
     for row in results.to_dict("records"):
         pair = row["model"], row["detector"]
         cells = rows[pair]

@@ -1,5 +1,5 @@
 // The samples in each section, and the gallery that filters and pages through any view.
-const PAGE = 60;
+const PAGE = 36;
 const everyPhoto = [...paths.keys()];
 const views = new Map([
   { name: "kept", group: "Photos", title: "Every kept photo", photos: everyPhoto.filter((photo) => photos.kept[photo]) },
@@ -56,7 +56,7 @@ function drawStrip(strip) {
   const [query, { form }] = [JSON.parse(strip.dataset.strip), strip.dataset];
   const [items, box] = [select(query), element("div", { className: form })];
   fill(box, items, 0, form === "tiles" ? catalogue.sizes.tiles : catalogue.sizes.strip, form);
-  const more = element("a", { href: "#photos" }, `Go through all ${items.length.toLocaleString("en")}`);
+  const more = element("a", { href: "#photos" }, items.length > 1 ? `Go through all ${items.length.toLocaleString("en")}` : "Show it in the gallery");
   more.dataset.shows = strip.dataset.strip;
   strip.replaceChildren(box, element("p", { className: "more" }, items.length ? more : "None."));
 }

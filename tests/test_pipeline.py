@@ -92,6 +92,7 @@ def bench(tmp_path_factory):
 def test_a_change_of_code_reaches_the_stages_that_run_it(bench):
     assert bench.edit("split/stage.py") == {"split"}
     assert bench.edit("report/templates/report.css") == {"report"}
+    assert bench.edit("review/templates/page.css") == {"review"}  # the report depends on that fingerprint too
     assert bench.edit("models/vae.py") == {"train@vae"}
     assert bench.edit("models/probe.py") == {"train@clip", "train@dino", "study"}
     assert bench.edit("embed/timm_models.py") >= {"embed", "clean", "train@dino", "study"}
@@ -135,7 +136,7 @@ def test_dvc_shares_no_photo_and_a_clone_can_filter(small, tmp_path):
     dvc("push")
     pushed = {file.read_bytes() for file in (tmp_path / "remote").rglob("*") if file.is_file()}
     assert small.detection.read_bytes() in pushed
-    pictures = [small.report, small.features / "pixels.npy", *small.outputs.rglob("*.safetensors")]
+    pictures = [small.report, small.review_page, small.features / "pixels.npy", *small.outputs.rglob("*.safetensors")]
     assert not pushed & {file.read_bytes() for file in pictures}
 
     command("git", "clone", small.root, clone := tmp_path / "clone", cwd=tmp_path)

@@ -1,75 +1,168 @@
-import json
+"""The report in a browser: what it says, and how it can be read."""
+
+import re
 import shutil
+import subprocess
 
 import pandas as pd
 import pytest
+from playwright.sync_api import expect
 
+from browsing import opened, reviewed, save
 from helpers import TO_MANIFESTS, all_rows, read, stages
 from shiftset import Benchmark
 from shiftset.core.workspace import Workspace
 from shiftset.project.create import create
+from shiftset.project.trained import choose_filter
+from shiftset.review.saved import take_in
 
-QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking"
-QUIET += " --disable-component-update --disable-sync"
+pytest_plugins = ["browsing"]
+
 HOSTILE = "=<img src=x onerror=document.title='run'>$\\alpha_$</script>"
+A4_TEXT_WIDTH = 703  # pixels between margins of 12 mm
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET.split())
+def paths_in(page, where):
+    return page.eval_on_selector_all(f"{where} .card", "cards => cards.map(card => card.dataset.path)")
 
 
-def opened(browser, path):
-    page, trouble = browser.new_page(viewport={"width": 1200, "height": 900}), []
-    page.on("pageerror", lambda error: trouble.append(error))
-    page.on(
-        "request", lambda request: request.url.startswith(("data:", "blob:", path.as_uri())) or trouble.append(request)
-    )
-    page.goto(path.as_uri())
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    assert page.evaluate("document.documentElement.scrollWidth <= 1200")
-    assert trouble == []
-    return page
+def whole_gallery(page):
+    paths = paths_in(page, "#gallery")
+    while (forward := page.locator("[data-turn='1']").first).is_enabled():
+        forward.dispatch_event("click")
+        paths += paths_in(page, "#gallery")
+    return paths
 
 
-def test_the_page_shows_this_runs_findings(browser, demo):
-    page = opened(browser, demo.report)
-    balanced = pd.read_csv(demo.classification).set_index("name")["balanced_accuracy"]
-    for name in ("id_test", "da", "ood", "ood_da"):
-        text = page.inner_text(f".cell.{name}")
-        assert f"{len(read(demo.manifests / f'{name}.csv'))} photos" in text
-        assert f"balanced accuracy {balanced[f'resnet/{name}']:.2f}" in text
-    assert json.loads((demo.study / "findings.json").read_text())["findings"][0] in page.inner_text("#study")
-    assert page.locator(".strip img").count() == 200
-    assert "synthetic" in page.inner_text("header")
+def test_the_first_screen_answers_with_figures_that_the_tables_have(context, demo, monkeypatch):
+    page = opened(context, demo.report)
+    assert page.locator("#answer").bounding_box()["height"] < 700
+    answer = page.inner_text("#answer")
+    cost = read(demo.effects).query("task == 'binary' and model == 'clip' and effect == 'kinds'")["estimate"].item()
+    assert f"For clip, new kinds cost {100 * cost:.1f} points" in answer
+    monkeypatch.chdir(demo.root)
+    chosen = choose_filter(None, None)
+    assert f"use {chosen.folder.name} with {chosen.detector}" in answer
+    figure = r"−?\d+\.\d+|\d+%"
+    in_tables = set(re.findall(figure, " ".join(page.locator("td").all_text_contents())))
+    assert set(re.findall(figure, answer)) - in_tables <= {"95%", "1%", "0.5", "0.005"}  # these are no results
+    header = page.inner_text("header")
+    assert all(text in header for text in ("synthetic", "Aves (birds)", Benchmark(demo.root).id))
+    assert page.locator("#shortcut, #methods").count() == 0
+    for link in page.eval_on_selector_all("a", "links => links.map(link => link.getAttribute('href'))"):
+        assert page.locator(link).count() if link.startswith("#") else (demo.report.parent / link).exists()
 
 
-def test_the_version_to_pass_on_has_no_photo(browser, demo):
-    assert opened(browser, demo.report_no_photos).locator("img").count() == 6
-    assert "image/jpeg" not in demo.report_no_photos.read_text()
+def test_the_version_to_pass_on_has_no_photo_and_no_path(context, demo):
+    page, text = opened(context, demo.report_no_photos), demo.report_no_photos.read_text()
+    assert page.locator("img").count() == 0
+    assert page.locator("svg").count() > 10
+    assert not any(private in text for private in ("image/jpeg", ".jpg", "file:", str(demo.root)))
 
 
-def test_ticking_saves_a_review_that_the_pipeline_follows(browser, work):
-    page = opened(browser, work.report)
-    case = page.locator(".case", has_text="looks like").first
-    path = case.get_attribute("data-path")
-    case.get_by_label("drop").check()
-    case.get_by_label("keep").check()
-    with page.expect_download() as download:
-        page.click("#save")
-    download.value.save_as(work.review)
-    assert read(work.review).to_numpy().tolist() == [[path, "keep"]]
-    assert path in set(read(work.removed)["path"])
-    stages(work, "clean")
-    assert path not in set(read(work.removed)["path"])
+def test_every_photo_can_be_reached_and_filtered(context, demo):
+    page, rows = opened(context, demo.report), all_rows(demo)
+    page.get_by_text("Go through them all").click()
+    assert sorted(whole_gallery(page)) == sorted(read(demo.removed)["path"])
+    page.locator("#manifests tr", has_text="seen kinds in other environments").first.get_by_role("link").click()
+    da = rows[rows["manifest"] == "da"]
+    assert sorted(whole_gallery(page)) == sorted(da["path"])
+    page.select_option("[name=class]", "Aves (birds)")
+    page.select_option("[name=environment]", label="snow")
+    wanted = da[(da["class"] == "Aves") & (da["environment_name"] == "snow")]["path"]
+    assert sorted(whole_gallery(page)) == sorted(wanted) != []
+    page.fill("[name=text]", wanted.iloc[0])
+    assert whole_gallery(page) == [wanted.iloc[0]]
+
+    members = read(demo.environments).merge(pd.read_parquet(demo.photos)[["path", "sha256"]]).query("environment == 0")
+    assert paths_in(page, "#environments article:first-of-type") == list(members.sort_values("sha256")["path"][:18])
 
 
-def test_another_question_from_a_table_with_hostile_names(browser, demo, truth, tmp_path):
+def test_mistakes_and_misses_come_in_order(context, demo):
+    page = opened(context, demo.report)
+    scores = pd.read_parquet(demo.scores).merge(all_rows(demo)[["path", "label"]]).set_index("path")
+    tested = scores.query("model == 'resnet' and manifest in ['id_test', 'da', 'ood', 'ood_da']")
+    wrong = tested[tested["prediction"] != tested["label"]]
+    page.select_option("[name=view]", "mistakes/resnet")
+    shown = whole_gallery(page)
+    assert sorted(shown) == sorted(wrong.index)
+    assert (wrong["probability"][shown] - 0.5).abs().is_monotonic_decreasing
+
+    errors = scores.query("model == 'vae' and manifest not in ['train', 'val']")
+    page.select_option("[name=view]", "flagged/vae")
+    assert paths_in(page, "#gallery")[0] == errors["reconstruction"].idxmax()
+    page.select_option("[name=view]", "missed/vae")
+    assert paths_in(page, "#gallery")[0] == errors.query("manifest not in ['id_test', 'da']")["reconstruction"].idxmin()
+
+
+def test_a_photo_is_enlarged_from_its_original_and_decided_by_keyboard(context, demo, tmp_path):
+    page = opened(context, demo.report)
+    page.select_option("[name=view]", "removed/duplicate")
+    first, second, third = paths_in(page, "#gallery")[:3]
+    page.locator("#gallery .card").first.focus()
+    page.keyboard.press("Enter")
+    image = page.locator("#viewer img").first
+    assert image.evaluate("image => image.decode().then(() => image.src)") == (demo.source_root() / first).as_uri()
+    assert image.bounding_box()["height"] > 450
+    this, other = page.locator("#viewer figcaption").all_inner_texts()
+    assert all(text in this for text in ("This photo", first, "Removed"))
+    assert pd.read_parquet(demo.verdicts).query("path == @first")["other"].iloc[0] in other
+    page.keyboard.press("z")
+    assert image.bounding_box()["height"] > 1350
+    for key in ("k", "d", "k", "ArrowLeft", "u", "Escape"):
+        page.keyboard.press(key)
+    expect(page.locator("#gallery .card").nth(2)).to_be_focused()
+    assert read(save(page, tmp_path)).set_index("path")["decision"].to_dict() == {
+        first: "keep",
+        second: "drop",
+        third: "",
+    }
+
+
+def test_tables_sort_filter_and_keep_their_headings(context, demo):
+    page = opened(context, demo.report_no_photos)
+    table, results = page.locator("#classification .table"), pd.read_csv(demo.classification)
+    table.locator("input").fill("resnet_smooth ood_da")
+    wanted = results.set_index("name")["balanced_accuracy"]["resnet_smooth/ood_da"]
+    assert table.locator("tbody tr:visible td:nth-child(3)").inner_text().startswith(f"{wanted:.2f}")
+    table.locator("input").fill("")
+    tested = sorted(results.query("manifest not in ['train', 'val']")["balanced_accuracy"].dropna())
+    for expected in (tested[::-1], tested):
+        table.get_by_role("button", name="Balanced accuracy").click()
+        values = table.locator("td:nth-child(3)").evaluate_all("cells => cells.map(cell => Number(cell.dataset.value))")
+        assert values[: len(tested)] == pytest.approx(expected)
+
+    box = page.locator("#detectors .scroll").first
+    box.scroll_into_view_if_needed()
+    assert box.evaluate("box => (box.scrollTop = 150) && box.scrollTop") > 0
+    assert box.locator("th").first.bounding_box()["y"] == pytest.approx(box.bounding_box()["y"], abs=2)
+    assert page.locator("nav").bounding_box()["y"] == 0
+
+
+def test_a_narrow_dark_window_and_paper(context, demo, tmp_path):
+    page = opened(context, demo.report)
+    page.set_viewport_size({"width": 500, "height": 900})
+    page.emulate_media(color_scheme="dark")
+    assert page.evaluate("document.documentElement.scrollWidth") == 500
+    label = page.locator(".chart text").first
+    assert label.bounding_box()["height"] >= 10
+    assert label.evaluate("label => getComputedStyle(label).fill") == "rgb(227, 231, 236)"
+
+    page.locator("#classification input").first.fill("no such row")
+    page.pdf(path=tmp_path / "report.pdf", prefer_css_page_size=True)
+    page.set_viewport_size({"width": A4_TEXT_WIDTH, "height": 900})
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    lost = "cells => cells.filter(cell => !cell.checkVisibility() || cell.getBoundingClientRect().right > innerWidth)"
+    assert page.eval_on_selector_all("th, td", f"cells => ({lost})(cells).length") == 0
+    assert label.evaluate("label => getComputedStyle(label).fill") == "rgb(34, 39, 46)"
+    if shutil.which("pdftotext"):
+        printed = subprocess.check_output(["pdftotext", "-raw", tmp_path / "report.pdf", "-"], text=True)
+        intervals = set(page.locator("td small").all_text_contents())
+        assert {text for text in intervals if text not in " ".join(printed.split())} == set()
+
+
+def test_another_question_from_a_table_with_hostile_names(context, demo, truth, tmp_path):
     """Mammalia against the rest, with the user's own environments, as far as the report."""
     (tmp_path / "source").mkdir()
     names = [f"=<b>'{number}\" $(x), é.jpg" for number in range(len(truth))]
@@ -95,8 +188,18 @@ def test_another_question_from_a_table_with_hostile_names(browser, demo, truth, 
     assert set(rows.query("manifest == 'train'")["environment_name"]) == {HOSTILE, "foliage"}
     assert all((tmp_path / "source" / path).exists() for path in all_rows(work)["path"])
     for path in work.data.rglob("*.csv"):
-        assert not read(path).select_dtypes("str").stack().str.match(r"[=+@]|-\D").any()
+        assert not read(path).select_dtypes("str").stack().astype("str").str.match(r"[=+@]|-\D").any()
     assert "<img" not in work.datasheet.read_text().replace("\\<", "")
-    page = opened(browser, work.report)
-    assert HOSTILE in page.inner_text("header")
+    page = opened(context, work.report)
+    assert HOSTILE in page.inner_text("#classification")
     assert page.title() == "shiftset: Mammalia"
+    page.locator("#gallery .shot").first.click()
+    expect(page.locator("#viewer .frame").first).to_have_attribute("data-source", "original")
+    page.wait_for_function("document.querySelector('#viewer img').naturalWidth > 64")
+    path = page.get_attribute("#viewer .card", "data-path")
+    page.keyboard.press("d")
+    page.keyboard.press("Escape")
+    save(page, work.root)
+    take_in(work)
+    assert reviewed(work) == {path: "drop"}
+    assert str(tmp_path) not in work.report_no_photos.read_text()

@@ -129,8 +129,8 @@ def detector_caveat(studied: pd.DataFrame, scored: pd.DataFrame) -> str:
     for row in scored[scored["manifest"] == "da"].itertuples():
         if row.rejected - row.id_test_rejected >= NOTABLE_REJECTION:
             return (
-                f"This detector also turns away good photos from new surroundings: on this split it rejects "
-                f"{row.rejected:.0%} of them (da.csv), against {row.id_test_rejected:.0%} in familiar ones (id_test.csv). "
+                "This detector also turns away good photos from new surroundings: on this split it rejects "
+                f"{row.rejected:.0%} of them (da.csv), against {row.id_test_rejected:.0%} of id_test.csv. "
                 "Set its threshold on photos from the places where you will use it."
             )
     return ""

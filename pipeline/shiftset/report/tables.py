@@ -43,7 +43,10 @@ def study_tables(run: Run) -> list[Table]:
     return [
         Table("What each shift costs", "effects.csv", _rows(study["effects"], cost), unit, terms=terms),
         Table(
-            "Accuracy, and the gap between the shifts", "study/measures.csv", _rows(study["measures"], measure), f"{unit} {GAP}"
+            "Accuracy, and the gap between the shifts",
+            "study/measures.csv",
+            _rows(study["measures"], measure),
+            f"{unit} {GAP}",
         ),
         Table(
             "One model against another",

@@ -20,7 +20,7 @@ function picture(photo, enlarged) {
   const originals = canDecide(photo) ? catalogue.roots.map((root) => `${root}/${address}`) : [];
   const [preview, thumbnail] = [catalogue.previews[photo], catalogue.thumbnails[photo]];
   const sources = (enlarged ? [...originals, preview, thumbnail] : [preview, ...originals, thumbnail]).filter(Boolean);
-  const image = element("img", { alt: taxonOf(photo).name, loading: enlarged || preview ? "eager" : "lazy" });
+  const image = element("img", { alt: taxonOf(photo).name, loading: enlarged ? "eager" : "lazy" });
   const frame = element("span", { className: "frame" }, image);
   const next = () => {
     const source = sources.shift();

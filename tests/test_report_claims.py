@@ -1,0 +1,93 @@
+"""Each claim of the first screen is made where it is true, and only there."""
+
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+
+from shiftset.report.answers import answers
+from shiftset.report.headline import answer, detector_caveat, shortcut_lines
+from shiftset.report.run import ranking
+from shiftset.report.stage import _without_folders
+
+
+def study(**models):
+    """Each model's cost of surroundings, and perhaps of kinds. Every interval reaches 2 points to either side."""
+
+    def row(model, estimate, **key):
+        return {
+            "task": "binary",
+            "model": model,
+            "estimate": estimate,
+            "low": estimate - 0.02,
+            "high": estimate + 0.02,
+        } | key
+
+    effects = [
+        row(m, cost, effect=name) for m, costs in models.items() for name, cost in zip(("surroundings", "kinds"), costs)
+    ]
+    gaps = [row(m, costs[1] - costs[0], measure="kinds_less_surroundings") for m, costs in models.items() if costs[1:]]
+    return {
+        "effects": pd.DataFrame(effects),
+        "measures": pd.DataFrame(gaps, columns=["task", "model", "measure", "estimate", "low", "high"]),
+        "methods": pd.DataFrame({"model": ["adapted"], "difference": [0.1]}),
+    }
+
+
+@pytest.mark.parametrize(
+    ("models", "verdict"),
+    [
+        ({"a": (0.01, 0.1), "adapted": (0.2, 0.1)}, "New kinds hurt more than new surroundings."),
+        ({"a": (0.1, 0.01)}, "New surroundings hurt more than new kinds."),
+        ({"a": (0.1, 0.11)}, "Neither shift is shown to hurt more than the other."),
+        ({"a": (-0.1, 0.0)}, "Neither shift is shown to hurt more than the other."),
+        ({"a": (0.1,)}, "New surroundings cost accuracy."),
+        ({"a": (0.01,)}, "New surroundings are not shown to cost accuracy."),
+        ({"a": (-0.1,)}, "Accuracy is higher in new surroundings."),
+        (
+            {"a": (0.0, 0.1), "b": (0.1, 0.0)},
+            "For a, new kinds hurt more than new surroundings; for b, new surroundings hurt more than new kinds.",
+        ),
+    ],
+)
+def test_which_shift_hurts_more(models, verdict):
+    assert answer(study(**models), "binary").verdict == verdict
+
+
+def test_no_study_gives_no_answer():
+    assert answer(study(), "binary") is None
+
+
+@pytest.mark.parametrize(("low", "leans"), [(0.05, True), (-0.05, False)])
+def test_leaning_on_the_shortcut(low, leans):
+    row = {"shortcut_gap": 0.2, "shortcut_gap_low": low, "shortcut_gap_high": 0.4, "worst_group_accuracy": 0.6}
+    (line,) = shortcut_lines(pd.DataFrame([row | {"model": "a"}]))
+    assert line.startswith("a leans") == leans
+    assert "20.0 points" in line
+
+
+@pytest.mark.parametrize(("low", "rejected", "said"), [(0.45, 0.5, "not shown"), (0.7, 0.5, "50%"), (0.7, 0.1, "")])
+def test_the_detectors_caveat(low, rejected, said):
+    studied = pd.DataFrame({"manifest": ["da", "ood"], "auroc": 0.8, "low": [0.4, low], "high": 0.9})
+    scored = pd.DataFrame({"manifest": ["da", "ood"], "rejected": [rejected, 0.9], "id_test_rejected": 0.05})
+    caveat = detector_caveat(studied, scored)
+    assert said in caveat if said else caveat == ""
+
+
+def test_a_detector_that_lacks_a_set_has_no_mean():
+    rows = [("a", "da", 0.1), ("a", "ood", 0.6), ("a", "far_ood", 0.8), ("b", "far_ood", 1.0)]
+    means = ranking(pd.DataFrame(rows, columns=["model", "manifest", "auroc"]).assign(detector="d"))
+    assert means.tolist() == pytest.approx([0.7, float("nan")], nan_ok=True)
+
+
+def test_a_photo_without_an_answer_is_no_mistake():
+    scores = pd.DataFrame({"model": "a", "manifest": "da", "label": 1, "probability": [0.2, 0.9, None]})
+    design = SimpleNamespace(classes=["rest", "target"], binary=True)
+    found = answers(scores.assign(prediction=pd.array([0, 1, None], "Int64")), design)
+    assert found[["said", "sure", "right"]].to_numpy().tolist() == [["rest", 0.8, False], ["target", 0.9, True]]
+
+
+def test_folders_are_cut_from_whatever_quotes_them():
+    shortened = _without_folders({"model": "local-dir:/home/my name/clip", "files": ["/home/p.csv"], "rank": "a/b"})
+    assert shortened("a probe on local-dir:/home/my name/clip, a/b") == "a probe on local-dir:clip, a/b"
+    assert shortened(["/home/p.csv"]) == "['p.csv']"

@@ -1,0 +1,99 @@
+"""Saved files and typed lines reach review.csv in any order, and the latest decision counts."""
+
+import os
+from itertools import permutations
+
+import pandas as pd
+import pytest
+
+from helpers import cli, read
+from shiftset.core.errors import ShiftsetError
+from shiftset.core.files import write_json
+from shiftset.core.workspace import Workspace
+from shiftset.review.saved import take_in
+
+pytest_plugins = ["small"]
+
+
+def listed(root):
+    work = Workspace(root)
+    write_json(work.source, {"root": "photos"})
+    pd.DataFrame({"path": ["a.jpg", "b.jpg", "c.jpg", "=d, é.jpg"]}).to_parquet(work.photos)
+    work.review.write_text("path,decision\n")
+    return work
+
+
+def saved(file, *lines):
+    """Each line is a path, a decision and a day of January 2020."""
+    rows = (f'"{path}",{decision},2020-01-{day:02}T10:00:00.123Z\n' for path, decision, day in lines)
+    file.write_text("path,decision,decided\n" + "".join(rows))
+    return file
+
+
+def decisions(work):
+    return read(work.review).set_index("path")["decision"].to_dict()
+
+
+def test_files_can_arrive_in_any_order_and_twice(tmp_path):
+    files = [
+        saved(tmp_path / "review.csv", ("a.jpg", "keep", 1), ("b.jpg", "drop", 1)),
+        saved(tmp_path / "review (1).csv", ("a.jpg", "drop", 2), ("./=d, é.jpg", "keep", 2)),
+        saved(tmp_path / "review (2).csv", ("b.jpg", "", 3), ("a.jpg", "keep", 1)),
+    ]
+    for number, order in enumerate(permutations(files)):
+        work = listed(tmp_path / str(number))
+        for file in (*order, order[0]):
+            take_in(work, [file])
+        assert decisions(work) == {"a.jpg": "drop", "./=d, é.jpg": "keep"}
+        assert len(read(work.review_history)) == 5
+
+
+def test_typed_changes_outlast_an_older_file_and_notes_stay(tmp_path):
+    work = listed(tmp_path)
+    saved(tmp_path / "review-20200101-100000.csv", ("a.jpg", "keep", 1), ("b.jpg", "keep", 1))
+    saved(tmp_path / "review-backup.csv", ("c.jpg", "keep", 28))  # not a name that the page gives
+    assert take_in(work) == "Changed review.csv: 2 keep."
+    work.review.write_text(text := f"Path;Verdict;Note\n{tmp_path}/photos/a.jpg;Drop;blurred\n")
+    os.utime(work.review, (0, 0))  # whatever the clock says
+    assert take_in(work) == ""
+    assert work.review.read_text() == text
+    saved(tmp_path / "review-20200109-100000 (1).csv", ("a.jpg", "keep", 9), ("b.jpg", "keep", 1), ("c.jpg", "drop", 9))
+    assert "Later decisions replace those on a.jpg" in take_in(work)
+    assert read(work.review).to_numpy().tolist() == [
+        [f"{tmp_path}/photos/a.jpg", "keep", "blurred"],
+        ["c.jpg", "drop", ""],
+    ]
+
+
+def test_a_stale_file_that_is_put_over_the_review_erases_nothing(tmp_path):
+    work = listed(tmp_path)
+    work.review.write_text("path,decision\na.jpg,drop\nb.jpg,drop\n")
+    take_in(work)
+    saved(work.review, ("a.jpg", "keep", 1), ("c.jpg", "keep", 2))
+    take_in(work)
+    assert decisions(work) == {"a.jpg": "drop", "b.jpg": "drop", "c.jpg": "keep"}
+    work.review.write_text("path,decision\n")
+    take_in(work)
+    assert decisions(work) == {}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [(("z.jpg", "keep", 1), "this workspace lacks: z.jpg"), (("a.jpg", "dorp", 1), "keep, drop or")],
+)
+def test_a_wrong_file_changes_nothing(tmp_path, line, message):
+    work = listed(tmp_path)
+    with pytest.raises(ShiftsetError, match=message):
+        take_in(work, [saved(tmp_path / "good.csv", ("b.jpg", "keep", 1)), saved(tmp_path / "bad.csv", line)])
+    assert decisions(work) == {}
+
+
+def test_a_run_takes_a_saved_file_in_and_can_stop_before_training(small, tmp_path):
+    first, second = read(small.manifests / "da.csv")["path"][:2]
+    saved(small.root / "review-20200101-100000.csv", (first, "drop", 1))
+    output = cli("run", "review", cwd=small.root)
+    assert "review.html" in output
+    assert "'train" not in output
+    assert first in set(read(small.removed)["path"])
+    assert "1 drop" in cli("review", saved(tmp_path / "review (1).csv", (second, "drop", 2)), cwd=small.root)
+    assert decisions(small) == {first: "drop", second: "drop"}

@@ -132,3 +132,8 @@ addEventListener("decisions", () => {
 offerChoices();
 document.querySelectorAll(".strip").forEach(drawStrip);
 show({ view: "kept" });
+
+// Pictures wait until the page is open. The samples' then load without being scrolled to, as printing needs.
+addEventListener("load", () => setTimeout(() => {
+  for (const image of document.querySelectorAll(".strip img")) image.loading = "eager";
+}, 500));

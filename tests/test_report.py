@@ -162,6 +162,18 @@ def test_a_narrow_dark_window_and_paper(context, demo, tmp_path):
         assert {text for text in intervals if text not in " ".join(printed.split())} == set()
 
 
+def test_a_shortcut_and_a_method_get_their_sections(context, work):
+    changes = {"split.shortcut": 0.95, "study.splits": 0, "evaluate.draws": 100, "train.models": "clip, robust"}
+    changes["train.robust"] = {"kind": "probe", "method": "groupdro"}
+    stages(work, "split", "audit", "train@clip", "train@robust", "evaluate", "study", "report", changes=changes)
+    page = opened(context, work.report_no_photos)
+    gap = pd.read_csv(work.classification).set_index("name")["shortcut_gap"]["robust/id_test"]
+    assert f"it loses {100 * gap:.1f} points" in page.inner_text("#answer")
+    assert page.locator("#shortcut table").last.locator("tbody tr").count() == len(read(work.groups)) == 8
+    assert page.locator("#methods tbody tr").count() == len(read(work.methods)) > 0
+    assert page.locator("#study").count() == 0
+
+
 def test_another_question_from_a_table_with_hostile_names(context, demo, truth, tmp_path):
     """Mammalia against the rest, with the user's own environments, as far as the report."""
     (tmp_path / "source").mkdir()

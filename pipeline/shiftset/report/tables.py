@@ -39,14 +39,15 @@ def study_tables(run: Run) -> list[Table]:
         "Cost": "the balanced accuracy that the same photo loses when its environment or kind is left out of training.",
         "Plain cost": "the drop from id_test that single splits show, as their mean and range.",
     }
+    has_gap = (study["measures"]["measure"] == "kinds_less_surroundings").any()
     hardest = study["environments"].sort_values("balanced_accuracy", kind="stable").head(HARDEST_PAIRS)
     return [
         Table("What each shift costs", "effects.csv", _rows(study["effects"], cost), unit, terms=terms),
         Table(
-            "Accuracy, and the gap between the shifts",
+            "Accuracy, and the gap between the shifts" if has_gap else "Accuracy",
             "study/measures.csv",
             _rows(study["measures"], measure),
-            f"{unit} {GAP}",
+            f"{unit} {GAP}" if has_gap else unit,
         ),
         Table(
             "One model against another",

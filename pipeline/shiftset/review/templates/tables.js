@@ -12,6 +12,11 @@ for (const box of document.querySelectorAll(".table")) {
     }
   });
 
+  box.querySelector("thead").addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    event.target.click();
+  });
   headings.forEach((heading, column) => heading.addEventListener("click", () => {
     const figures = heading.classList.contains("figure");
     const falling = heading.ariaSort ? heading.ariaSort === "ascending" : figures;

@@ -47,7 +47,9 @@ def files(work):
 
 def test_an_upgrade_keeps_settings_and_a_backup_and_happens_once(old):
     before, said = files(old), upgrade(old)
-    assert all(word in said for word in ("before-upgrade-1", "embed.decoder", "train.models", "new stages: review, study"))
+    assert all(
+        word in said for word in ("before-upgrade-1", "embed.decoder", "train.models", "new stages: review, study")
+    )
     assert "NOT kept" not in said
     assert "Your own" not in said
     assert old.pipeline.read_text() == LATEST

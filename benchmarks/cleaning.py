@@ -2,7 +2,8 @@
 
     python benchmarks/cleaning.py WORKSPACE [duplicates] [camera] [labels] [unclear] [copies] [sketches]
 
-WORKSPACE has been run up to `clean`: on Office-Caltech for the last two, and on the stand-in tree for the rest.
+WORKSPACE has been run up to `clean`: on Office-Caltech for the last two, on either for `labels`, and on the stand-in
+tree for the rest.
 """
 
 import sys
@@ -92,7 +93,7 @@ def speck(random: np.random.Generator) -> Image.Image:
 
 
 def duplicates(standin: StandIn) -> None:
-    random, each = np.random.default_rng(0), 100
+    random, each = np.random.default_rng(0), 40
     originals = standin.photos.drop_duplicates("sha256").sample(each * len(EDITS), random_state=0)
     edits = np.repeat(list(EDITS), each)
     pictures = [EDITS[edit](open_photo(standin.tree / path)) for path, edit in zip(originals["path"], edits)]
@@ -208,9 +209,12 @@ def sketches(standin: StandIn) -> None:
 
 
 def unclear(standin: StandIn) -> None:
+    """No photo of unclear.csv was used in tuning. Its `blind` labels were made without knowing which were removed."""
     reasons = standin.photos[["path"]].join(pd.read_parquet(standin.work.status)["reason"])
     judged = pd.read_csv(HERE / "unclear.csv").merge(reasons).replace({"reason": {"": "kept"}})
-    table("Model-labelled as unclear", judged.groupby("reason", as_index=False)["unclear"].agg(["size", "mean"]))
+    for labelling in ("unclear", "blind"):
+        shares = judged.groupby("reason", as_index=False)[labelling].agg(["count", "mean"])
+        table(f"Model-labelled as unclear, in the column `{labelling}`", shares)
 
 
 if __name__ == "__main__":

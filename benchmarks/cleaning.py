@@ -6,6 +6,7 @@ WORKSPACE has been run up to `clean`: on Office-Caltech for the last two, on eit
 tree for the rest.
 """
 
+import os
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -56,9 +57,8 @@ def with_pictures(
             area=np.concatenate([evidence.area, judged["area"]]),
             pixels=np.concatenate([evidence.pixels, judged["pixels"]]),
         )
-        photos = pd.concat(
-            [standin.photos, labels.assign(path=list(map(str, files)), sha256=hashes)], ignore_index=True
-        )
+        paths = [os.path.relpath(file.resolve(), evidence.root.resolve()) for file in files]
+        photos = pd.concat([standin.photos, labels.assign(path=paths, sha256=hashes)], ignore_index=True)
         yield Findings(photos, evidence, DEFAULTS.duplicate_threshold)
 
 

@@ -158,15 +158,21 @@ def peer_epoch(device, precision):
 def our_epoch(device, precision):
     import torch
 
-    from shiftset.core.params import Classifier
-    from shiftset.train import fit, neural
-    from shiftset.train.inputs import decode_pixels
+    from shiftset.models import fit
+    from shiftset.models.methods import Method
+    from shiftset.models.networks import Classifier
+    from shiftset.models.objectives import Batch, Classification
+    from shiftset.models.photos import decode_pixels
+    from shiftset.models.schedule import Schedule
 
-    files = sorted(Path("photos").glob("*/*"))
-    pixels, classes = torch.tensor(decode_pixels(files, 64)[0]), torch.tensor([int(file.parent.name) for file in files])
-    network, data = neural.build(Classifier().model_dump(), 2, device), (pixels.to(device), classes.to(device))
-    optimizer = torch.optim.Adam(network.parameters(), fused=True)
-    return _best_epoch(lambda: fit.run_epoch(network, optimizer, data, Classifier(), 0, precision == "auto"), device)
+    files, schedule = sorted(Path("photos").glob("*/*")), Schedule(kind="classifier")
+    pixels = torch.tensor(decode_pixels(files, schedule.size)[0]).to(device)
+    classes = torch.tensor([int(file.parent.name) for file in files]).to(device)
+    batch = Batch(pixels, classes, classes, classes, torch.ones(len(files), device=device) / len(files))
+    network = Classifier(schedule.backbone, schedule.size, 2, pretrained=True)
+    objective = Classification(network.to(device, memory_format=torch.channels_last), 1.0, Method(0, 0, 2))
+    optimizer, tensors = torch.optim.Adam(objective.parameters(), fused=True), fit.Tensors(batch, batch, pixels[:0])
+    return _best_epoch(lambda: fit.run_epoch(objective, optimizer, tensors, schedule, 0, precision == "auto"), device)
 
 
 def _scoring_input():
@@ -174,9 +180,10 @@ def _scoring_input():
 
     from shiftset.scoring.bootstrap import Draws
 
-    ood = np.arange(8500) >= 500
+    photos = np.arange(8500)
+    ood = photos >= 500
     scores = np.random.default_rng(0).normal(size=len(ood)) + ood
-    return scores, ood, lambda: Draws.make(pd.Series(ood), pd.Series(np.arange(len(ood)) // 10), DRAWS)
+    return scores, ood, lambda: Draws.make(pd.Series(ood), pd.Series(photos // 10), pd.Series(photos), DRAWS)
 
 
 def peer_scoring():

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 import scaled
-from shiftset.core.params import MODELS
+from shiftset.core.params import BUILT_IN
 from standin import StandIn
 from timing import timed
 
@@ -22,8 +22,9 @@ STAGES = [
     "cluster",
     "split",
     "audit",
-    *(f"train {name}" for name in MODELS),
+    *(f"train {name}" for name in BUILT_IN),
     "evaluate",
+    "study",
     "report",
 ]
 
@@ -32,7 +33,7 @@ if __name__ == "__main__":
     for factor in (1, 10):
         with tempfile.TemporaryDirectory() as scratch:
             changes = {"source.far_ood": 1000 * factor, "cluster.size_min": 2000 * factor}
-            changes |= {f"train.{name}.epochs": 1 for name in MODELS if name != "clip"}
+            changes |= {f"train.{name}.epochs": 1 for name in ("resnet", "resnet_smooth", "vae")}
             work = scaled.build(standin, Path(scratch), 24_160 * factor, 1000 * factor, 0, **changes)
             os.sync()
             for stage, runs in times.items():

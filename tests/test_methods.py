@@ -245,6 +245,11 @@ def test_methods_that_do_not_fit_are_refused(finished):
         with_methods(finished, {"train.clip_coral.kind": "vae"}, "clip", [], False)
 
 
+def test_without_a_target_only_the_methods_that_need_none_are_run(finished):
+    models = with_methods(finished, {}, "clip", [], False, can_adapt=False)["train.models"]
+    assert models == ["clip", "clip_balance", "clip_groupdro", "clip_vrex"]
+
+
 def test_the_api_gives_a_loop_environments_and_the_unlabelled_part(finished):
     benchmark = Benchmark(finished.root)
     train, da = benchmark.manifest("train"), benchmark.manifest("da")

@@ -219,11 +219,14 @@ def methods(
 ) -> None:
     """Train a model with each method, and compare each with plain training. The new sections go into params.yaml."""
     from shiftset.project import settings
-    from shiftset.project.compare import comparison, with_methods
+    from shiftset.project.compare import comparison, has_target, with_methods
     from shiftset.project.repro import repro
 
     work = Workspace.find()
-    if status := repro(work, None, with_methods(work, settings.parse(set_ or []), model, method or [], study)):
+    changes = settings.parse(set_ or [])
+    with_methods(work, changes, model, method or [], study)  # a mistyped name is refused before any work
+    status = repro(work, "split", changes)  # the manifests say whether there is anything to adapt on
+    if status := status or repro(work, None, with_methods(work, {}, model, method or [], study, has_target(work))):
         raise typer.Exit(status)
     print(comparison(work))
 

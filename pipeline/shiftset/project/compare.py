@@ -5,7 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from shiftset.core.design import read_design
 from shiftset.core.errors import ShiftsetError, choose
+from shiftset.core.manifests import in_adapt_part, read_manifest
 from shiftset.core.params import BUILT_IN
 from shiftset.core.workspace import Workspace
 from shiftset.models.method_settings import MethodSettings, method_name
@@ -16,8 +18,12 @@ from shiftset.project.upgrade import plan_upgrade
 from shiftset.study.findings import points
 
 
+def has_target(work: Workspace) -> bool:
+    return bool(in_adapt_part(read_manifest(work.manifests, "da", read_design(work.manifests))).any())
+
+
 def with_methods(
-    work: Workspace, changes: Mapping[str, Any], model: str, methods: list[str], in_study: bool
+    work: Workspace, changes: Mapping[str, Any], model: str, methods: list[str], in_study: bool, can_adapt: bool = True
 ) -> dict[str, Any]:
     """`changes`, and those that add the models. Plain training and the oracle frame every comparison."""
     planned = plan_upgrade(work, changes)
@@ -27,6 +33,7 @@ def with_methods(
     if not isinstance(base, MethodSettings) or base.method != "plain":
         raise ShiftsetError(f"Methods are compared on a plainly trained classifier or probe, and {model} is not one.")
     possible = [name for name, method in METHODS.items() if method.on_probes or not isinstance(base, HeadSettings)]
+    possible = [name for name in possible if can_adapt or not METHODS[name].adapts_with]
     try:
         wanted = [method_name(name) for name in methods] or possible
     except ValueError as error:

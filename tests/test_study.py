@@ -95,6 +95,20 @@ def test_the_regression_against_plain_least_squares_and_a_jackknife():
     assert not FixedEffects(photos % 2, photos, cells, weights).identified
 
 
+def test_a_slope_that_rests_on_a_few_answers_claims_nothing():
+    def regression(species):
+        """Each species has two photos, which are tested at home and away in turn on two splits."""
+        photos, splits = np.tile(np.arange(2 * species), 2), np.repeat([0, 1], 2 * species)
+        away = (photos + splits) % 2
+        fixed = FixedEffects(away, photos, 2 * (photos // 2) + splits, np.ones(len(away)))
+        return fixed, fixed.estimate(1.0 - away, Observed(splits, photos // 2, 2, species))
+
+    assert not regression(1)[0].identified
+    fixed, estimate = regression(10)  # a flawless fit, in which one answer of forty moves the slope by 1 / 20
+    assert fixed.identified
+    assert estimate.interval() == pytest.approx((-1 - 3 / 20, -1 + 3 / 20))
+
+
 def test_planted_effects_are_found_and_the_plain_difference_fails(study):
     """benchmarks/coverage.py does the same with enough trials to judge each effect's coverage on its own."""
     random = np.random.default_rng(0)

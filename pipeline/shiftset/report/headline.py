@@ -50,7 +50,7 @@ def answer(study: dict[str, pd.DataFrame], task: str) -> Answer | None:
     claims = [f"for {some(models)}, {claim}" for claim, models in models_by_claim.items()]
     verdict = "; ".join(claims if len(claims) > 1 else models_by_claim)
     if gaps.empty:
-        details.append("The cost of new kinds cannot be measured, since no kind was both seen and unseen.")
+        details.append("The cost of new kinds cannot be measured, since too few kinds were both seen and unseen.")
     return Answer(f"{verdict[0].upper()}{verdict[1:]}.", details, TASKS[task], effects)
 
 

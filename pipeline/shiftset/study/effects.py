@@ -48,7 +48,7 @@ class Effects:
         self.kinds = self._compare((seen | unseen) & layout.eligible, unseen, layout.label, by_kind=True)
 
     def controlled(self, wrong: np.ndarray) -> dict[str, Estimate]:
-        """`wrong` is (splits, photos). An effect that no photo was tested both with and without is left out."""
+        """`wrong` is (splits, photos). An effect is left out if too few photos were tested both with and without."""
         if not self.among_seen:
             return {}
         surroundings = self.among_seen.estimate(wrong)

@@ -7,6 +7,8 @@ from scipy.special import stdtrit
 
 from shiftset.scoring.bootstrap import effective_number
 
+RULE_OF_THREE = 3  # n photos without an error still allow a rate of 3 / n
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -19,16 +21,25 @@ class Estimate:
     by_split: np.ndarray
     by_cluster: np.ndarray
     cluster_weights: np.ndarray  # how much each cluster counts, which decides the degrees of freedom
+    least_margin: float = 0.0  # what a few other answers would change; answers that all agree have no spread to show it
 
     def __add__(self, other: "Estimate") -> "Estimate":
         weights = self.cluster_weights + other.cluster_weights
         return Estimate(
-            self.value + other.value, self.by_split + other.by_split, self.by_cluster + other.by_cluster, weights
+            self.value + other.value,
+            self.by_split + other.by_split,
+            self.by_cluster + other.by_cluster,
+            weights,
+            self.least_margin + other.least_margin,
         )
 
     def __mul__(self, factor: float) -> "Estimate":
         return Estimate(
-            self.value * factor, self.by_split * factor, self.by_cluster * factor, self.cluster_weights * abs(factor)
+            self.value * factor,
+            self.by_split * factor,
+            self.by_cluster * factor,
+            self.cluster_weights * abs(factor),
+            self.least_margin * abs(factor),
         )
 
     def __sub__(self, other: "Estimate") -> "Estimate":
@@ -37,7 +48,7 @@ class Estimate:
     def merged(self, coarser: np.ndarray) -> "Estimate":
         """The same with larger clusters. `coarser` gives the new cluster of each present one."""
         by_cluster, weights = (np.bincount(coarser, values) for values in (self.by_cluster, self.cluster_weights))
-        return Estimate(self.value, self.by_split, by_cluster, weights)
+        return Estimate(self.value, self.by_split, by_cluster, weights, self.least_margin)
 
     def interval(self, least_margin: float = 0.0) -> tuple[float, float]:
         """95%, from the two-way clustered variance: that over splits plus that over clusters.
@@ -51,7 +62,7 @@ class Estimate:
         if variances.sum() > 0:
             freedom = variances.sum() ** 2 / (variances**2 / np.maximum(counts - 1, 1)).sum()
             margin = float(stdtrit(freedom, 0.975) * np.sqrt(variances.sum()))
-        margin = max(margin, least_margin)
+        margin = max(margin, least_margin, self.least_margin)
         return self.value - margin, self.value + margin
 
 

@@ -19,6 +19,11 @@ def findings(tables: dict[str, pd.DataFrame]) -> list[str]:
         for model, effects in plain["effects"].groupby("model", sort=False):
             measures = own["measures"][own["measures"]["model"] == model].set_index("measure")
             lines.append(" ".join(_costs(TASKS[task], model, effects.set_index("effect"), measures)))
+        if own["effects"].empty and not own["measures"].empty:
+            lines.append(
+                f"On {TASKS[task]}, no cost can be measured, since too few photos were tested both in seen and in new "
+                "surroundings. Add photos, or raise study.splits."
+            )
         lines += _models(TASKS[task], plain["comparisons"][~plain["comparisons"]["other"].isin(methods["model"])])
         against_plain = methods[methods["measure"] == "accuracy_da"]
         lines += _models(TASKS[task], against_plain.rename(columns={"plain": "other", "difference": "estimate"}))
@@ -50,7 +55,7 @@ def _costs(task: str, model: str, effects: pd.DataFrame, measures: pd.DataFrame)
             )
         yield sentence[0].upper() + sentence[1:] if number and not sentence.startswith(model) else sentence
     if "kinds" not in effects.index:
-        yield "The cost of new kinds cannot be measured, since no kind was both seen and unseen."
+        yield "The cost of new kinds cannot be measured, since too few kinds were both seen and unseen."
         return
     gap = measures.loc["kinds_less_surroundings"]
     if gap["low"] > 0 and effects.loc["kinds", "low"] > 0:

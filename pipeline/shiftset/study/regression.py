@@ -1,13 +1,16 @@
 """Weighted least squares with two sets of fixed effects."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator, cg
 
-from shiftset.study.estimates import Estimate, Observed
+from shiftset.study.estimates import RULE_OF_THREE, Estimate, Observed
 
 NO_VARIATION = 1e-7  # the share of a regressor's variance that must survive the fixed effects
+USELESS_MARGIN = 0.5  # of accuracy; a slope that three answers could move so far is not reported
 
 
 class FixedEffects:
@@ -21,7 +24,9 @@ class FixedEffects:
         self.photo_weights, self.cell_weights = np.bincount(self.photos, weights), np.bincount(self.cells, weights)
         self.shared = csr_array((weights, (self.photos, self.cells)))  # (photos, cells)
         self.regressor = self.residuals(regressor.astype(np.float64))
-        self.identified = bool(np.average(self.regressor**2, weights=weights) > NO_VARIATION)
+        varies = np.average(self.regressor**2, weights=weights) > NO_VARIATION
+        self.least_margin = RULE_OF_THREE * self._pull_of_one_answer() if varies else np.inf
+        self.identified = self.least_margin < USELESS_MARGIN
 
     def residuals(self, values: np.ndarray) -> np.ndarray:
         """The photos' effects are means, so they are taken out directly. Conjugate gradients find the cells'."""
@@ -41,7 +46,13 @@ class FixedEffects:
 
     def estimate(self, outcome: np.ndarray, observed: Observed) -> Estimate:
         weighted = self.weights * self.regressor
-        return observed.ratio(weighted * self.residuals(outcome), weighted * self.regressor)
+        estimate = observed.ratio(weighted * self.residuals(outcome), weighted * self.regressor)
+        return replace(estimate, least_margin=self.least_margin)
+
+    def _pull_of_one_answer(self) -> float:
+        """How far the slope moves if one outcome changes by 1, as a mean over the outcomes that it rests on."""
+        pulls = np.abs(self.weights * self.regressor) / (self.weights @ self.regressor**2)
+        return float(np.average(pulls, weights=pulls))
 
     def _less_photo_means(self, values: np.ndarray) -> np.ndarray:
         return values - (np.bincount(self.photos, self.weights * values) / self.photo_weights)[self.photos]

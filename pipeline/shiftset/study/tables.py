@@ -11,7 +11,7 @@ from shiftset.core.manifests import MANIFESTS
 from shiftset.scoring.classification import mean_over_labels, ratio
 from shiftset.split.pool import Place
 from shiftset.study.effects import Effects
-from shiftset.study.estimates import Estimate
+from shiftset.study.estimates import RULE_OF_THREE, Estimate
 from shiftset.study.layout import TESTED, Layout
 from shiftset.study.plans import TaskSplits
 from shiftset.study.trials import Trial
@@ -30,7 +30,6 @@ COLUMNS = {
     "environments": ["task", "model", "training_environment", "test_environment", "balanced_accuracy", "n", "splits"],
     "splits": ["task", "split", "train_environments", "seen", *NAMES],
 }
-RULE_OF_THREE = 3  # n photos without an error still allow a rate of 3 / n
 
 
 def task_tables(

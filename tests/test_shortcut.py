@@ -112,6 +112,14 @@ def test_the_gap_is_found_only_where_a_model_follows_the_background(gap, tmp_pat
     assert (row["shortcut_gap_low"] > 0) == (gap > 0)
 
 
+def test_flawless_answers_leave_the_gap_and_the_differences_uncertain(tmp_path):
+    rows, design = benchmark_of(corpus_of(photos_of(TWO_SITES)), shortcut=0.9)  # it tests on 100 photos
+    flawless = rows[["path"]].assign(prediction=rows["label"])
+    scores = opened(rows, design, tmp_path).score({"one": flawless, "other": flawless}, draws=100)
+    assert scores.classification["shortcut_gap_high"].dropna().tolist() == pytest.approx([3 / 50] * 2)
+    assert scores.differences.query("manifest == 'id_test'")["low"].to_numpy() == pytest.approx(-3 / 100)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_parts_keep_groups_whole_and_the_audit_checks_it(seed):
     corpus = grouped(wildlife(seed), seed)

@@ -13,6 +13,7 @@ from scipy.special import expit, logit, ndtr, stdtrit
 from shiftset.core.seeds import derive
 
 FEWEST_SPECIES = 5  # a stratum with fewer has its groups of photos drawn instead
+RULE_OF_THREE = 3  # n photos without an error still allow a rate of 3 / n
 MAX_REACH = 1.72  # log 5.57: the Poisson limit on how far the odds can be off after a single error
 
 
@@ -82,8 +83,15 @@ def rate_interval(values: np.ndarray, units: float, photos: int) -> tuple[float,
         mean, spread = np.nanmean(values).clip(1e-9, 1 - 1e-9), np.nanstd(values)
         reach = min(_quantile(units) * spread / (mean * (1 - mean)), MAX_REACH)
         low, high = min(low, expit(logit(mean) - reach)), max(high, expit(logit(mean) + reach))
-    doubt = min(3 / photos, 1)
+    doubt = min(RULE_OF_THREE / photos, 1)
     return float(np.minimum(low, 1 - doubt)), float(np.maximum(high, doubt))
+
+
+def difference_interval(values: np.ndarray, units: float, photos: float) -> tuple[float, float]:
+    """For a difference of two accuracies, with the sample's value first. Flawless answers still leave some doubt."""
+    low, high = interval(values[1:], units)
+    doubt = min(RULE_OF_THREE / photos, 1)
+    return float(np.minimum(low, values[0] - doubt)), float(np.maximum(high, values[0] + doubt))
 
 
 def _quantile(units: float) -> float:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shiftset.scoring.bootstrap import interval, rate_interval
+from shiftset.scoring.bootstrap import difference_interval, interval, rate_interval
 from shiftset.scoring.detection import Metrics
 
 
@@ -21,8 +21,12 @@ def with_intervals(metrics: Metrics, units: float, photos: int) -> dict[str, flo
     """`X`, `X_low` and `X_high` for each metric X."""
     columns: dict[str, float] = {}
     for name, values in metrics.items():
-        is_difference = name.endswith(("_drop", "_gap"))
-        low, high = interval(values[1:], units) if is_difference else rate_interval(values[1:], units, photos)
+        if name == "shortcut_gap":
+            low, high = difference_interval(values, units, photos / 2)  # each side has half of the photos
+        elif name.endswith("_drop"):
+            low, high = interval(values[1:], units)
+        else:
+            low, high = rate_interval(values[1:], units, photos)
         columns |= {name: float(values[0]), f"{name}_low": low, f"{name}_high": high}
     return columns
 

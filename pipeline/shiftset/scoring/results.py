@@ -14,7 +14,7 @@ from shiftset.core.design import Design
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.manifests import in_adapt_part
 from shiftset.core.tables import write_table
-from shiftset.scoring.bootstrap import interval
+from shiftset.scoring.bootstrap import difference_interval, interval
 from shiftset.scoring.classifier_rows import classifier_rows
 from shiftset.scoring.detector_rows import detector_rows, rejections
 from shiftset.scoring.figures import Scored
@@ -128,7 +128,9 @@ def _differences(rows: list[Scored], pairs: Sequence[tuple[str, str]]) -> Iterat
         for metric in (name for name in COMPARED if name in one.metrics):
             difference = one.metrics[metric] - other.metrics[metric]
             if not np.isnan(difference[0]):
-                low, high = interval(difference[1:], one.units)
+                # One photo moves an accuracy by 1 / n, and a detector's figures often by far less.
+                photos = np.inf if "detector" in one.key else one.columns["n"]
+                low, high = difference_interval(difference, one.units, photos)
                 yield {
                     "model": one.key["model"],
                     "other": other.key["model"],

@@ -7,8 +7,6 @@ from scipy.special import stdtrit
 
 from shiftset.scoring.bootstrap import effective_number
 
-RULE_OF_THREE = 3  # n photos without an error still allow a rate of 3 / n
-
 
 @dataclass(frozen=True)
 class Estimate:

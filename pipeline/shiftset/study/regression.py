@@ -7,7 +7,8 @@ import pandas as pd
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator, cg
 
-from shiftset.study.estimates import RULE_OF_THREE, Estimate, Observed
+from shiftset.scoring.bootstrap import RULE_OF_THREE
+from shiftset.study.estimates import Estimate, Observed
 
 NO_VARIATION = 1e-7  # the share of a regressor's variance that must survive the fixed effects
 USELESS_MARGIN = 0.5  # of accuracy; a slope that three answers could move so far is not reported

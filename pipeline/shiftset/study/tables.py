@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from shiftset.core.manifests import MANIFESTS
+from shiftset.scoring.bootstrap import RULE_OF_THREE
 from shiftset.scoring.classification import mean_over_labels, ratio
 from shiftset.split.pool import Place
 from shiftset.study.effects import Effects
-from shiftset.study.estimates import RULE_OF_THREE, Estimate
+from shiftset.study.estimates import Estimate
 from shiftset.study.layout import TESTED, Layout
 from shiftset.study.plans import TaskSplits
 from shiftset.study.trials import Trial

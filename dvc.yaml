@@ -1,5 +1,5 @@
 # Stages read params.yaml themselves. `persist` leaves an output in place when its stage is refused or stopped.
-# Outputs that show photos have `cache: false`, so DVC never holds them, and git ignores them.
+# Outputs with photos or coordinates have `cache: false`, so DVC never holds them, and git ignores them.
 stages:
   code:
     desc: Take in saved reviews. Fingerprint each stage's code, libraries, encoders and outside files, so that a change reruns it.
@@ -24,7 +24,7 @@ stages:
       - data/receipts/fetch.json
     params: [seed, source]
     outs:
-      - data/scan: {persist: true}
+      - data/scan: {persist: true, cache: false}
       - data/receipts/scan.json: {persist: true}
 
   embed:

@@ -245,6 +245,13 @@ def test_methods_that_do_not_fit_are_refused(finished):
         with_methods(finished, {"train.clip_coral.kind": "vae"}, "clip", [], False)
 
 
+def test_a_target_that_is_set_on_the_plain_model_reaches_its_methods(finished):
+    changes = with_methods(finished, {"train.clip.adapt_on": "da,ood_da"}, "clip", ["coral"], False)
+    train = settings.load(finished.params, changes).train
+    assert train.baselines(train.models) == {"clip_coral": "clip", "clip_oracle": "clip"}
+    assert train.sections["clip_coral"].adapts() == (["da", "ood_da"], False)
+
+
 def test_without_a_target_only_the_methods_that_need_none_are_run(finished):
     models = with_methods(finished, {}, "clip", [], False, can_adapt=False)["train.models"]
     assert models == ["clip", "clip_balance", "clip_groupdro", "clip_vrex"]

@@ -136,7 +136,13 @@ def test_dvc_shares_no_photo_and_a_clone_can_filter(small, tmp_path):
     dvc("push")
     pushed = {file.read_bytes() for file in (tmp_path / "remote").rglob("*") if file.is_file()}
     assert small.detection.read_bytes() in pushed
-    pictures = [small.report, small.review_page, small.features / "pixels.npy", *small.outputs.rglob("*.safetensors")]
+    pictures = [
+        small.photos,
+        small.report,
+        small.review_page,
+        small.features / "pixels.npy",
+        *small.outputs.rglob("*.safetensors"),
+    ]
     assert not pushed & {file.read_bytes() for file in pictures}
 
     command("git", "clone", small.root, clone := tmp_path / "clone", cwd=tmp_path)
@@ -177,6 +183,12 @@ def test_git_takes_no_photo_from_inside_a_workspace(tmp_path, tiny_clip, own_git
     added = {name for name in command("git", "ls-files", cwd=tmp_path).split() if not name.startswith(".")}
     assert added == {"dvc.yaml", "params.yaml", "review.csv", "table.csv"}
     assert {suffix[1:] for suffix in images.SUFFIXES} <= set(private.SUFFIXES)
+
+
+def test_git_takes_no_zipped_export_and_nothing_from_its_root(small):
+    plant(small.root, "export.zip", "frames/1.CR2")
+    private.ignore_photos(small, settings.load(small.params, {"source.path": "export.zip", "source.root": "frames"}))
+    assert command("git", "check-ignore", "export.zip", "frames/1.CR2", cwd=small.root).count("\n") == 2
 
 
 def test_stages_by_hand_refuse_missing_and_stale_inputs(small, capsys, monkeypatch):

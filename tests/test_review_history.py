@@ -55,6 +55,7 @@ def test_typed_changes_outlast_an_older_file_and_notes_stay(tmp_path):
     assert take_in(work) == "Changed review.csv: 2 keep."
     work.review.write_text(text := f"Path;Verdict;Note\n{tmp_path}/photos/a.jpg;Drop;blurred\n")
     os.utime(work.review, (0, 0))  # whatever the clock says
+    assert "decisions on b.jpg, so they are undone" in take_in(work)
     assert take_in(work) == ""
     assert work.review.read_text() == text
     saved(tmp_path / "review-20200109-100000 (1).csv", ("a.jpg", "keep", 9), ("b.jpg", "keep", 1), ("c.jpg", "drop", 9))
@@ -63,6 +64,36 @@ def test_typed_changes_outlast_an_older_file_and_notes_stay(tmp_path):
         [f"{tmp_path}/photos/a.jpg", "keep", "blurred"],
         ["c.jpg", "drop", ""],
     ]
+    assert [copy.read_text() for copy in tmp_path.glob("*.bak")] == [text]
+
+
+def test_a_round_that_an_editors_stale_copy_erased_is_named_and_comes_back(tmp_path):
+    work = listed(tmp_path)
+    file = saved(tmp_path / "review-20200101-100000.csv", ("a.jpg", "drop", 1), ("b.jpg", "drop", 1))
+    take_in(work)
+    work.review.write_text("path,decision\nc.jpg,keep\n")
+    assert "a.jpg, b.jpg, so they are undone" in take_in(work)
+    take_in(work, [file])
+    assert decisions(work) == {"a.jpg": "drop", "b.jpg": "drop", "c.jpg": "keep"}
+    assert not list(tmp_path.glob("*.bak"))
+
+
+def test_a_tick_and_a_typed_line_of_unknown_order_stop_the_run(tmp_path):
+    work = listed(tmp_path)
+    work.review.write_text("path,decision\na.jpg,keep\n")
+    saved(tmp_path / "review-20200101-100000.csv", ("a.jpg", "drop", 1))
+    with pytest.raises(ShiftsetError, match=r"disagree about a\.jpg"):
+        take_in(work)
+    work.review.write_text("path,decision\na.jpg,drop\n")
+    assert take_in(work) == ""
+
+
+def test_a_backup_and_a_users_own_column_are_left_alone(tmp_path):
+    work = listed(tmp_path)
+    work.review.write_text(text := "path,decision,decided\na.jpg,drop,by the river\n")
+    (tmp_path / "review (old).csv").write_text("path,decision\na.jpg,keep\nb.jpg,drop\n")
+    assert take_in(work) == ""
+    assert work.review.read_text() == text
 
 
 def test_a_stale_file_that_is_put_over_the_review_erases_nothing(tmp_path):

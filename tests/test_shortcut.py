@@ -11,6 +11,7 @@ from shiftset import Benchmark, ShiftsetError
 from shiftset.audit.checks import find_leaks
 from shiftset.core.identity import sealed
 from shiftset.core.manifests import write_manifests
+from shiftset.scoring.groups import worst_interval
 
 TWO_SITES = [
     ("Aves", "Passeriformes", [200, 60]),
@@ -110,6 +111,26 @@ def test_the_gap_is_found_only_where_a_model_follows_the_background(gap, tmp_pat
     assert row["shortcut_gap"] == pytest.approx(by_hand[:, True].mean() - by_hand[:, False].mean())
     assert row["shortcut_gap_low"] < gap < row["shortcut_gap_high"]
     assert (row["shortcut_gap_low"] > 0) == (gap > 0)
+
+
+@pytest.mark.parametrize("truth", [[0.8] * 20, [0.95, 0.7] * 10, [0.99, 0.99, 0.99, 0.6]])
+def test_the_worst_groups_interval_covers_the_truth_and_is_of_use(truth):
+    random, photos, covered, widths = np.random.default_rng(0), np.full(len(truth), 30), [], []
+    for _ in range(200):
+        observed = random.binomial(30, truth)[:, None] / 30
+        low, high = worst_interval(np.hstack([observed, random.binomial(30, observed, (len(truth), 100)) / 30]), photos)
+        covered.append(low <= min(truth) <= high)
+        widths.append(high - low)
+    assert np.mean(covered) >= 0.95
+    assert np.mean(widths) < 0.5
+
+
+def test_a_class_of_many_kinds_keeps_some_when_its_photos_are_capped():
+    counts = [("Aves", f"order {number}", [30, 30]) for number in range(16)]
+    counts += [(name, "only", [40, 40]) for name in ("Mammalia", "Reptilia", "Amphibia")]
+    corpus, choices = corpus_of(photos_of(counts)), {"task": "multiclass", "rank": "class", "held_out": []}
+    low, high = (benchmark_of(corpus, shortcut=share, **choices)[1] for share in (0.5, 0.9))
+    assert set(low.seen_kinds["Aves"]) >= set(high.seen_kinds["Aves"]) != set()
 
 
 def test_flawless_answers_leave_the_gap_and_the_differences_uncertain(tmp_path):

@@ -15,7 +15,7 @@ from shiftset.core.params import Params
 from shiftset.split.benchmark import as_benchmark
 from shiftset.split.pool import Place
 from shiftset.study import runner
-from shiftset.study.estimates import Observed
+from shiftset.study.estimates import Estimate, Observed
 from shiftset.study.findings import findings
 from shiftset.study.plans import plan_splits, plan_study
 from shiftset.study.publish import effects_figure, latex_table, markdown_table
@@ -93,6 +93,13 @@ def test_the_regression_against_plain_least_squares_and_a_jackknife():
     without_each = np.array([least_squares(species != left_out) for left_out in range(10)])
     np.testing.assert_allclose(estimate.value - estimate.by_cluster, without_each, atol=1e-6)
     assert not FixedEffects(photos % 2, photos, cells, weights).identified
+
+
+def test_a_nearly_exact_term_does_not_narrow_an_interval():
+    rough = Estimate(0.3, np.zeros(30), np.r_[0.05, -0.05, 0.02, -0.02, np.zeros(16)], np.r_[np.ones(4), np.zeros(16)])
+    exact = Estimate(0.0, np.zeros(30), np.full(20, 1e-6), np.ones(20))
+    margin = 3.182 * np.sqrt(0.0058)  # Student's t for four clusters
+    assert (rough - exact).interval() == pytest.approx((0.3 - margin, 0.3 + margin), abs=1e-3)
 
 
 def test_a_slope_that_rests_on_a_few_answers_claims_nothing():

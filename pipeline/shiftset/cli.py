@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import os
 import sys
 from datetime import datetime
 from pathlib import Path
@@ -85,10 +86,12 @@ def _open(assignments: list[str] | None = None) -> tuple[Workspace, "Params"]:
 
 
 def _run_stages(work: Workspace, params: "Params", names: list[str]) -> None:
+    from shiftset.project.locks import run_lock
     from shiftset.project.runner import run_stage
 
-    if "clean" in names:
-        _take_in_reviews(work)
+    if "clean" in names and "DVC_STAGE" not in os.environ:  # under DVC, the stage `code` has done it
+        with run_lock(work):
+            _take_in_reviews(work)
     for name in names:
         say(run_stage(work, name, params))
 
@@ -121,11 +124,13 @@ def review(
     set_: Set = None,
 ) -> None:
     """Stage: write a page for keeping and dropping photos. Given FILES, add their decisions to review.csv."""
+    from shiftset.project.locks import run_lock
     from shiftset.review.saved import take_in
 
     work, params = _open(set_)
     if files:
-        say(f"{take_in(work, files) or 'review.csv has these decisions, or later ones.'} Next: `shiftset run`.")
+        with run_lock(work):
+            say(f"{take_in(work, files) or 'review.csv has these decisions, or later ones.'} Next: `shiftset run`.")
     else:
         _run_stages(work, params, ["review"])
 

@@ -36,7 +36,6 @@ def list_members(
         "environment_name": np.array(found.names)[labels],
         "basis": np.where(passed, found.labels, -1),
         "typical": found.typical & (labels == found.labels),
-        "distance": np.sqrt(costs[np.arange(len(labels)), labels]),
         "x": x,
         "y": y,
     }

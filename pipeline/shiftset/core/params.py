@@ -161,6 +161,9 @@ class ModelSettings(Section):
         """The manifests whose adapt part it is given, and whether with their labels."""
         return [], False
 
+    def has_method(self) -> bool:
+        return False
+
     def plainly(self) -> Self:
         """The same model, trained without any method."""
         return self
@@ -249,11 +252,12 @@ class Train(Section):
     def baselines(self, names: list[str]) -> dict[str, str]:
         """For each of these models that has a method, the first of them that is its plain training, if any is."""
         sections = {name: self.sections[name] for name in names}
+        plain = [name for name, section in sections.items() if not section.has_method()]
         return {
-            name: plain
+            name: baseline
             for name, section in sections.items()
-            for plain in reversed(sections)
-            if section != section.plainly() == sections[plain]
+            for baseline in reversed(plain)
+            if section.has_method() and section.plainly() == sections[baseline].plainly()
         }
 
     def resolve(self, typed: list[str], key: str) -> list[str]:

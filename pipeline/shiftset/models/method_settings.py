@@ -47,6 +47,9 @@ class MethodSettings(ModelSettings):
     def adapts(self) -> tuple[list[str], bool]:
         return (list(self.adapt_on) if self.how.adapts_with else []), self.how.adapts_with == "labels"
 
+    def has_method(self) -> bool:
+        return self.method != "plain"
+
     def plainly(self) -> Self:
         return self.model_copy(update={key: MethodSettings.model_fields[key].default for key in METHOD_KEYS})
 

@@ -25,6 +25,9 @@ class HeadSettings(MethodSettings):
             raise ValueError(f"{self.how.title} changes the features, and a probe's are frozen. Use a classifier")
         return self
 
+    def weights_to_try(self) -> list[float]:
+        return super().weights_to_try() if self.how.on_probes == "loss" else [0.0]
+
 
 class ProbeSettings(HeadSettings):
     encoder: Text | None = None  # None is the judge

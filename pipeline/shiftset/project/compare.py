@@ -38,6 +38,8 @@ def with_methods(
         wanted = [method_name(name) for name in methods] or possible
     except ValueError as error:
         raise ShiftsetError(f"--method: {error}") from error
+    if set(wanted) == {"plain"}:
+        raise ShiftsetError("Plain training is always included. Name another --method to compare with it.")
     if any(METHODS[name].adapts_with for name in wanted):
         wanted.append("oracle")
 
@@ -47,7 +49,7 @@ def with_methods(
     sections = {}
     for name, method in added.items():
         earlier = train.sections.get(name)
-        if earlier is None or earlier.plainly() != base:
+        if earlier is None or earlier.plainly() != base.plainly() or earlier.adapts()[0] not in ([], base.adapt_on):
             if earlier is not None and getattr(earlier, "method", None) != method:
                 raise ShiftsetError(f"train.{name} is a model of your own, which would be replaced. Rename it.")
             sections[f"train.{name}"] = BUILT_IN.get(model, {}) | typed | {"method": method}
@@ -63,8 +65,11 @@ def comparison(work: Workspace) -> str:
     shortcut = single["metric"].isin(["worst_group_accuracy", "shortcut_gap"])
     single = single[shortcut] if shortcut.any() else single[single["manifest"] != "ood"]
     single = single.assign(column=single["manifest"] + " " + single["metric"].str.replace("_", " "))
-    tables = ["On this split, with one training run each. Beside each figure is its paired difference from plain "]
-    tables[0] += "training, with the 95% interval over test species.\n\n" + _markdown(single)
+    caption = (
+        "On this split. Beside each figure is its paired difference from plain training, with a 95% interval that "
+        "covers the choice of test species, and not the luck of training."
+    )
+    tables = [f"{caption}\n\n{_markdown(single)}"]
     if len(study):
         study = study[study["measure"].isin(["accuracy_da", "accuracy_ood_da"])]
         columns = study["task"] + " " + study["measure"].str.removeprefix("accuracy_")

@@ -22,9 +22,15 @@ PATTERNS = [
 
 
 def ignore_photos(work: Workspace, params: Params) -> None:
-    """Ignore photos by their suffix wherever they lie, and whole folders of them that params.yaml names."""
-    places = map(work.locate, [params.source.path, *params.source.extra_ood.values()])
-    _ignore(work, [*PATTERNS, *_patterns(work, filter(Path.is_dir, places))])
+    """Ignore photos by their suffix wherever they lie, and the folders and zip files of them that params.yaml names."""
+    source = work.locate(params.source.path)
+    places = [source, *map(work.locate, params.source.extra_ood.values())]
+    if params.source.root:
+        from shiftset.scan.paths import photo_folder  # it loads pandas, which a run need not wait for
+
+        places.append(photo_folder(source if source.is_dir() else source.parent, params.source))
+    holding_photos = [place for place in places if place.is_dir() or place.suffix.lower() == ".zip"]
+    _ignore(work, [*PATTERNS, *_patterns(work, holding_photos)])
 
 
 def ignore_listed(work: Workspace, root: Path, paths: Iterable[str]) -> None:

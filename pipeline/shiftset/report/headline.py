@@ -129,9 +129,9 @@ def detector_caveat(studied: pd.DataFrame, scored: pd.DataFrame) -> str:
     for row in scored[scored["manifest"] == "da"].itertuples():
         if row.rejected - row.id_test_rejected >= NOTABLE_REJECTION:
             return (
-                "This detector also turns away good photos from new surroundings: on this split it rejects "
-                f"{row.rejected:.0%} of them (da.csv), against {row.id_test_rejected:.0%} of id_test.csv. "
-                "Set its threshold on photos from the places where you will use it."
+                "This detector also turns away good photos from new surroundings: at a plain threshold on val.csv, it "
+                f"rejects {row.rejected:.0%} of them (da.csv), against {row.id_test_rejected:.0%} of id_test.csv. "
+                "The filter sets a more lenient one, and prints its cost. Calibrate it on photos from your own places."
             )
     return ""
 

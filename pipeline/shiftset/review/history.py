@@ -4,17 +4,19 @@ A page can be older than review.csv, so its file cannot simply take that one's p
 which makes the order in which files arrive, and how often, of no account.
 """
 
-from collections.abc import Sequence
+import shutil
+from itertools import count
 from pathlib import Path
 
 import pandas as pd
 
 from shiftset.clean.review import DECISIONS, read_review
 from shiftset.core.errors import ShiftsetError, some
-from shiftset.core.tables import match_paths, read_table, write_table
+from shiftset.core.tables import as_text, match_paths, read_table, write_table
 from shiftset.core.workspace import Workspace
 
-COLUMNS = ["path", "decision", "decided"]  # `decided` is in milliseconds since 1970, and in ISO 8601 in files
+# `decided` is in milliseconds since 1970, and in ISO 8601 in files. `typed` is 1 for an edit of review.csv.
+COLUMNS = {"path": "str", "decision": "str", "decided": "int64", "typed": "int64"}
 EPOCH, MILLISECOND = pd.Timestamp(0, tz="UTC"), pd.Timedelta(milliseconds=1)
 
 
@@ -25,22 +27,23 @@ class History:
         scanned = work.photos.exists() and work.source.exists()
         self.work, self.root = work, work.source_root() if scanned else work.root
         self.known = pd.read_parquet(work.photos, columns=["path"])["path"] if scanned else pd.Series(dtype="str")
-        self.events = pd.DataFrame(columns=COLUMNS).astype({"path": "str", "decision": "str", "decided": "int64"})
+        self.events = pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
         if work.review_history.exists():
             self._add(self._dated_lines(work.review_history))
         self.recorded = len(self.events)
         self.typed = self._read_typed()
-        if "decided" in self.typed:  # a page's file was put in its place, so a line that it lacks was not deleted
-            self._add(self._dated_lines(work.review))
-        else:
-            self._add(self._edits())
+        # If a page's file was put in its place, a line that it lacks was not deleted.
+        self.from_page = "decided" in self.typed and bool(_times(self.typed["decided"]).notna().any())
+        self.edits = self.events.head(0) if self.from_page else self._edits()
+        self._add(self._dated_lines(work.review) if self.from_page else self.edits)
 
     def latest(self) -> pd.DataFrame:
         """`decision` and `decided`, by path."""
         in_order = self.events.sort_values("decided", kind="stable")
         return in_order.drop_duplicates("path", keep="last").set_index("path").sort_index()
 
-    def add_file(self, file: Path) -> None:
+    def add_file(self, file: Path, named: bool) -> None:
+        """A file that the user has `named` also brings back its lines that were deleted from review.csv."""
         lines = self._dated_lines(file)
         unheard_of = ~lines["path"].isin(self.known) & ~lines["path"].isin(self.events["path"])
         if len(self.known) and len(lines) and unheard_of.all():
@@ -48,22 +51,46 @@ class History:
                 f"{file} names only photos that this workspace lacks: {some(lines['path'])}. "
                 "Take it to the workspace whose page it was saved from."
             )
+        self._refuse_unordered(lines, file)
         self._add(lines)
+        if named:
+            deleted = self.latest().query("decision == '' and typed == 1")["decided"]
+            again = lines[lines["path"].isin(deleted.index) & (lines["decision"] != "")]
+            self._add(again.assign(decided=deleted[again["path"]].to_numpy() + 1))
+
+    def _refuse_unordered(self, lines: pd.DataFrame, file: Path) -> None:
+        """All new edits have the time at which review.csv was last saved, so one of them may be older than a tick."""
+        new = lines.merge(self.events, how="left", indicator=True).query("_merge == 'left_only'")
+        pairs = new.merge(self.edits, on="path", suffixes=("", "_edit"))
+        torn = pairs.query("decision != decision_edit and decided < decided_edit")
+        if len(torn):
+            raise ShiftsetError(
+                f"{file.name} and an edit of {self.work.review.name} disagree about {some(torn['path'])}, and either "
+                "may be the later. Make their lines agree, or delete those of the saved file."
+            )
 
     def save(self) -> pd.DataFrame:
         """Bring review.csv and the history's file up to date. Return `before` and `after` for each changed line."""
         both = pd.DataFrame({"before": self._typed_decisions(), "after": self.latest()["decision"]}).fillna("")
         changes = both[both["before"] != both["after"]]
         # review.csv goes first: if the history is then not written, its new lines only pass for typed ones.
-        if len(changes) or "decided" in self.typed:
+        if len(changes) or self.from_page:
+            self._keep_as_typed()
             write_table(self.work.review, self._typed_with(changes["after"]))
         if len(self.events) > self.recorded:
             times = (EPOCH + self.events["decided"] * MILLISECOND).dt.strftime("%Y-%m-%dT%H:%M:%S.%f").str[:-3] + "Z"
             write_table(self.work.review_history, self.events.assign(decided=times))
         return changes
 
+    def _keep_as_typed(self) -> None:
+        """Rewriting would lose a title line or another encoding, so a file that shiftset did not write is copied."""
+        file, ours = self.work.review, as_text(self.typed).to_csv(index=False, lineterminator="\n").encode()
+        if len(self.typed) and not self.from_page and file.read_bytes() != ours:
+            copies = (file.with_name(f"{file.name}.{number}.bak") for number in count(1))
+            shutil.copyfile(file, next(copy for copy in copies if not copy.exists()))
+
     def _add(self, events: pd.DataFrame) -> None:
-        self.events = pd.concat([self.events, events[COLUMNS]]).drop_duplicates(ignore_index=True)
+        self.events = pd.concat([self.events, events[list(COLUMNS)]]).drop_duplicates(ignore_index=True)
 
     def _spelled(self, paths: pd.Series) -> pd.Series:
         """As scan lists them, where it does."""
@@ -74,9 +101,9 @@ class History:
         lines = read_table(file)
         if "decision" not in lines or not lines["decision"].str.lower().isin(["", *DECISIONS]).all():
             raise ShiftsetError(f"{file} needs a column `decision` of keep, drop or nothing. Mend it, or save again.")
-        stamps = lines.get("decided", pd.Series("", lines.index))
-        times = (pd.to_datetime(stamps, format="ISO8601", utc=True, errors="coerce") - EPOCH) // MILLISECOND
+        times = _times(lines.get("decided", pd.Series("", lines.index)))
         decided = times.fillna(_modified(file)).astype("int64")
+        lines["typed"] = (lines.get("typed", pd.Series("", lines.index)) == "1").astype("int64")
         lines = lines.assign(path=self._spelled(lines["path"]), decision=lines["decision"].str.lower(), decided=decided)
         return lines[(lines["decision"] != "") | times.notna()]
 
@@ -103,23 +130,21 @@ class History:
         paths = latest.index.union(typed.index)
         before, after = (each.reindex(paths, fill_value="") for each in (latest["decision"], typed))
         decided = (latest["decided"].reindex(paths, fill_value=0) + 1).clip(lower=_modified(self.work.review))
-        return pd.DataFrame({"decision": after, "decided": decided})[before != after].reset_index(names="path")
+        return pd.DataFrame({"decision": after, "decided": decided, "typed": 1})[before != after].reset_index(
+            names="path"
+        )
 
     def _typed_with(self, decisions: pd.Series) -> pd.DataFrame:
         """review.csv with these decisions. Its other lines, and columns such as a note, stay."""
-        table, paths = self.typed.drop(columns="decided", errors="ignore"), self._spelled(self.typed["path"])
+        table, paths = self.typed.drop(columns=["decided"] if self.from_page else []), self._spelled(self.typed["path"])
         table["decision"] = paths.map(decisions).fillna(table["decision"])
         added = decisions[~decisions.index.isin(paths)].rename("decision").rename_axis("path").reset_index()
         table = pd.concat([table, added]).fillna("")
         return table[(table.drop(columns="path") != "").any(axis=1)]
 
 
-def add_to_review(work: Workspace, files: Sequence[Path]) -> pd.DataFrame:
-    """Add the files' decisions to review.csv, and return the changes to it."""
-    history = History(work)
-    for file in files:
-        history.add_file(file)
-    return history.save()
+def _times(stamps: pd.Series) -> pd.Series:
+    return (pd.to_datetime(stamps, format="ISO8601", utc=True, errors="coerce") - EPOCH) // MILLISECOND
 
 
 def _modified(file: Path) -> int:

@@ -41,7 +41,7 @@ def carried(work: Workspace, photos: pd.DataFrame, first: list[int], room: int) 
 
 
 def data_address(image: Image.Image) -> str:
-    image.save(data := BytesIO(), "JPEG", quality=70, optimize=True, comment=b"")  # a camera's comment may say where
+    image.save(data := BytesIO(), "JPEG", quality=70, optimize=True, comment=b"", xmp=b"")  # either may say where
     return "data:image/jpeg;base64," + base64.b64encode(data.getvalue()).decode()
 
 

@@ -6,23 +6,33 @@ from pathlib import Path
 from shiftset.core.errors import some
 from shiftset.core.workspace import Workspace
 
-# What the page calls its file, and what a browser makes of a name that is taken.
-PATTERNS = (f"review-{'[0-9]' * 8}-{'[0-9]' * 6}*.csv", "review (*).csv", "review(*).csv")
+PATTERN = f"review-{'[0-9]' * 8}-{'[0-9]' * 6}*.csv"  # the page's name for its file, and whatever a browser adds
 
 
 def take_in(work: Workspace, named: Sequence[Path] = ()) -> str:
     """Add these files, and those saved in the workspace, to review.csv. Say what that changed, if anything."""
-    files = [*sorted(file for pattern in PATTERNS for file in work.root.glob(pattern)), *named]
+    found = sorted(work.root.glob(PATTERN))
     typed = work.review.exists() and len(work.review.read_bytes().splitlines()) > 1
-    if not (files or typed or work.review_history.exists()):
+    if not (found or named or typed or work.review_history.exists()):
         return ""
-    from shiftset.review.history import add_to_review
+    from shiftset.review.history import History
 
-    changes = add_to_review(work, files)
-    if changes.empty:
-        return ""
-    counts = changes["after"].replace("", "undone").value_counts()
-    summary = f"Changed {work.review.name}: {', '.join(f'{count:,} {word}' for word, count in counts.items())}."
+    history = History(work)
+    earlier = history.events.head(history.recorded).sort_values("decided").drop_duplicates("path", keep="last")
+    for file in (*found, *named):
+        history.add_file(file, named=file in named)
+    changes, sentences = history.save(), []
+
+    if len(changes):
+        counts = changes["after"].replace("", "undone").value_counts()
+        sentences.append(f"Changed review.csv: {', '.join(f'{count:,} {word}' for word, count in counts.items())}.")
     if len(replaced := changes.index[changes["before"] != ""]):
-        summary += f" Later decisions replace those on {some(replaced)}; {work.review_history.name} has both."
-    return summary
+        sentences.append(f"Later decisions replace those on {some(replaced)}; {work.review_history.name} has both.")
+    ticked = earlier.query("typed == 0 and decision != ''")["path"]
+    deleted = history.latest().query("typed == 1 and decision == ''").index
+    if len(undone := ticked[ticked.isin(deleted)]):
+        sentences.append(
+            f"review.csv no longer has the saved decisions on {some(undone)}, so they are undone. If an older copy was "
+            "saved over it by mistake, `shiftset review FILE` with the page's file brings them back."
+        )
+    return " ".join(sentences)

@@ -38,11 +38,13 @@ def classifier_rows(scored: ScoredSets, model: Predictions) -> Iterator[Scored]:
             ]
         )
         metrics["matched_drop"] = matched.get(name, np.full_like(metrics["accuracy"], np.nan))
-        if design.shortcut and name == "id_test":
-            metrics |= score_groups(scored, right.mean(axis=0)).metrics
+        groups = score_groups(scored, right) if design.shortcut and name == "id_test" else None
+        metrics |= groups.metrics if groups else {}
         units = scored.draws.scarcest_units(rows, labels[rows])
         columns: dict[str, Any] = {"n": len(rows), "seeds": len(right), "part": scored.part(name)}
         columns |= with_intervals(metrics, units, len(rows))
+        if groups:
+            columns["worst_group_accuracy_low"], columns["worst_group_accuracy_high"] = groups.worst_interval
         columns |= _restored(scored, model.predicted, answered, name)
         columns["calibration_error"] = np.nan
         if model.confidence is not None:

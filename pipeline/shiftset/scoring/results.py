@@ -82,7 +82,7 @@ def score_models(
         {"model": model.name} | row
         for model in models
         if design.shortcut and model.predicted is not None
-        for row in score_groups(scored, (model.predicted == scored.labels).mean(axis=0)).rows
+        for row in score_groups(scored, model.predicted == scored.labels).rows
     ]
     return Scores(
         _table(classified, ["model", "manifest", "balanced_accuracy"], hashes).assign(benchmark_id=design.id),

@@ -1,6 +1,7 @@
 """Choosing the main benchmark's training environments and seen kinds, or refusing if no choice is usable."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations, islice
 
 import numpy as np
@@ -21,6 +22,7 @@ WELL_SEEN = 2 * LEARNABLE  # what shiftset asks of a kind that it picks itself, 
 TRAINING_SHARE = 0.2  # of the environments, as the article trains on two of ten
 AMPLE_TRAINING, AMPLE_PER_LABEL = 100, 20  # photos; short of either, more environments are added
 LEAST_TRAINING, LEAST_ID_TEST = 40, 12  # photos; short of either, an automatic choice is refused
+NO_SHORTCUT = 0.5  # the share at which the surroundings say nothing
 LEAST_GROUP = 10  # photos of one class on one side of a shortcut, in id_test.csv
 MAX_TRIES = 45  # choices of environments of one size
 SPARE_UNITS = 8  # scenes or environments that are tried besides the best
@@ -139,8 +141,8 @@ def _deal_in(
     mainstay = np.isin(pool.kinds.index, [kinds[0] for kinds in wanted if len(kinds)])
     may_hold_out = not pool.task.binary and split.held_out is None
     untrained = Place.NEAR_OOD if may_hold_out else Place.TOO_FEW
-    while True:
-        dealt = deal(pool, Plan(environments, seen, seed, split.ood_min, untrained=untrained, shortcut=shortcut))
+
+    def learnable(dealt: Deal) -> np.ndarray:
         training = dealt.place == Place.TRAIN
         before_review, after_review = (pool.count_kinds(training & among) for among in (pool.passed, pool.kept))
         if len(thin := np.flatnonzero(pinned & (after_review < LEARNABLE))):
@@ -149,15 +151,29 @@ def _deal_in(
         well_seen = before_review >= WELL_SEEN
         classes_to_spare = may_hold_out and (mainstay & well_seen).sum() >= 2
         enough = well_seen | pinned | (mainstay & (before_review >= LEARNABLE) & (not classes_to_spare))
-        still_seen = seen & enough & (after_review >= LEARNABLE)
-        if shortcut:
-            still_seen &= _tested_on_both_sides(pool, dealt, shortcut)[pool.kinds["label"]]
-        if (still_seen == seen).all():
-            check_manifests(pool, dealt)
-            if not split.train_environments:
-                _check_size(pool, dealt)
-            return dealt
-        seen = still_seen
+        return enough & (after_review >= LEARNABLE)
+
+    # A shortcut's kinds are first settled without it, so that different shares make the same task if they can.
+    for planted in [replace(shortcut, share=NO_SHORTCUT), shortcut] if shortcut else [None]:
+        while True:
+            dealt = deal(pool, Plan(environments, seen, seed, split.ood_min, untrained=untrained, shortcut=planted))
+            if planted:  # a class's kinds share its photos, so the others may have enough once the smallest has gone
+                dropped = seen & ~_tested_on_both_sides(pool, dealt, planted)[pool.kinds["label"]]
+                dropped |= _smallest_of_each_label(pool, seen & ~learnable(dealt), at_home)
+            else:
+                dropped = seen & ~learnable(dealt)
+            if not dropped.any():
+                break
+            seen = seen & ~dropped
+    check_manifests(pool, dealt)
+    if not split.train_environments:
+        _check_size(pool, dealt)
+    return dealt
+
+
+def _smallest_of_each_label(pool: Pool, kinds: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    smallest = pd.Series(sizes)[kinds].groupby(pool.kinds["label"]).idxmin()
+    return np.isin(pool.kinds.index, smallest)
 
 
 def _tested_on_both_sides(pool: Pool, dealt: Deal, shortcut: Shortcut) -> np.ndarray:

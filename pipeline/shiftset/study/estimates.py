@@ -7,6 +7,8 @@ from scipy.special import stdtrit
 
 from shiftset.scoring.bootstrap import effective_number
 
+TINY = 1e-30
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -22,7 +24,7 @@ class Estimate:
     least_margin: float = 0.0  # what a few other answers would change; answers that all agree have no spread to show it
 
     def __add__(self, other: "Estimate") -> "Estimate":
-        weights = self.cluster_weights + other.cluster_weights
+        weights = self._variance_by_cluster() + other._variance_by_cluster()
         return Estimate(
             self.value + other.value,
             self.by_split + other.by_split,
@@ -42,6 +44,11 @@ class Estimate:
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return self + other * -1
+
+    def _variance_by_cluster(self) -> np.ndarray:
+        """The weights, scaled to its variance: a nearly exact term then adds no degrees of freedom to a sum."""
+        variance = np.square(self.by_cluster).sum() + TINY
+        return variance * self.cluster_weights / (self.cluster_weights.sum() + TINY)
 
     def merged(self, coarser: np.ndarray) -> "Estimate":
         """The same with larger clusters. `coarser` gives the new cluster of each present one."""

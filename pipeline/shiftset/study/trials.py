@@ -72,7 +72,8 @@ def run_trial(
     trained = train_and_predict(model, photos, design, head, seed)
     predicted, _ = answers(by_label(trained.results, trained.labels, len(design.classes)))
     wrong, adapt = None, in_adapt_part(rows).to_numpy()
-    test_part_only = predicted is not None and bool((predicted[adapt] == NO_ANSWER).any())
+    no_scores = any(np.isnan(values[adapt]).any() for values in trained.results.values())
+    test_part_only = no_scores or (predicted is not None and bool((predicted[adapt] == NO_ANSWER).any()))
     if predicted is not None:
         tested = rows["manifest"].isin(LABELLED[2:]).to_numpy() & ~(adapt & test_part_only)
         if len(unanswered := rows["manifest"][tested & (predicted == NO_ANSWER)]):

@@ -59,6 +59,6 @@ def run(work: Workspace, out: Workspace, params: Params, name: str) -> str:
     if not losses[0]:
         return f"{model.describe()}."
     return (
-        f"{model.describe()}, trained on {(rows['manifest'] == 'train').sum():,} photos. Candidate "
+        f"{model.describe()}, trained on {len(trained.reference.train['classes']):,} photos. Candidate "
         f"{np.argmin(losses[0]) + 1} of {len(losses[0])} has the least loss on val.csv, {min(losses[0]):.3f}."
     )

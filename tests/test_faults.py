@@ -21,8 +21,9 @@ pytest_plugins = ["small"]
 
 
 def hear_ctrl_c():
-    """A shell's background jobs ignore SIGINT, and so would their children."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    """A shell's background jobs ignore SIGINT, and those under nohup SIGHUP, and so would their children."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks after importing torch")

@@ -55,7 +55,8 @@ for name, step in read_stages(work, ["clip"]).items():
     if name in ("code", "fetch"):
         continue
     import_module(f"shiftset.{name.partition('@')[0]}.stage")
-    whole, changes = outputs(step), attempt(name)
+    changes = attempt(name)  # first, since the pages name the folder that this copy of a workspace is in
+    whole = outputs(step)
     assert changes, name
     for sabotage in (
         {"limit": 700},

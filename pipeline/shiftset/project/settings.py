@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from ruamel.yaml import YAML, CommentedSeq, YAMLError
+from ruamel.yaml import YAML, CommentedMap, CommentedSeq, YAMLError
 
 from shiftset.core.errors import ShiftsetError, suggest
 from shiftset.core.params import Embed, Params
@@ -94,13 +94,16 @@ def change(document: Any, changes: Mapping[str, Any]) -> Any:
             if not isinstance(node.get(section), Mapping):
                 node[section] = type(node)()
             node = node[section]
-        node[last] = _on_one_line(value)
+        node[last] = _as_saved(value)
         if comments := getattr(node, "ca", None) and node.ca.items.get(last):
             comments[3] = None  # what stood above a block's first item; ruamel.yaml would join two later lines over it
     return document
 
 
-def _on_one_line(value: Any) -> Any:
+def _as_saved(value: Any) -> Any:
+    """A list goes on one line. A section gets a line for each key, where a colon in a value is safe for any reader."""
+    if isinstance(value, Mapping):
+        return CommentedMap({key: _as_saved(item) for key, item in value.items()})
     if not isinstance(value, list):
         return value
     items = CommentedSeq(value)

@@ -224,7 +224,7 @@ def test_from_inaturalists_json_to_a_report_without_coordinates(cleaned, feature
     assert "surroundings" in set(read(work.effects)["effect"])
 
     shareable = work.report.with_name("report_no_photos.html")
-    assert re.search(f"grouped by [a-z ]*{features}", shareable.read_text())
+    assert re.search(f"grouped by [a-z ]*{features.replace('place', 'where')}", shareable.read_text())
     assert ("Those are the earliest" in shareable.read_text()) == (features == "year")
     for name in ("openood", "domainbed", "imagefolder", "croissant"):
         export_benchmark(Benchmark(work.root), name, tmp_path / name, copy=False)

@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -97,7 +99,7 @@ def test_no_drop_moves_with_the_share_of_each_label():
 
 def scored(rows, design, **right):
     models = [Predictions(name, np.where(each, rows["label"], 1 - rows["label"])[None]) for name, each in right.items()]
-    return score_models(rows, design, models, {"id_test": ""}, 300, 0.95, paired=True)
+    return score_models(rows, design, models, {"id_test": ""}, 300, 0.95, pairs=list(combinations(right, 2)))
 
 
 def test_the_matched_drop_sees_surroundings_and_not_a_change_of_species():

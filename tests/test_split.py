@@ -268,7 +268,7 @@ def test_the_demos_manifests(demo, truth):
     assert not set(rows["path"]) & set(read(demo.removed)["path"])
     for name in LABELLED:
         manifest = read(demo.manifests / f"{name}.csv")
-        assert tuple(manifest) == (*REQUIRED, "group", "typical")
+        assert tuple(manifest) == (*REQUIRED, "group", "typical", "part")
         assert manifest["path"].is_monotonic_increasing
         assert set(manifest["label"]) == {0, 1}
         assert f"`{name}.csv` | {MANIFESTS[name]} | {manifest['label'].sum()} |" in demo.datasheet.read_text()

@@ -17,6 +17,7 @@ from shiftset.core.limits import has_value
 from shiftset.core.workspace import Workspace
 from shiftset.export.write import export_benchmark
 from shiftset.project.create import create
+from shiftset.review.sections import GROUPED_BY
 
 TOWNS = {
     "California": (36.7, -119.8),  # Fresno
@@ -224,7 +225,7 @@ def test_from_inaturalists_json_to_a_report_without_coordinates(cleaned, feature
     assert "surroundings" in set(read(work.effects)["effect"])
 
     shareable = work.report.with_name("report_no_photos.html")
-    assert re.search(f"grouped by [a-z ]*{features.replace('place', 'where')}", shareable.read_text())
+    assert f"grouped by {GROUPED_BY[features]}" in shareable.read_text()
     assert ("Those are the earliest" in shareable.read_text()) == (features == "year")
     for name in ("openood", "domainbed", "imagefolder", "croissant"):
         export_benchmark(Benchmark(work.root), name, tmp_path / name, copy=False)

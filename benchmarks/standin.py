@@ -32,5 +32,6 @@ def embed_files(files: list[Path], encoder: Encoder | None = None) -> Arrays:
     return Embedder(Embed(), encoder).collect(dict(zip(hashes, map(str, files))), hashes)[0]
 
 
-def table(title: str, rows: list[dict]) -> None:
-    print(f"\n{title}\n{pd.DataFrame(rows).to_string(index=False, float_format='{:.3f}'.format)}", flush=True)
+def table(title: str, rows: list[dict], digits: int = 3) -> None:
+    text = pd.DataFrame(rows).to_string(index=False, float_format=lambda value: f"{value:.{digits}f}")
+    print(f"\n{title}\n{text}", flush=True)

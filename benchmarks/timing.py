@@ -28,8 +28,8 @@ class Timed:
         return f"{self.seconds:.2f} s, {self.gigabytes:.1f} GB"
 
 
-def timed(*command: object, cwd: Path) -> Timed:
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+def timed(*command: object, cwd: Path, **variables: str) -> Timed:
+    environment = os.environ | variables | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     with tempfile.NamedTemporaryFile("r") as peak:
         arguments, start = [sys.executable, "-S", "-c", MEASURE, peak.name, *map(str, command)], time.perf_counter()
         done = subprocess.run(arguments, cwd=cwd, env=environment, capture_output=True, text=True)
@@ -39,8 +39,11 @@ def timed(*command: object, cwd: Path) -> Timed:
         return Timed(seconds, int(peak.read()) / (1e9 if sys.platform == "darwin" else 1e6), done.stderr + done.stdout)
 
 
-def contender(name: str, *arguments: object, cwd: Path) -> tuple[Timed, dict]:
-    """Run a function of contenders.py. Its own clock leaves out imports and loading."""
-    run = timed(sys.executable, Path(__file__).with_name("contenders.py").absolute(), name, *arguments, cwd=cwd)
-    facts = json.loads(run.output.splitlines()[-1])
-    return Timed(facts["seconds"], run.gigabytes, run.output), facts
+def contender(side: str, function: str, *arguments: object, cwd: Path) -> Timed:
+    """Run a function of ours.py or peers.py. If it returns seconds they count, and otherwise the whole process does."""
+    run = timed(sys.executable, Path(__file__).with_name(f"{side}.py").absolute(), function, *arguments, cwd=cwd)
+    return Timed(json.loads(run.output.splitlines()[-1]) or run.seconds, run.gigabytes, run.output)
+
+
+def run_contender(functions: dict, arguments: list[str]) -> None:
+    print(json.dumps(functions[arguments[0]](*arguments[1:])))

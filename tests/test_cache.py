@@ -68,9 +68,9 @@ def test_no_damaged_byte_gives_wrong_features(tmp_path_factory, place, flip):
     ("file", "addition", "expected"),
     [
         ("core/images.py", "THUMBNAIL = 32", set(FAMILIES)),
-        ("embed/encoder.py", "MIN_COSINE = 0.9", set(FAMILIES)),
-        ("embed/tower.py", "AREA_SHARPNESS = 1", {"judge"}),
-        ("embed/plain.py", "MAX_ASPECT = 2", {"timm", "open_clip"}),
+        ("embed/check.py", "MEAN_COSINE = 0.9", set(FAMILIES)),
+        ("embed/judge.py", "AREA_SHARPNESS = 1", {"judge"}),
+        ("embed/in_openvino.py", "cores = None", set(FAMILIES)),
         ("embed/timm_models.py", "timm = None", {"timm"}),
         ("embed/clip.py", "open_clip = None", {"judge", "open_clip"}),
         ("core/images.py", '# A comment.\n\n"""A docstring."""', set()),
@@ -90,7 +90,7 @@ def test_a_new_module_counts_however_it_is_imported(tmp_path, line):
     keys = set()
     for scale in (1, 2):
         package = shutil.copytree(PACKAGE / "embed", tmp_path / str(scale) / "embed").parent
-        (package / "embed/tower.py").write_text(line)
+        (package / "embed/judge.py").write_text(line)
         (package / "embed/new.py").write_text(f"SCALE = {scale}")
         keys.add(provenance("judge", package))
     assert len(keys) == 2

@@ -25,6 +25,7 @@ from shiftset.core.arrays import unit
 from shiftset.core.files import hash_files
 from shiftset.core.params import Clean
 from shiftset.embed.vocabulary import PROMPTS
+from shiftset.models.photos import decode_pixels
 
 SIZE = (320, 240)
 
@@ -41,7 +42,7 @@ def saved(folder, pictures, **columns):
     files = [str(folder / path) for path in photos["path"]]
     for file, image in zip(files, pictures):
         image.save(file, quality=90)
-    pixels = np.stack([images.thumbnail(images.square(images.open_photo(file), 224)) for file in files])
+    pixels = decode_pixels(list(map(str, files)), images.THUMBNAIL)[0]
     embedding = unit(pixels[:, ::4, ::4].mean(axis=3).reshape(len(files), -1) + 100).astype(np.float32)
     evidence = Evidence([embedding], np.ones(len(files)), pixels, {}, folder, ["class", "order"], False)
     return Findings(photos.assign(sha256=hash_files(files)), evidence, Clean().duplicate_threshold)

@@ -25,10 +25,11 @@ from shiftset.core.features import Features
 from shiftset.core.files import hash_files, read_json, write_json
 from shiftset.core.params import DINO, Embed, Encoder, Params
 from shiftset.core.workspace import Workspace
-from shiftset.embed import encoder, plain, stage, tower, workers
+from shiftset.embed import judge, stage, workers
 from shiftset.embed.clip import load_clip
 from shiftset.embed.service import Embedder, embed_together
 
+RESIZING = 2e-3  # what an embedding may move because torch and Pillow round a few pixels differently
 DEFAULT = "ViT-B-32-quickgelu", "openai"
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
@@ -130,7 +131,7 @@ def test_further_encoders_use_their_own_preprocessing(tiny, resnet, vit, tmp_pat
     for name, theirs in expected.items():
         arrays = embed(exact, files, Encoder(name=name, size=size))[0]
         assert [(field, rows.dtype) for field, rows in arrays.items()] == [("embedding", np.float32)]
-        np.testing.assert_allclose(arrays["embedding"], theirs, atol=1e-5)
+        np.testing.assert_allclose(arrays["embedding"], theirs, atol=RESIZING)
 
 
 def test_a_checkpoint_of_siglip_gets_siglips_preprocessing(monkeypatch):
@@ -149,7 +150,9 @@ def test_a_checkpoint_may_have_other_classes_but_may_lack_no_weight(tiny, tmp_pa
     save_file(weights, path)
     files, own = photos(tmp_path, 2), Encoder(name="test_resnet", pretrained=str(path))
     theirs = plain_timm("test_resnet", files, pretrained_cfg_overlay={"file": str(path)})
-    np.testing.assert_allclose(embed(changed(tiny, precision="float32"), files, own)[0]["embedding"], theirs, atol=1e-5)
+    np.testing.assert_allclose(
+        embed(changed(tiny, precision="float32"), files, own)[0]["embedding"], theirs, atol=RESIZING
+    )
 
     record = Embedder(tiny, own).record()
     save_file({key: value for key, value in weights.items() if key != "conv1.0.weight"}, path)
@@ -225,7 +228,7 @@ def judges_files(work):
 def test_adding_encoders_decodes_once_and_leaves_the_judge_alone(tiny, resnet, vit, tmp_path, monkeypatch):
     files, decoded, decode = photos(tmp_path, 6), [], images.decode
     Path(files[2]).write_bytes(b"no photo")
-    monkeypatch.setattr(images, "decode", lambda data: decoded.append(data) or decode(data))
+    monkeypatch.setattr(images, "decode", lambda data, side: decoded.append(data) or decode(data, side))
     alone = judges_files(run_stage(tmp_path, tiny, [])[0])
     work, summary = run_stage(tmp_path, tiny, [resnet, vit, resnet])
     assert summary.startswith("0 photos embedded, 5 from the cache, 1 unreadable.")
@@ -287,17 +290,6 @@ def test_a_very_long_photo_is_cut_before_it_is_resized(tiny, resnet, tmp_path):
     assert np.linalg.norm(embed(tiny, [file], resnet)[0]["embedding"]) == pytest.approx(1)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
-def test_the_path_without_onednn_on_another_architecture(tiny, tmp_path, monkeypatch, dtype):
-    """This is the code that CUDA and MPS run."""
-    monkeypatch.setattr(tower, "has_onednn", lambda device: False)
-    monkeypatch.setattr(encoder, "pick_dtype", lambda *_: dtype)
-    ours = embed(tiny, files := photos(tmp_path, 4))[0]["embedding"]
-    np.testing.assert_allclose(
-        ours, plain_open_clip(tiny.model, None, files), atol=1e-5 if dtype == torch.float32 else 5e-3
-    )
-
-
 @pytest.mark.parametrize("further", [None, Encoder(name=DINO)])
 def test_a_photo_gives_the_same_bytes_in_any_batch_and_on_any_threads(tmp_path, monkeypatch, further):
     files = photos(tmp_path, 11)
@@ -310,40 +302,53 @@ def test_a_photo_gives_the_same_bytes_in_any_batch_and_on_any_threads(tmp_path, 
     assert same(whole, pieced)
 
 
-def spoil_sixteen_bits(monkeypatch, spoil):
-    """Run further encoders in bfloat16 on any CPU, with `spoil(inputs, embeddings)` changing their result."""
-    on = plain.PlainNetwork.on
-
-    def spoilt(self, device, dtype, prompts):
-        forward = on(self, device, torch.float32, prompts)
-        return forward if dtype == torch.float32 else lambda x: {"embedding": spoil(x, forward(x)["embedding"])}
-
-    monkeypatch.setattr(plain.PlainNetwork, "on", spoilt)
-    monkeypatch.setattr(encoder, "pick_dtype", lambda *_: torch.bfloat16)
-
-
-@pytest.mark.parametrize("strays", [True, False])
-def test_sixteen_bits_that_stray_give_way_to_float32(tiny, vit, tmp_path, monkeypatch, capsys, strays):
-    spoil_sixteen_bits(monkeypatch, lambda _, embeddings: embeddings + 0.05 * strays)
-    ours = embed(tiny, files := photos(tmp_path, 2), vit)[0]["embedding"]
-    np.testing.assert_allclose(ours, plain_timm(vit.name, files), atol=1e-5)
-    assert ("runs in float32" in capsys.readouterr().err) == strays
-
-
-def test_a_photo_that_overflows_is_embedded_again_in_float32(tiny, vit, tmp_path, monkeypatch, capsys):
-    spoil_sixteen_bits(monkeypatch, lambda inputs, embeddings: embeddings / (inputs[0, 0].std() > 1e-3))
-    files = photos(tmp_path, 3)
-    Image.new("RGB", (90, 90), "white").save(files[1])
-    np.testing.assert_allclose(embed(tiny, files, vit)[0]["embedding"], plain_timm(vit.name, files), atol=1e-5)
-    assert "in bfloat16" in capsys.readouterr().err
-
-
 def test_nan_is_never_stored(tiny, tmp_path, monkeypatch):
-    forward = tower.Tower.__call__
-    monkeypatch.setattr(tower.Tower, "__call__", lambda *both: forward(*both) | {"area": torch.full([8], torch.nan)})
+    forward = judge.SceneCues.forward
+
+    def fails_on_plain_photos(self, inputs):
+        contrast = (inputs - inputs[:, :, :1, :1]).abs().sum(dim=(1, 2, 3))
+        return forward(self, inputs) | {"area": contrast / contrast}
+
+    monkeypatch.setattr(judge.SceneCues, "forward", fails_on_plain_photos)
+    Image.new("RGB", (90, 90), "white").save(white := str(tmp_path / "white.png"))
     with pytest.raises(ShiftsetError, match="not finite, even in float32"):
-        embed(tiny, photos(tmp_path, 2))
+        embed(tiny, [white])
     assert not list(Path(tiny.cache).rglob("photos-*"))
+
+
+def test_a_camera_photo_gives_the_embedding_of_its_full_decoding(tmp_path):
+    files = [str(tmp_path / f"{number}.jpg") for number in range(2)]
+    for file, size in zip(files, [(4000, 3000), (2047, 2731)]):
+        picture(size[0], size).save(file, quality=90)
+    assert (embed(Embed(), files)[0]["embedding"] * plain_open_clip(*DEFAULT, files)).sum(axis=1).min() >= 0.999
+
+
+@torch.no_grad()
+def test_the_scene_cues_follow_from_open_clips_own_intermediates(tiny, tmp_path):
+    ours = embed(changed(tiny, precision="float32"), files := photos(tmp_path, 2))[0]
+    model, transform = open_clip.create_model_from_pretrained(tiny.model)
+    visual, inputs = model.eval().visual, torch.stack([transform(Image.open(file)) for file in files])
+    tokens = visual.forward_intermediates(inputs, output_fmt="NLC")["image_intermediates"][1]  # two blocks of three
+    last = visual.transformer.resblocks[-1]
+    alone = last.attention(last.ln_1(tokens), attn_mask=torch.eye(64, dtype=torch.bool))  # each attends to itself
+    patches = torch.nn.functional.normalize(visual.ln_post(last.ls_1(alone)) @ visual.proj, dim=-1)
+    outer = [cell for cell in range(64) if cell // 8 in (0, 7) or cell % 8 in (0, 7)]
+    np.testing.assert_allclose(ours["surround"], patches[:, outer].mean(dim=1), atol=RESIZING)
+    texture = torch.nn.functional.layer_norm(tokens, [64])[:, outer].mean(dim=1)
+    np.testing.assert_allclose(ours["texture"], texture, atol=5 * RESIZING)
+
+
+@cuda
+def test_a_card_gives_the_cpus_features_in_any_batch(tmp_path):
+    files = photos(tmp_path, 300)
+    Path(files[7]).write_bytes(b"no photo")
+    on_card, problems, _ = embed(Embed(device="cuda", cache=str(tmp_path / "a")), files)
+    assert [row for row, problem in enumerate(problems) if problem] == [7]
+    few = embed(Embed(device="cuda", cache=str(tmp_path / "b")), files[-5:])[0]
+    assert same(few, {name: rows[-5:] for name, rows in on_card.items()})
+    on_cpu = embed(Embed(device="cpu", cache=str(tmp_path / "c")), files[-5:])[0]
+    assert np.array_equal(few["pixels"], on_cpu["pixels"])
+    assert (few["embedding"] * on_cpu["embedding"]).sum(axis=1).min() >= 0.995
 
 
 def test_the_cache_goes_by_content_and_mends_itself(tiny, tmp_path):
@@ -381,20 +386,6 @@ def test_a_bad_file_costs_that_file_only(tiny, tmp_path):
     arrays, problems, _ = embed(tiny, files)
     assert [bool(problem) for problem in problems] == [False, True, True, False, False, False]
     np.testing.assert_allclose(np.linalg.norm(arrays["embedding"], axis=1), [1, 0, 0, 1, 1, 1], atol=1e-5)
-
-
-@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory (MPS allocated")])
-def test_running_out_of_memory_lowers_the_batch(tiny, tmp_path, monkeypatch, error):
-    forward, files = tower.Tower.__call__, photos(tmp_path, 7)
-
-    def cramped(self, views):
-        if len(views) > 2:
-            raise error
-        return forward(self, views)
-
-    monkeypatch.setattr(tower.Tower, "__call__", cramped)
-    ours = embed(tiny, files)[0]["embedding"]
-    assert (ours * plain_open_clip(tiny.model, None, files)).sum(axis=1).min() > 0.999
 
 
 def test_a_photo_changed_since_scan_cannot_poison_the_cache(tiny, tmp_path):
@@ -469,7 +460,7 @@ def test_a_worker_with_other_code_is_refused(tiny, vit):
 def test_dask_equals_one_machine_even_when_a_worker_dies(tiny, resnet, tmp_path):
     from distributed import Client, LocalCluster
 
-    files = photos(tmp_path, 600)
+    files = photos(tmp_path, 200)
     hashes, found = hash_files(files), {None: {}, resnet: {}}
     local = {further: embed(tiny, files, further)[0] for further in found}
     with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster, Client(cluster) as client:

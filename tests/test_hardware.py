@@ -1,8 +1,13 @@
+import platform
+import sys
+
 import pytest
 import torch
 
+from helpers import command
 from shiftset import ShiftsetError, hardware
-from shiftset.embed.hardware import pick_dtype
+from shiftset.embed import in_openvino
+from shiftset.embed.precision import pick_dtype
 
 TOO_OLD = "CUDA error: no kernel image is available for execution on the device\nCompile with TORCH_USE_CUDA_DSA"
 
@@ -63,7 +68,14 @@ def test_only_a_lack_of_memory_is_called_so():
     assert not hardware.is_out_of_memory(RuntimeError(TOO_OLD))
 
 
-@pytest.mark.parametrize(("ability", "expected"), [("avx2", torch.float32), ("avx512_bf16", torch.bfloat16)])
-def test_a_cpu_without_bfloat16_runs_in_float32(monkeypatch, ability, expected):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {ability: True})
-    assert pick_dtype(torch.device("cpu"), "auto") == expected
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="limits an x86 instruction set")
+def test_a_cpu_without_bfloat16_runs_in_float32(tmp_path, monkeypatch):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    script = "import torch, shiftset.embed.precision as p; print(p.pick_dtype(torch.device('cpu'), 'auto'))"
+    assert "float32" in command(sys.executable, "-c", script, cwd=tmp_path)
+
+
+@pytest.mark.parametrize(("precision", "expected"), [("auto", torch.bfloat16), ("float32", torch.float32)])
+def test_a_cpu_with_bfloat16_uses_it_unless_told_not_to(monkeypatch, precision, expected):
+    monkeypatch.setattr(in_openvino, "cpu_has_bfloat16", lambda: True)
+    assert pick_dtype(torch.device("cpu"), precision) == expected

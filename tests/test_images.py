@@ -57,17 +57,16 @@ def test_bad_files_say_why(data, reason):
         images.decode(data)
 
 
-@pytest.mark.parametrize("size", [(1, 1), (60_000, 1), (2, 30_000)])
-def test_extreme_shapes_give_their_centre(size):
-    assert np.unique(np.asarray(images.square(Image.new("RGB", size, (9, 9, 9)), 224))).tolist() == [9]
+@pytest.mark.parametrize(("least_side", "expected"), [(None, (2000, 1600)), (400, (500, 400)), (401, (1000, 800))])
+def test_a_large_jpeg_is_decoded_no_smaller_than_asked(least_side, expected):
+    turned = saved(picture(0, (1600, 2000)), "JPEG", exif=TURNED)
+    assert images.decode(turned, least_side).size == expected
 
 
-@pytest.mark.parametrize("size", [(500, 375), (333, 500), (224, 224), (101, 57), (500, 227)])
-def test_the_square_is_torchvisions(size):
-    from torchvision import transforms
-
-    theirs = transforms.CenterCrop(224)(transforms.Resize(224, transforms.InterpolationMode.BICUBIC)(picture(1, size)))
-    assert images.square(picture(1, size), 224).tobytes() == theirs.tobytes()
+def test_a_small_box_keeps_the_detail_that_was_asked_for():
+    data = saved(picture(0, (2000, 1600)), "JPEG")
+    assert images.decode_view(data, "0 0 1 1", 400).size == (500, 500)
+    assert images.decode_view(data, "0.5 0.5 0.25 0.25", 400).size == (500, 500)
 
 
 def deep_png(samples):

@@ -21,6 +21,7 @@ import pandas as pd
 from shiftset.core.files import write_json
 
 Arrays = dict[str, np.ndarray]
+HALF_PRECISION = ("surround", "texture")
 PROBLEMS = "problems.parquet"
 
 
@@ -47,20 +48,33 @@ class FeatureWriter:
         self.starts: dict[str, int] = {}
 
     def add(self, hashes: list[str], arrays: Arrays) -> None:
+        runs = self._runs(hashes)
         for field, values in arrays.items():
-            path, row_bytes = self.folder / f"{field}.npy", values[0].nbytes
             if field not in self.starts:
-                shape = (len(self.hashes), *values.shape[1:])
-                with path.open("wb") as file:
-                    header = {"descr": values.dtype.str, "fortran_order": False, "shape": shape}
-                    np.lib.format.write_array_header_1_0(file, header)
-                    self.starts[field] = file.tell()
-                    file.truncate(file.tell() + len(self.hashes) * row_bytes)
-            with path.open("r+b") as file:
-                for digest, value in zip(hashes, values):
-                    for row in self.rows.get(digest, ()):
-                        file.seek(self.starts[field] + int(row) * row_bytes)
-                        file.write(value.tobytes())
+                self._create(field, values)
+            with (self.folder / f"{field}.npy").open("r+b") as file:
+                for first_row, sources in runs:
+                    file.seek(self.starts[field] + first_row * values[0].nbytes)
+                    file.write(values[sources].tobytes())
+
+    def _runs(self, hashes: list[str]) -> list[tuple[int, list[int]]]:
+        """Each stretch of consecutive rows that `hashes` fill: its first row, and the place in `hashes` of each row."""
+        runs: list[tuple[int, list[int]]] = []
+        next_row = -1
+        for row, source in sorted((row, at) for at, digest in enumerate(hashes) for row in self.rows.get(digest, ())):
+            if row != next_row:
+                runs.append((int(row), []))
+            runs[-1][1].append(source)
+            next_row = row + 1
+        return runs
+
+    def _create(self, field: str, example: np.ndarray) -> None:
+        """A `.npy` file of zeros, with rows like those of `example`."""
+        header = {"descr": example.dtype.str, "fortran_order": False, "shape": (len(self.hashes), *example.shape[1:])}
+        with (self.folder / f"{field}.npy").open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, header)
+            self.starts[field] = file.tell()
+            file.truncate(file.tell() + len(self.hashes) * example[0].nbytes)
 
     def finish(self, problems: Mapping[str, str]) -> pd.Series:
         """Record why the remaining photos have no features, given the reason for each hash."""

@@ -10,6 +10,7 @@ import sys
 import warnings
 from functools import cache
 from io import BytesIO
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,6 @@ SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".bmp", 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF")
 MAX_PIXELS = 120_000_000
 MAX_BYTES = 512 * 2**20
-MAX_ASPECT = 15
 THUMBNAIL = 64
 BIT_DEPTHS = (8, 10, 12, 14, 16)  # what sensors give; files hold any of them in 16 bits or more
 WHOLE = "0 0 1 1"  # the box of a frame that models see all of
@@ -45,14 +45,19 @@ def read_bytes(path: str | Path) -> bytes:
         raise Unreadable(f"cannot be opened: {error.strerror}") from error
 
 
-def decode(data: bytes) -> Image.Image:
-    """The photo in RGB as a viewer shows it: upright, in sRGB if it was CMYK, on white where it is transparent."""
+def decode(data: bytes, least_side: int | None = None) -> Image.Image:
+    """The photo in RGB as a viewer shows it: upright, in sRGB if it was CMYK, on white where it is transparent.
+
+    With `least_side`, a large JPEG is decoded at the smallest fraction of its size that leaves both sides that long.
+    """
     if not data:
         raise Unreadable("empty file")
     try:
         image = Image.open(BytesIO(data), formats=_installed_formats())
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
+        if least_side:
+            image.draft(None, (least_side, least_side))
         deep_colour = image.mode == "RGB" and any(";16" in _raw_mode(tile) for tile in image.tile)
         image.load()
         ImageOps.exif_transpose(image, in_place=True)
@@ -72,10 +77,10 @@ def open_photo(path: str | Path) -> Image.Image:
     return cropped(decode(read_bytes(file)), box)
 
 
-def open_view(path: str | Path) -> Image.Image:
+def open_view(path: str | Path, least_side: int | None = None) -> Image.Image:
     """The photo as models are given it."""
     file, box = without_box(path)
-    return view(decode(read_bytes(file)), box)
+    return decode_view(read_bytes(file), box, least_side)
 
 
 def upright_size(path: str | Path) -> tuple[int, int]:
@@ -112,34 +117,14 @@ def cropped(image: Image.Image, box: str) -> Image.Image:
     return image.crop((left, top, max(right, left + 1), max(bottom, top + 1)))
 
 
-def view(image: Image.Image, box: str) -> Image.Image:
+def decode_view(data: bytes, box: str, least_side: int | None = None) -> Image.Image:
     """A box is stretched to a square, so that a model's centre crop loses none of it. Other photos stay as they are."""
     if not box:
-        return image
-    part = cropped(image, box)
+        return decode(data, least_side)
+    narrower_share = min(map(float, box.split()[2:]))
+    part = cropped(decode(data, ceil(least_side / narrower_share) if least_side and narrower_share else None), box)
     side = min(max(part.size), MAX_VIEW)
     return part.resize((side, side), Image.Resampling.BICUBIC)
-
-
-def crop_box(width: int, height: int, size: int) -> tuple[int, int, int, int]:
-    """(width, height, left, top) for a short side of `size` and a centre crop, rounded as torchvision does."""
-    wide, high = (max(size, int(size * side / min(width, height))) for side in (width, height))
-    return wide, high, round((wide - size) / 2), round((high - size) / 2)
-
-
-def square(image: Image.Image, size: int, resample: Image.Resampling = Image.Resampling.BICUBIC) -> Image.Image:
-    """The centre square at `size` pixels, the same to the bit as open_clip's transform gives."""
-    longest = MAX_ASPECT * min(image.size)
-    if max(image.size) > longest:  # resizing all of a very long image would take gigabytes
-        left, top = (max(0, side - longest) // 2 for side in image.size)
-        image = image.crop((left, top, image.width - left, image.height - top))
-    wide, high, left, top = crop_box(*image.size, size)
-    return image.resize((wide, high), resample).crop((left, top, left + size, top + size))
-
-
-def thumbnail(view: Image.Image, size: int = THUMBNAIL) -> np.ndarray:
-    """The training image: a square view, reduced."""
-    return np.asarray(view.resize((size, size), Image.Resampling.BILINEAR))
 
 
 @cache

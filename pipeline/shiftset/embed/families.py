@@ -8,9 +8,9 @@ from textwrap import shorten
 from shiftset.core.errors import ShiftsetError
 from shiftset.embed.catalogue import check_judge
 from shiftset.embed.clip_models import ClipNetwork
-from shiftset.embed.encoder import Network
-from shiftset.embed.hardware import one_thread
 from shiftset.embed.judge import Judge
+from shiftset.embed.network import Network
+from shiftset.embed.precision import one_thread
 from shiftset.embed.spec import JUDGE, Spec
 from shiftset.embed.timm_models import TimmNetwork
 

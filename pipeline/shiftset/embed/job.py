@@ -20,13 +20,21 @@ class Job:
 class Photo(NamedTuple):
     path: str
     sha256: str
-    jobs: tuple[int, ...]  # the places of the jobs whose cache lacks it
 
 
-@dataclass
-class Result:
-    """What one encoder made of a few photos."""
+class Chunk(NamedTuple):
+    """Photos that the same jobs lack."""
 
-    hashes: list[str] = field(default_factory=list)
-    arrays: Arrays = field(default_factory=dict)  # a row for each hash
-    problems: dict[str, str] = field(default_factory=dict)  # by hash
+    jobs: tuple[int, ...]  # places among the run's jobs
+    photos: list[Photo]
+
+    def split(self, size: int) -> list["Chunk"]:
+        return [Chunk(self.jobs, self.photos[start : start + size]) for start in range(0, len(self.photos), size)]
+
+
+class Result(NamedTuple):
+    """What the encoders made of a chunk."""
+
+    hashes: list[str]  # of the readable photos
+    problems: dict[str, str]  # why the others are not, by hash
+    features: dict[int, Arrays]  # for each job's place, a row for each hash; empty if no photo is readable

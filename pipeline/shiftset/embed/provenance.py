@@ -12,9 +12,10 @@ PACKAGE = Path(__file__).parents[1]
 # For each family, its module and the libraries that compute for it.
 FAMILIES = {
     JUDGE: ("embed.judge", ["open_clip_torch"]),
-    "timm": ("embed.timm_models", ["timm", "torchvision"]),
-    "open_clip": ("embed.clip_models", ["open_clip_torch", "timm", "torchvision"]),
+    "timm": ("embed.timm_models", ["timm"]),
+    "open_clip": ("embed.clip_models", ["open_clip_torch", "timm"]),
 }
+SHARED_LIBRARIES = ["torch", "torchvision", "openvino", "pillow"]
 # Modules that the families import, but that have no say in a feature's value.
 PLUMBING = {"core.console", "core.errors", "core.features", "core.machine", "embed.job", "embed.spec", "hardware"}
 
@@ -33,5 +34,5 @@ def provenance(family: str, package: Path = PACKAGE) -> str:
             imported = imports(trees[name], f"shiftset.{name}")
             waiting += [other.removeprefix("shiftset.") for other in imported if other.startswith("shiftset.")]
     code = [meaning(trees[name]) for name in sorted(trees)]
-    releases = [version(library).partition("+")[0] for library in ["torch", "pillow", *libraries]]
+    releases = [version(library).partition("+")[0] for library in [*SHARED_LIBRARIES, *libraries]]
     return digest([code, releases])

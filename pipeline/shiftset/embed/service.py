@@ -1,7 +1,7 @@
 """Features for photos and text: from the cache where it has them, from the model otherwise."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from shiftset.core.errors import ShiftsetError
 from shiftset.core.features import Arrays
 from shiftset.core.params import Embed, Encoder
 from shiftset.embed.cache import PATCH_PROMPTS, Cache
-from shiftset.embed.job import Job, Photo
+from shiftset.embed.job import Chunk, Job, Photo
 from shiftset.embed.spec import JUDGE, Spec, weights_identity
 from shiftset.embed.vocabulary import PROMPTS, scene_list, scene_prompts
 
@@ -111,19 +111,19 @@ def embed_together(
 
     from shiftset.embed.workers import embed_all
 
-    photos = _plan(paths, [hashes for hashes in lacking if hashes])
+    chunks = _plan(paths, [hashes for hashes in lacking if hashes])
     jobs = tuple(embedder.job() for embedder, _ in busy)
-    with ExitStack() as leaving, progress("Embedding", len(photos)) as advance:
+    with ExitStack() as leaving, progress("Embedding", sum(len(chunk.photos) for chunk in chunks)) as advance:
         for embedder, _ in busy:
             leaving.callback(embedder.cache.flush)
-        for results in embed_all(jobs, photos, embedders[0].embed.scheduler):
-            for (embedder, receive), result in zip(busy, results):
-                if result.hashes:
-                    embedder.cache.add(result.hashes, result.arrays)
-                    receive(result.hashes, result.arrays)
+        for result in leaving.enter_context(closing(embed_all(jobs, chunks, embedders[0].embed.scheduler))):
+            for place, arrays in result.features.items():
+                embedder, receive = busy[place]
+                embedder.cache.add(result.hashes, arrays)
+                receive(result.hashes, arrays)
                 embedder.computed += len(result.hashes)
-                problems |= result.problems
-            advance(len({digest for result in results for digest in (*result.hashes, *result.problems)}))
+            problems |= result.problems
+            advance(len(result.hashes) + len(result.problems))
 
     for digest, problem in problems.items():
         if digest and not all(digest in hashes for hashes in lacking):  # one store has its features, another none
@@ -143,10 +143,10 @@ def _serve_cached(cache: Cache, paths: Mapping[str, str], receive: Receiver) -> 
     return lacking
 
 
-def _plan(paths: Mapping[str, str], lacking: list[set[str]]) -> list[Photo]:
-    """The photos that any job lacks. Those for the same jobs come together, so that batches are full."""
-    photos = [
-        Photo(path, digest, tuple(place for place, hashes in enumerate(lacking) if digest in hashes))
-        for digest, path in paths.items()
-    ]
-    return sorted((photo for photo in photos if photo.jobs), key=lambda photo: photo.jobs)
+def _plan(paths: Mapping[str, str], lacking: list[set[str]]) -> list[Chunk]:
+    """The photos that any job lacks, with one chunk for those that the same jobs lack."""
+    by_jobs: dict[tuple[int, ...], list[Photo]] = {}
+    for digest, path in paths.items():
+        if jobs := tuple(place for place, hashes in enumerate(lacking) if digest in hashes):
+            by_jobs.setdefault(jobs, []).append(Photo(path, digest))
+    return [Chunk(jobs, photos) for jobs, photos in by_jobs.items()]

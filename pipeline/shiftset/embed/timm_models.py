@@ -1,16 +1,24 @@
 """Any timm model as a further encoder. Its embedding is what its classifier would read."""
 
+from math import floor
 from pathlib import Path
 from typing import Any
 
 import timm
+from timm.models.vision_transformer import Block, VisionTransformer
+from torch import Tensor, nn
 
+from shiftset.core.features import Arrays
+from shiftset.embed.framing import Framing
 from shiftset.embed.hub import read_config
-from shiftset.embed.plain import PlainNetwork
+from shiftset.embed.network import Embedding, Network
+from shiftset.embed.normalising import Normalise, sharing_weights
 from shiftset.embed.spec import Spec
 
+FITS: dict[str, Any] = {"center": "shortest", "border": "longest", "squash": "squash"}  # by timm's crop_mode
 
-class TimmNetwork(PlainNetwork):
+
+class TimmNetwork(Network):
     def __init__(self, spec: Spec) -> None:
         """The classifier goes after loading: told to drop it, timm also lets any missing weight stay random."""
         is_file = spec.pretrained and Path(spec.pretrained).is_file()
@@ -22,7 +30,36 @@ class TimmNetwork(PlainNetwork):
         model = timm.create_model(name, pretrained=True, **options)
         model.reset_classifier(0)
         preprocessing = timm.data.resolve_model_data_config(model, {"img_size": spec.size})
-        super().__init__(model, timm.data.create_transform(**preprocessing, is_training=False))
+        transform = timm.data.create_transform(**preprocessing, is_training=False)
+        normalise = Normalise(preprocessing["mean"], preprocessing["std"])
+        super().__init__(model, transform, _framing(preprocessing), normalise)
+
+    def fields_of(self, model: Any, prompts: Arrays) -> nn.Module:
+        if type(model) is VisionTransformer and model.global_pool == "token" and type(model.blocks[-1]) is Block:
+            model = sharing_weights(model)
+            model.blocks[-1] = ClassTokenBlock(model.blocks[-1])
+        return Embedding(model)
+
+
+class ClassTokenBlock(nn.Module):
+    """A ViT's last block, which drops the patches after its attention, since the embedding reads none of them."""
+
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        self.block = block
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        block = self.block
+        class_token = tokens[:, :1] + block.ls1(block.attn(block.norm1(tokens))[:, :1])
+        return class_token + block.ls2(block.mlp(block.norm2(class_token)))
+
+
+def _framing(preprocessing: dict[str, Any]) -> Framing:
+    _, height, width = preprocessing["input_size"]
+    scaled = floor(height / preprocessing["crop_pct"]), floor(width / preprocessing["crop_pct"])
+    border = tuple(round(255 * value) for value in preprocessing["mean"])
+    fit = FITS[preprocessing["crop_mode"]]
+    return Framing((height, width), scaled, fit, preprocessing["interpolation"], border)
 
 
 def timm_config(name: str) -> dict[str, Any]:

@@ -1,9 +1,8 @@
-"""Spreading photos over this machine's cores or a Dask cluster, a bounded number at a time."""
+"""Spreading photos over this machine's cores, its card or a Dask cluster, a bounded number at a time."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from functools import lru_cache
 from itertools import islice
 
@@ -13,36 +12,33 @@ from shiftset.core.console import say
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.machine import cores
 from shiftset.embed.cache import cache_key
-from shiftset.embed.encoder import Encoder, embed_photos
+from shiftset.embed.encoder import CARD_BATCH, Encoder, decode_for, embed_decoded
 from shiftset.embed.families import load_network
-from shiftset.embed.hardware import one_thread
-from shiftset.embed.job import Job, Photo, Result
+from shiftset.embed.feed import batches_on_card, decoding_processes
+from shiftset.embed.job import Chunk, Job, Result
+from shiftset.embed.precision import one_thread
 
 Jobs = tuple[Job, ...]
-Pool = tuple[Executor, int, int]  # the executor, its threads, and the photos in a chunk
-MIN_CHUNK = 8
+LEAST_CHUNK = 8  # photos; a whole number of every network's batches on a CPU
+CHUNKS_FOR_A_THREAD = 4  # of a cluster, at least, so that its workers finish at about the same time
 _loading = threading.Lock()
 
 
-def embed_all(jobs: Jobs, photos: list[Photo], scheduler: str | None) -> Iterator[list[Result]]:
-    """For each chunk of photos as it finishes, a result for each job."""
-    with _cluster(scheduler) if scheduler else _threads(jobs) as (pool, threads, size):
-        chunks = (photos[start : start + size] for start in range(0, len(photos), size))
-        running: set[Future[list[Result]]] = set()
-        while True:
-            running |= {pool.submit(embed_chunk, jobs, chunk) for chunk in islice(chunks, 2 * threads - len(running))}
-            if not running:
-                return
-            finished, running = wait(running, return_when=FIRST_COMPLETED)
-            yield from (future.result() for future in finished)
+def embed_all(jobs: Jobs, chunks: list[Chunk], scheduler: str | None) -> Generator[Result, None, None]:
+    """The results for a few photos at a time, as they finish."""
+    return _on_cluster(jobs, chunks, scheduler) if scheduler else _on_this_machine(jobs, chunks)
 
 
-def embed_chunk(jobs: Jobs, photos: list[Photo]) -> list[Result]:
-    """One thread of torch for each worker: whole batches side by side beat one batch shared between cores."""
+def embed_chunk(jobs: Jobs, chunk: Chunk) -> Result:
+    """A worker's task, on one thread: whole batches side by side beat one batch that is shared between cores."""
     torch.set_num_threads(1)
+    encoders = _encoders_of(jobs, chunk)
+    return embed_decoded(encoders, decode_for(encoders, chunk.photos))
+
+
+def _encoders_of(jobs: Jobs, chunk: Chunk | None = None) -> dict[int, Encoder]:
     with _loading:
-        encoders = _encoders(jobs)
-    return embed_photos(encoders, photos)
+        return {place: encoder for place, encoder in enumerate(_encoders(jobs)) if not chunk or place in chunk.jobs}
 
 
 @lru_cache(maxsize=1)
@@ -50,29 +46,34 @@ def _encoders(jobs: Jobs) -> list[Encoder]:
     """All are loaded and checked before any embeds a photo."""
     if any(job.key != cache_key(job.spec) for job in jobs):
         raise ShiftsetError(
-            "A worker has another version of shiftset, torch, torchvision, Pillow, timm or open_clip, and could give "
-            "other features. Install the same versions there, and start it again."
+            "A worker has another version of shiftset, torch, torchvision, OpenVINO, Pillow, timm or open_clip, and "
+            "could give other features. Install the same versions there, and start it again."
         )
     return [Encoder(load_network(job.spec), job) for job in jobs]
 
 
-@contextmanager
-def _threads(jobs: Jobs) -> Iterator[Pool]:
-    """Each thread decodes a batch and then embeds it, so one's decoding overlaps another's inference."""
+def _on_this_machine(jobs: Jobs, chunks: list[Chunk]) -> Generator[Result, None, None]:
+    encoders = _encoders_of(jobs)
+    for encoder in encoders.values():
+        say(f"Embedding with {encoder.name} on {encoder.device}, by {encoder.runner.runtime}.")
+    processes = decoding_processes(encoders) if encoders[0].device.type == "cuda" else 0
     with one_thread():
-        with _loading:
-            encoders = _encoders(jobs)
-        for encoder in encoders:
-            say(f"Embedding with {encoder.name} on {encoder.device} in {str(encoder.dtype).removeprefix('torch.')}.")
+        if processes:
+            for chunk in chunks:
+                needed = _encoders_of(jobs, chunk)
+                yield from (embed_decoded(needed, decoded) for decoded in batches_on_card(needed, chunk, processes))
+            return
+        size = max(LEAST_CHUNK, *(encoder.batch for encoder in encoders.values()))
         pool = ThreadPoolExecutor(cores())
         try:
-            yield pool, cores(), max(MIN_CHUNK, *(encoder.batch for encoder in encoders))
+            yield from _as_they_finish(
+                pool, 2 * cores(), jobs, [part for chunk in chunks for part in chunk.split(size)]
+            )
         finally:
             pool.shutdown(cancel_futures=True)
 
 
-@contextmanager
-def _cluster(address: str) -> Iterator[Pool]:
+def _on_cluster(jobs: Jobs, chunks: list[Chunk], address: str) -> Generator[Result, None, None]:
     try:
         from distributed import Client, KilledWorker
     except ImportError as error:
@@ -86,6 +87,17 @@ def _cluster(address: str) -> Iterator[Pool]:
             client.wait_for_workers(1, timeout=120)
             threads = sum(client.nthreads().values())
             say(f"Embedding on {threads} threads of the Dask cluster at {address}.")
-            yield client.get_executor(pure=False), 2 * threads, 64
+            share = sum(len(chunk.photos) for chunk in chunks) // (CHUNKS_FOR_A_THREAD * threads)
+            size = min(max(share - share % LEAST_CHUNK, LEAST_CHUNK), CARD_BATCH["cuda"])
+            parts = [part for chunk in chunks for part in chunk.split(size)]
+            yield from _as_they_finish(client.get_executor(pure=False), 4 * threads, jobs, parts)
         except (TimeoutError, KilledWorker) as error:
             raise ShiftsetError(f"The cluster at {address} has no working worker ({error}). Start one.") from error
+
+
+def _as_they_finish(pool: Executor, at_once: int, jobs: Jobs, chunks: list[Chunk]) -> Generator[Result, None, None]:
+    waiting = iter(chunks)
+    running: set[Future[Result]] = set()
+    while running := running | {pool.submit(embed_chunk, jobs, one) for one in islice(waiting, at_once - len(running))}:
+        finished, running = wait(running, return_when=FIRST_COMPLETED)
+        yield from (future.result() for future in finished)

@@ -14,6 +14,7 @@ from torch import Tensor
 from shiftset.core.console import progress
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.files import atomic
+from shiftset.core.machine import keep_freed_memory
 from shiftset.core.seeds import derive
 from shiftset.models.objectives import Batch, Objective
 from shiftset.models.schedule import Schedule
@@ -31,6 +32,7 @@ def fit(
     objective: Objective, photos: Tensors, schedule: Schedule, seed: int, checkpoint: Path, autocast: bool
 ) -> list[float]:
     """Leave `objective` with the weights of the epoch of least loss on val.csv, and return each epoch's loss there."""
+    keep_freed_memory()
     optimizer = torch.optim.Adam(objective.parameters(), fused=photos.unlabelled.device.type in ("cpu", "cuda"))
     losses, best = _resume(checkpoint, objective, optimizer)
     saved = time.monotonic()
@@ -79,7 +81,7 @@ def run_epoch(
         unlabelled = photos.unlabelled
         if len(unlabelled):
             unlabelled = images(unlabelled, torch.randint(len(unlabelled), (len(rows),), device=device))
-        with torch.autocast(device.type, torch.bfloat16, enabled=autocast):
+        with torch.autocast(device.type, torch.bfloat16, enabled=autocast, cache_enabled=False):  # as graphs need
             loss = objective.training_loss(
                 batch, unlabelled, epochs_done / schedule.epochs, 1 / (steps * schedule.epochs)
             )

@@ -1,4 +1,7 @@
-"""The paper's two networks. Both take (batch, height, width, 3) uint8, and offer `outputs`."""
+"""The paper's two networks. Both take (batch, height, width, 3) uint8.
+
+`forward` is the pass that training differentiates, and `outputs` gives what is recorded for each photo.
+"""
 
 from itertools import pairwise
 from typing import Any
@@ -8,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from shiftset.core.errors import ShiftsetError, suggest
+from shiftset.models.small_maps import speed_up_small_maps
 
 PIXEL_NOISE = 0.1  # standard deviation of the VAE's Gaussian likelihood
 
@@ -20,6 +24,7 @@ def _backbone(name: str, size: int, pretrained: bool) -> tuple[Any, int]:
         config = None if ":" in name else timm.get_pretrained_cfg(name)
         sized = {"img_size": size} if config and config.fixed_input_size else {}
         model = timm.create_model(name, pretrained=pretrained, num_classes=0, **sized)
+        speed_up_small_maps(model)
         with torch.no_grad():
             return model, model.eval()(torch.zeros(1, 3, size, size)).shape[1]
     except Exception as error:  # the hub, the registry and the model each have their own kinds
@@ -44,9 +49,12 @@ class Classifier(nn.Module):
         for name in ("mean", "std"):
             self.register_buffer(name, torch.tensor(self.backbone.pretrained_cfg[name]).view(3, 1, 1))
 
-    def outputs(self, pixels: Tensor) -> dict[str, Tensor]:
+    def forward(self, pixels: Tensor) -> dict[str, Tensor]:
         features = self.backbone((_scaled(pixels) - self.mean) / self.std)
         return {"features": features, "logits": self.head(features)}
+
+    def outputs(self, pixels: Tensor) -> dict[str, Tensor]:
+        return self(pixels)
 
 
 class Vae(nn.Module):
@@ -70,7 +78,7 @@ class Vae(nn.Module):
     def outputs(self, pixels: Tensor) -> dict[str, Tensor]:
         return {"error": (self.reconstruct(pixels) - _scaled(pixels)).square().mean(dim=(1, 2, 3))}
 
-    def negative_elbo(self, pixels: Tensor) -> Tensor:
+    def forward(self, pixels: Tensor) -> Tensor:
         """For each photo, the negative evidence lower bound per pixel value."""
         encoded = self.encoder(image := _scaled(pixels))
         mean, log_variance = self.mean(encoded).float(), self.log_variance(encoded).float().clamp(-12, 6)
@@ -81,3 +89,14 @@ class Vae(nn.Module):
 
 
 Network = Classifier | Vae
+
+
+class Predictor(nn.Module):
+    """A network whose forward pass is its `outputs`."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, pixels: Tensor) -> dict[str, Tensor]:
+        return self.network.outputs(pixels)

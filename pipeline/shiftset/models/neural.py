@@ -7,7 +7,6 @@ from abc import abstractmethod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shiftset.core.console import progress
 from shiftset.core.files import remove, sha256
 from shiftset.models.contract import Examples, Model, Photos, TrainingData
 from shiftset.models.method_settings import MethodSettings
@@ -20,9 +19,7 @@ if TYPE_CHECKING:
     from shiftset.models.networks import Network
     from shiftset.models.objectives import Batch, Objective
 
-TRAINING_CODE = ("fit.py", "methods.py", "networks.py", "neural.py", "objectives.py")
-PIXELS_PER_BATCH = 64 * 64**2  # on a CPU; a card takes eight times as many
-BATCHES_LOADED = 16  # batches decoded or read at a time
+TRAINING_CODE = ("fit.py", "methods.py", "networks.py", "neural.py", "objectives.py", "replay.py", "small_maps.py")
 
 
 class NeuralModel(Model):
@@ -71,20 +68,9 @@ class NeuralModel(Model):
         return self.method.chosen_by("the epoch")
 
     def predict(self, photos: Photos) -> "Arrays":
-        import numpy as np
-        import torch
+        from shiftset.models.predicting import predict
 
-        size, parts = self.settings.size, []
-        batch = max(8, PIXELS_PER_BATCH // size**2) * (1 if self.device.type == "cpu" else 8)
-        self.network.eval()
-        with torch.inference_mode(), progress("Predicting", len(photos)) as advance:
-            for start in range(0, len(photos), BATCHES_LOADED * batch):
-                loaded = photos.take(slice(start, start + BATCHES_LOADED * batch)).pixels(size)
-                for pixels in torch.from_numpy(loaded).split(batch):
-                    outputs = self.network.outputs(pixels.to(self.device))
-                    parts.append({name: values.cpu().numpy() for name, values in outputs.items()})
-                    advance(len(pixels))
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return predict(self.settings.backbone, self.network, photos, self.settings.size, self.device)
 
     def save(self, folder: Path, seed: int) -> dict[str, Any]:
         from shiftset.models.stored import save_arrays
@@ -112,7 +98,7 @@ class NeuralModel(Model):
         """Whether to train in bfloat16. float16 would need its losses scaled."""
         import torch
 
-        from shiftset.embed.hardware import pick_dtype
+        from shiftset.embed.precision import pick_dtype
 
         dtype = pick_dtype(self.device, self.context.embed.precision)
         card_has_bfloat16 = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)

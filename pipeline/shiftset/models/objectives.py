@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from shiftset.models.methods import Method, Step
 from shiftset.models.networks import Classifier, Vae
+from shiftset.models.replay import Replay
 
 
 class Batch(NamedTuple):
@@ -33,18 +34,17 @@ class Classification(Objective):
         """`alpha` is the true class's share of the target."""
         super().__init__()
         self.network, self.method, self.method_state = network, method, method.state
+        self.run = Replay(network)
         classes = network.head.out_features
         self.smoothing = (1 - alpha) * classes / (classes - 1)
 
     def losses(self, batch: Batch) -> Tensor:
-        return self._cross_entropy(self.network.outputs(batch.pixels)["logits"], batch.targets)
+        return self._cross_entropy(self.run(batch.pixels)["logits"], batch.targets)
 
     def training_loss(self, batch: Batch, unlabelled: Tensor, progress: float, pace: float) -> Tensor:
         """Labelled and unlabelled photos go through the network together, so batch normalisation sees both."""
-        outputs, sizes = (
-            self.network.outputs(torch.cat([batch.pixels, unlabelled])),
-            [len(batch.pixels), len(unlabelled)],
-        )
+        outputs = self.run(torch.cat([batch.pixels, unlabelled]))
+        sizes = [len(batch.pixels), len(unlabelled)]
         logits, target_logits = outputs["logits"].float().split(sizes)
         features, target_features = outputs["features"].float().split(sizes)
         with torch.autocast(logits.device.type, enabled=False):
@@ -72,7 +72,7 @@ class Classification(Objective):
 class Reconstruction(Objective):
     def __init__(self, network: Vae) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.run = network, Replay(network)
 
     def losses(self, batch: Batch) -> Tensor:
-        return self.network.negative_elbo(batch.pixels)
+        return self.run(batch.pixels)

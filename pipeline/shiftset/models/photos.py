@@ -103,14 +103,20 @@ class NothingReadable(Exception):
 
 def decode_pixels(files: list[str], size: int) -> tuple[np.ndarray, list[str]]:
     """Training images made as embed makes them, and why each unreadable file's is black."""
-    pixels = np.zeros((len(files), size, size, 3), dtype=np.uint8)
+    import torch
+
+    from shiftset.embed.framing import Framing, thumbnails
+    from shiftset.embed.precision import one_thread
+
+    pixels, framing = np.zeros((len(files), size, size, 3), dtype=np.uint8), Framing.square(max(VIEW, size))
 
     def decode(row: int) -> str:
         try:
-            pixels[row] = images.thumbnail(images.square(images.open_view(files[row]), max(VIEW, size)), size)
+            square = framing.apply(images.open_view(files[row], framing.least_side))
+            pixels[row] = thumbnails(square[None], size)[0].numpy()
         except images.Unreadable as problem:
             return str(problem)
         return ""
 
-    with ThreadPoolExecutor(cores()) as pool:
+    with one_thread(), ThreadPoolExecutor(cores(), initializer=torch.set_num_threads, initargs=(1,)) as pool:
         return pixels, list(pool.map(decode, range(len(files))))

@@ -1,4 +1,4 @@
-"""Choosing the precision and the threads, which decide how features are rounded."""
+"""Choosing the precision and the threads, which decide how results are rounded."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,12 +12,9 @@ def pick_dtype(device: torch.device, precision: str) -> torch.dtype:
         return torch.float32
     if device.type != "cpu":
         return torch.float16
-    abilities = torch.cpu.get_capabilities()
-    return torch.bfloat16 if abilities.get("avx512_bf16") or abilities.get("amx_bf16") else torch.float32
+    from shiftset.embed.in_openvino import cpu_has_bfloat16
 
-
-def has_onednn(device: torch.device) -> bool:
-    return device.type == "cpu" and torch.backends.mkldnn.is_available() and "avx2" in torch.cpu.get_capabilities()
+    return torch.bfloat16 if cpu_has_bfloat16() else torch.float32
 
 
 @contextmanager

@@ -1,0 +1,42 @@
+"""A trained network's outputs for any number of photos, in float32."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+
+from shiftset.core.console import progress
+from shiftset.core.features import Arrays
+from shiftset.core.machine import cores
+from shiftset.embed.check import made_up_pictures
+from shiftset.embed.framing import Framing
+from shiftset.embed.network import Fields
+from shiftset.embed.runner import Runner, Trial
+from shiftset.models.contract import Photos
+from shiftset.models.networks import Network, Predictor
+
+CPU_PIXELS, CARD_PIXELS = 16 * 64**2, 1024 * 64**2  # in a batch
+PIXELS_LOADED = 4096 * 64**2  # decoded or read at a time: 50 MB
+
+
+def predict(name: str, network: Network, photos: Photos, size: int, device: torch.device) -> Arrays:
+    runner, parts = _runner(name, network, size, device), []
+    at_a_time = max(PIXELS_LOADED // size**2, runner.batch * cores())
+    threads = cores() if device.type == "cpu" else 1
+    with ThreadPoolExecutor(threads) as pool, progress("Predicting", len(photos)) as advance:
+        for start in range(0, len(photos), at_a_time):
+            loaded = torch.from_numpy(photos.take(slice(start, start + at_a_time)).pixels(size))
+            parts += pool.map(runner, loaded.split(runner.batch))
+            advance(len(loaded))
+    return {field: torch.cat([part[field] for part in parts]).numpy() for field in parts[0]}
+
+
+def _runner(name: str, network: Network, size: int, device: torch.device) -> Runner:
+    predictor = Predictor(network).eval()
+    pixels = torch.stack([Framing.square(size).apply(picture) for picture in made_up_pictures()])
+
+    @torch.inference_mode()
+    def reference() -> Fields:
+        return {field: rows.cpu() for field, rows in predictor(pixels.to(device)).items()}
+
+    batch = max(1, (CPU_PIXELS if device.type == "cpu" else CARD_PIXELS) // size**2)
+    return Runner(name, predictor, device, "float32", batch, Trial(pixels, reference))

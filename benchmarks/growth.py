@@ -1,44 +1,67 @@
-"""Run every stage at iNaturalist's size and at ten times that, on features made from the stand-in photos'.
+"""Time every stage and command at iNaturalist's size and at ten times that, on features made from the stand-in's.
 
-    python benchmarks/growth.py WORKSPACE [STAGE ...]
+    python benchmarks/growth.py WORKSPACE [FACTOR ...]
 
-The networks train for one epoch at both sizes, since every epoch costs the same. It needs about 25 GB of disk.
+The networks train for one epoch, since every epoch costs the same, and `resnet_smooth` is left out, since it costs what
+`resnet` does. The larger size needs about 25 GB of disk.
 """
 
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
-import scaled
-from shiftset.core.params import BUILT_IN
-from standin import StandIn
-from timing import timed
+import numpy as np
 
-STAGES = [
-    "scan",
-    "embed",
-    "clean",
-    "cluster",
-    "split",
-    "audit",
-    *(f"train {name}" for name in BUILT_IN),
-    "evaluate",
-    "study",
-    "report",
-]
+import scaled
+from shiftset import Benchmark
+from shiftset.core.workspace import Workspace
+from standin import StandIn
+from timing import Timed, timed
+
+MODELS = ["resnet", "vae", "clip", "dino"]
+STAGES = ["fetch", "scan", "embed", "clean", "cluster", "split", "audit", "review"]
+STAGES += [*(f"train {name}" for name in MODELS), "evaluate", "study", "report"]
+COMMANDS = ["verify", "score predictions.csv", "splits splits --task binary --split 0", "export openood openood"]
+PYTHON = ["rows()", "dataset('da')[0]", "score('predictions.csv')"]
+
+
+def measure(work: Workspace) -> Iterator[tuple[str, Timed]]:
+    for stage in STAGES:
+        yield f"shiftset {stage}", timed("shiftset", *stage.split(), cwd=work.root)
+    paths, random = Benchmark(work.root).rows()[["path"]], np.random.default_rng(0)
+    predictions = paths.assign(probability=random.random(len(paths)), ood_score=random.random(len(paths)))
+    predictions.to_csv(work.root / "predictions.csv")
+    for command in COMMANDS:
+        yield f"shiftset {command}", timed("shiftset", *command.split(), cwd=work.root)
+    for call in PYTHON:
+        script = f"from shiftset import Benchmark; Benchmark().{call}"
+        yield f"Benchmark().{call}", timed(sys.executable, "-c", script, cwd=work.root)
+    yield "dvc repro audit, the first time", timed("dvc", "repro", "audit", cwd=work.root)
+    yield "dvc repro audit, with nothing due", timed("dvc", "repro", "audit", cwd=work.root)
+    for number, command in enumerate(["shiftset run audit", "dvc repro audit"]):
+        with work.review.open("a") as review:
+            review.write(f"{paths['path'][number]},drop\n")
+        yield f"{command}, after a review", timed(*command.split(), cwd=work.root)
+
+
+def at_size(standin: StandIn, factor: int, folder: Path) -> dict[str, Timed]:
+    changes = {"source.far_ood": 1000 * factor, "cluster.size_min": 2000 * factor, "train.models": MODELS}
+    changes |= {"train.resnet.epochs": 1, "train.vae.epochs": 1}
+    work, times = scaled.build(standin, folder, 24_160 * factor, 1000 * factor, 0, **changes), {}
+    os.sync()
+    for name, run in measure(work):
+        print(f"{factor}× {name}: {run}", file=sys.stderr, flush=True)
+        times[name] = run
+    return times
+
 
 if __name__ == "__main__":
-    standin, times = StandIn.open(Path(sys.argv[1])), {stage: [] for stage in sys.argv[2:] or STAGES}
-    for factor in (1, 10):
+    standin, columns = StandIn.open(Path(sys.argv[1])), {}
+    for factor in map(int, sys.argv[2:] or (1, 10)):
         with tempfile.TemporaryDirectory() as scratch:
-            changes = {"source.far_ood": 1000 * factor, "cluster.size_min": 2000 * factor}
-            changes |= {f"train.{name}.epochs": 1 for name in ("resnet", "resnet_smooth", "vae")}
-            work = scaled.build(standin, Path(scratch), 24_160 * factor, 1000 * factor, 0, **changes)
-            os.sync()
-            for stage, runs in times.items():
-                runs.append(timed("shiftset", *stage.split(), cwd=work.root))
-                print(f"{factor}× {stage}: {runs[-1]}", file=sys.stderr, flush=True)
-    print("| Stage | 24,160 chordates | 241,600 | Time ratio |\n|---|---|---|---|")
-    for stage, (small, large) in times.items():
-        print(f"| {stage} | {small} | {large} | {large.seconds / small.seconds:.1f} |")
+            columns[f"{24_160 * factor:,} chordates"] = at_size(standin, factor, Path(scratch))
+    print("| Work |", " | ".join(columns), "|\n|---|" + "---|" * len(columns))
+    for name in next(iter(columns.values())):
+        print(f"| {name} |", " | ".join(str(times[name]) for times in columns.values()), "|")

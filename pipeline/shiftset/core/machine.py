@@ -13,7 +13,7 @@ def cores() -> int:
 
 
 def keep_freed_memory() -> None:
-    """Have glibc reuse large blocks. It otherwise maps them anew in every training step, which takes a tenth of it."""
+    """Have glibc reuse large blocks. Mapping them anew for each batch or photo takes a tenth of the time."""
     if platform.libc_ver()[0] == "glibc":
         set_option = ctypes.CDLL(None).mallopt
         set_option(M_MMAP_THRESHOLD, 32 * 2**20)  # the most that every glibc allows

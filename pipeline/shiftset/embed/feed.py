@@ -10,7 +10,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from shiftset.core.errors import ShiftsetError
-from shiftset.core.machine import cores
+from shiftset.core.machine import cores, keep_freed_memory
 from shiftset.embed.decoding import Decoded
 from shiftset.embed.encoder import Encoder, decode_for
 from shiftset.embed.job import Chunk
@@ -39,6 +39,7 @@ def batches_on_card(encoders: Mapping[int, Encoder], chunk: Chunk, processes: in
         batch_size=None,
         collate_fn=lambda decoded: decoded,
         num_workers=min(processes, len(pieces)),
+        worker_init_fn=lambda _: keep_freed_memory(),
         multiprocessing_context="fork",
         pin_memory=first.device.type == "cuda",
         generator=torch.Generator(),  # or the loader would draw from the user's

@@ -19,8 +19,8 @@ from shiftset.core.taxonomy import finest_taxon
 from shiftset.core.workspace import Workspace
 from shiftset.project import settings
 from shiftset.study.plans import plan_study
+from shiftset.study.result_rows import COLUMNS, task_tables
 from shiftset.study.runner import run_trials
-from shiftset.study.tables import COLUMNS, task_tables
 
 
 def effects(corpus: Corpus, work: Workspace, params: Params) -> pd.DataFrame:

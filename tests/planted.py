@@ -6,7 +6,7 @@ from made_up import pool_of, wildlife
 from shiftset.split.pool import Place
 from shiftset.study.layout import Layout
 from shiftset.study.plans import TaskSplits, plan_splits
-from shiftset.study.tables import effect_tables
+from shiftset.study.result_rows import effect_tables
 
 
 def study_of(seed, task="binary", splits=30, **shape):

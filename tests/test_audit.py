@@ -14,6 +14,7 @@ from shiftset.audit import checks, measures
 from shiftset.audit.contrasts import mix_distance, separability
 from shiftset.audit.explain import _surroundings, explain
 from shiftset.audit.shifts import measure_shifts
+from shiftset.cluster.stability import stability
 from shiftset.core.files import sha256
 from shiftset.core.params import Cluster
 from shiftset.core.workspace import Workspace
@@ -228,11 +229,11 @@ def test_environments_that_are_unstable_or_follow_taxa_are_called_so():
     labels = np.repeat(np.arange(5), 100)
     noise = random.normal(size=(500, 60)).astype(np.float32)
     rest = np.ones((500, 1)), labels, Cluster(n_clusters=5, features="embedding"), 50, 0
-    assert measures.stability(noise + 8 * np.eye(60, dtype=np.float32)[labels], *rest) > 0.95
+    assert stability(noise + 8 * np.eye(60, dtype=np.float32)[labels], *rest) > 0.95
     by_class = corpus.photos.assign(environment=pd.factorize(corpus.photos["class"])[0])
     environments = {
         "ami_with": measures.follows_taxa(by_class, benchmark_of(corpus)[1]),
-        "stability": measures.stability(noise, *rest),
+        "stability": stability(noise, *rest),
     }
     text = findings_on(corpus, *[np.zeros(len(corpus.photos))] * 2, environments)
     assert "noticeably different" in text

@@ -213,7 +213,7 @@ def run_stage(folder, settings, encoders):
     write_json(work.source, {"root": "."})
     write_json(work.extra_folders, {"far": "."})
     rows[:-1].assign(environment="here", included=True).to_parquet(work.photos)
-    rows[-1:].assign(name="far")[["name", "path", "sha256"]].to_parquet(work.extra_photos)
+    rows[-1:].assign(set="far")[["set", "path", "sha256"]].to_parquet(work.extra_photos)
     shutil.rmtree(work.store(None), ignore_errors=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Params, "encoders", lambda _: encoders)

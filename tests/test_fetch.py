@@ -14,7 +14,7 @@ from helpers import command
 from shiftset import ShiftsetError
 from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
-from shiftset.fetch import rename, stage
+from shiftset.fetch import inaturalist, rename, stage
 from test_hardware import pretend_card
 
 PHOTO = np.random.default_rng(0).bytes(400_000)
@@ -54,12 +54,12 @@ def server(monkeypatch):
 
         def offer(name, data):
             server.files[name] = data
-            monkeypatch.setitem(stage.ARCHIVES, name, (len(data), hashlib.sha256(data).hexdigest()))
+            monkeypatch.setitem(inaturalist.ARCHIVES, name, (len(data), hashlib.sha256(data).hexdigest()))
 
         server.offer = offer
         offer("val.tar.gz", archive("val/taxon/a.jpg", PHOTO))
         offer("val.json.tar.gz", archive("val.json", b"{}"))
-        monkeypatch.setattr(stage, "BASE", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setattr(inaturalist, "BASE", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
@@ -116,7 +116,7 @@ def test_entries_cannot_leave_their_folder(server, tmp_path, entry):
 def test_without_a_network_the_cures_are_named(server, tmp_path, monkeypatch):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        monkeypatch.setattr(stage, "BASE", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        monkeypatch.setattr(inaturalist, "BASE", f"http://127.0.0.1:{deaf.getsockname()[1]}")
         with pytest.raises(ShiftsetError, match=r"source\.path.*make demo"):
             fetch(tmp_path)
 

@@ -20,11 +20,9 @@ from small import draw_source, small_settings
 
 pytest_plugins = ["small"]
 
-ALWAYS = {"code", "fetch", "scan"}
-
 
 def ran(*arguments, cwd):
-    return set(re.findall(r"Running stage '([\w@]+)'", cli("run", *arguments, cwd=cwd))) - ALWAYS
+    return set(re.findall(r"^Running ([\w@]+)$", cli("run", *arguments, cwd=cwd), re.MULTILINE))
 
 
 def test_a_change_reruns_what_it_affects_and_nothing_else(small):

@@ -5,10 +5,11 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from shiftset.report.answers import answers
-from shiftset.report.headline import answer, detector_caveat, shortcut_lines
+from shiftset.report.answers import graded_answers
+from shiftset.report.headline import detector_caveat, shortcut_lines
+from shiftset.report.privacy import without_folders
 from shiftset.report.run import ranking
-from shiftset.report.stage import _without_folders
+from shiftset.study.verdict import verdict
 
 
 def study(**models):
@@ -35,7 +36,7 @@ def study(**models):
 
 
 @pytest.mark.parametrize(
-    ("models", "verdict"),
+    ("models", "claim"),
     [
         ({"a": (0.01, 0.1), "adapted": (0.2, 0.1)}, "New kinds hurt more than new surroundings."),
         ({"a": (0.1, 0.01)}, "New surroundings hurt more than new kinds."),
@@ -50,12 +51,12 @@ def study(**models):
         ),
     ],
 )
-def test_which_shift_hurts_more(models, verdict):
-    assert answer(study(**models), "binary").verdict == verdict
+def test_which_shift_hurts_more(models, claim):
+    assert verdict(study(**models), "binary").claim == claim
 
 
 def test_no_study_gives_no_answer():
-    assert answer(study(), "binary") is None
+    assert verdict(study(), "binary") is None
 
 
 @pytest.mark.parametrize(("low", "leans"), [(0.05, True), (-0.05, False)])
@@ -83,11 +84,11 @@ def test_a_detector_that_lacks_a_set_has_no_mean():
 def test_a_photo_without_an_answer_is_no_mistake():
     scores = pd.DataFrame({"model": "a", "manifest": "da", "label": 1, "probability": [0.2, 0.9, None]})
     design = SimpleNamespace(classes=["rest", "target"], binary=True)
-    found = answers(scores.assign(prediction=pd.array([0, 1, None], "Int64")), design)
+    found = graded_answers(scores.assign(prediction=pd.array([0, 1, None], "Int64")), design)
     assert found[["said", "sure", "right"]].to_numpy().tolist() == [["rest", 0.8, False], ["target", 0.9, True]]
 
 
 def test_folders_are_cut_from_whatever_quotes_them():
-    shortened = _without_folders({"model": "local-dir:/home/my name/clip", "files": ["/home/p.csv"], "rank": "a/b"})
+    shortened = without_folders({"model": "local-dir:/home/my name/clip", "files": ["/home/p.csv"], "rank": "a/b"})
     assert shortened("a probe on local-dir:/home/my name/clip, a/b") == "a probe on local-dir:clip, a/b"
     assert shortened(["/home/p.csv"]) == "['p.csv']"

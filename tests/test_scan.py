@@ -12,7 +12,7 @@ from helpers import plant, stages
 from shiftset import ShiftsetError
 from shiftset.core import files
 from shiftset.core.params import Source
-from shiftset.core.tables import match_paths
+from shiftset.core.paths import match_paths
 from shiftset.core.taxonomy import RANKS, finest_taxon
 from shiftset.core.workspace import Workspace
 from shiftset.project.create import create

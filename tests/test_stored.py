@@ -11,7 +11,7 @@ from helpers import REPOSITORY
 from shiftset import Benchmark, ShiftsetError
 from shiftset.clean.review import read_review
 from shiftset.core.params import Embed
-from shiftset.demo.figures import draw_figure
+from shiftset.demo.animals import draw_figure
 from shiftset.demo.scenes import draw_scene
 from shiftset.evaluate.filter import filter_folder
 from shiftset.evaluate.promise import Aim

@@ -20,7 +20,7 @@ from shiftset.study.findings import findings
 from shiftset.study.plans import plan_splits, plan_study
 from shiftset.study.publish import effects_figure, latex_table, markdown_table
 from shiftset.study.regression import FixedEffects
-from shiftset.study.tables import COLUMNS, detector_rows, task_tables
+from shiftset.study.result_rows import COLUMNS, detector_rows, task_tables
 from shiftset.study.trials import Trial
 
 

@@ -51,6 +51,7 @@ class Benchmark:
             self.folder = Path(path)
         self.design: Design = read_design(self.folder)
         self._photos = photos
+        self._checked: tuple[dict[str, str], pd.DataFrame] | None = None  # the files' hashes, and their rows
 
     @property
     def photos(self) -> Path:
@@ -72,9 +73,12 @@ class Benchmark:
 
     def rows(self) -> pd.DataFrame:
         """All manifests in one frame, with a column `manifest`. Manifests that leak or were changed are refused."""
-        rows = self._read()
-        self.id = check_manifests(self.folder, self.design, rows)
-        return rows
+        hashes = manifest_hashes(self.folder)
+        if self._checked is None or self._checked[0] != hashes:
+            rows = self._read()
+            self.id = check_manifests(self.folder, self.design, rows)
+            self._checked = hashes, rows
+        return self._checked[1].copy()
 
     def verify(self) -> str:
         """Check the manifests against their id, and the photos against the manifests. Return what was checked."""

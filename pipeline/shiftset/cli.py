@@ -57,23 +57,26 @@ def init(
 @app.command()
 def run(stage: Annotated[str | None, typer.Argument(help="Stop after this stage.")] = None, set_: Set = None) -> None:
     """Run all that is due, through DVC. --set is saved to params.yaml."""
+    _run(Workspace.find(), stage, set_)
+
+
+def _run(work: Workspace, stage: str | None, assignments: list[str] | None) -> None:
     from shiftset.project import settings
+    from shiftset.project.closing import closing_lines
     from shiftset.project.repro import repro
 
-    raise typer.Exit(repro(Workspace.find(), stage, settings.parse(set_ or [])))
+    if status := repro(work, stage, settings.parse(assignments or [])):
+        raise typer.Exit(status)
+    say("\n".join(["", *closing_lines(work, stage)]))
 
 
 @app.command()
 def demo(folder: Annotated[Path, typer.Argument()] = Path("demo"), set_: Set = None) -> None:
     """Draw a synthetic source and run every stage on it."""
     from shiftset.demo.workspace import make_demo
-    from shiftset.project import settings
-    from shiftset.project.repro import repro
 
-    work = make_demo(folder)
-    if status := repro(work, None, settings.parse(set_ or [])):
-        raise typer.Exit(status)
-    say(f"These photos are synthetic, so the scores say nothing about real ones. Open {work.report}")
+    _run(make_demo(folder), None, set_)
+    say("These photos are synthetic, so the scores say nothing about real ones.")
 
 
 def _open(assignments: list[str] | None = None) -> tuple[Workspace, "Params"]:
@@ -311,7 +314,7 @@ def export(
 ) -> None:
     """Write the benchmark in another tool's format."""
     from shiftset.api import Benchmark
-    from shiftset.export.formats import Citation
+    from shiftset.export.croissant import Citation
     from shiftset.export.write import export_benchmark
 
     citation = Citation(name, url, creator, date.date() if date else None, license_)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-SHUFFLES = 199
+SHUFFLES = 199  # so that the least p is 0.005
 FOLDS = 4
 RIDGE = 0.05  # as a share of the features' total scatter
 FEWEST = 10  # photos of each set that have a counterpart in the other
@@ -67,11 +67,14 @@ def _centred(values: np.ndarray, strata: np.ndarray) -> np.ndarray:
 
 def _auroc_within(scores: np.ndarray, sets: np.ndarray, strata: np.ndarray) -> np.ndarray:
     """Mann and Whitney's U over the pairs of one stratum, for each column. Each stratum counts by its size."""
-    sizes, seconds = np.bincount(strata), np.bincount(strata, sets[:, 0])
+    sizes, in_second = np.bincount(strata), np.bincount(strata, sets[:, 0])  # each (strata,)
     offsets = strata[:, None] * (2 * np.abs(scores).max() + 1)  # keeps the strata apart in one ranking
-    ranks = rankdata(scores + offsets, axis=0) - (sizes.cumsum() - sizes)[strata, None]
-    wins = (ranks * sets / sizes[strata, None]).sum(axis=0) - (seconds * (seconds + 1) / 2 / sizes).sum()
-    return wins / (seconds * (sizes - seconds) / sizes).sum()
+    in_earlier_strata = sizes.cumsum() - sizes
+    ranks = rankdata(scores + offsets, axis=0) - in_earlier_strata[strata, None]  # (photos, columns), within a stratum
+    rank_sums = (ranks * sets / sizes[strata, None]).sum(axis=0)
+    least_rank_sum = (in_second * (in_second + 1) / 2 / sizes).sum()
+    pairs = (in_second * (sizes - in_second) / sizes).sum()
+    return (rank_sums - least_rank_sum) / pairs
 
 
 def _judged(values: np.ndarray) -> Contrast:

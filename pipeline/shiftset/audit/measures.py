@@ -1,27 +1,47 @@
-"""How precise the test sets are, and how far the environments can be trusted."""
+"""What the audit measures: how precise the test sets are, their shifts and shortcuts, and what environments follow."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import adjusted_mutual_info_score
+from threadpoolctl import threadpool_limits
 
-from shiftset.cluster.environments import find_centres
-from shiftset.cluster.kmeans import assign
+from shiftset.audit.checks import agreeing_shares
+from shiftset.audit.shifts import measure_shifts
+from shiftset.cluster.scene import Scenery
+from shiftset.core.corpus import Corpus
 from shiftset.core.design import Design
+from shiftset.core.features import Features
 from shiftset.core.manifests import LABELLED, MANIFESTS
-from shiftset.core.params import Cluster
 from shiftset.core.seeds import derive
 from shiftset.scoring.bootstrap import rate_interval
 from shiftset.scoring.classification import mean_over_labels, ratio
 from shiftset.scoring.detection import Ranked, auroc
 from shiftset.scoring.sets import ScoredSets
 
-SAMPLE = 4000
-DRAWS = 500
+SAMPLE = 4000  # photos of each manifest whose scene is worked out
+DRAWS = 500  # of the bootstrap; a margin is given to two digits
 COIN_TOSSES = 8  # made-up models that a margin is the mean of
 FOLDS = 5
-SHUFFLES = 99
+SHUFFLES = 99  # so that beating them all has a chance of 1%
+
+
+@threadpool_limits.wrap(1)  # a matrix product rounds differently on more threads
+def measure(
+    rows: pd.DataFrame, corpus: Corpus, design: Design, features: Features, phrases: pd.DataFrame, seed: int
+) -> dict[str, Any]:
+    """The measurements of audit.json. `rows` is as the checks take it."""
+    labelled = rows[rows["manifest"].isin(LABELLED)].sort_values("sha256").groupby("manifest").head(SAMPLE)
+    scenes = Scenery.read(features, labelled["row"].to_numpy(), phrases).shares.argmax(axis=1)
+    clustered = corpus.photos[corpus.photos["kept"] & (corpus.photos["environment"] >= 0)]
+    return {
+        "sizes": sizes(rows, design),
+        "shifts": measure_shifts(rows, features, design, derive(seed, "audit")),
+        "planted_shortcut": agreeing_shares(rows, design)["share"].round(4).to_dict() if design.shortcut else {},
+        "shortcut": shortcut(labelled, scenes),
+        "environments": {"ami_with": follows_taxa(clustered, design)},
+    }
 
 
 def sizes(rows: pd.DataFrame, design: Design) -> dict[str, dict[str, Any]]:
@@ -97,18 +117,3 @@ def follows_taxa(photos: pd.DataFrame, design: Design) -> dict[str, float]:
         for rank in (design.class_rank, design.kind_rank)
         if rank
     }
-
-
-def stability(
-    points: np.ndarray, shares: np.ndarray, labels: np.ndarray, cluster: Cluster, size: int, seed: int
-) -> float:
-    """Mean adjusted mutual information between the environments and those found again, on half the photos each time.
-
-    `shares` are each photo's shares of the scenes, and `size` is the least size of an environment among `points`.
-    """
-    agreements = []
-    for number in range(2):
-        half, own_seed = slice(number, None, 2), derive(seed, "audit", number)
-        centres, _ = find_centres(points[half], shares[half], cluster, max(1, size // 2), own_seed)
-        agreements.append(adjusted_mutual_info_score(labels, assign(points, centres, size)))
-    return round(float(np.mean(agreements)), 3)

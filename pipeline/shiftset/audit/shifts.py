@@ -14,6 +14,7 @@ from shiftset.core.taxonomy import finest_taxon
 SAMPLE = 1500  # photos of each set
 BORDER = 8  # pixels of the 64 px image
 JUST_VISIBLE = 3.0  # grey levels of noise that are added, so that differences which no one could see count for nothing
+LANDMARKS = 100  # photos that the Nyström approximation of an RBF kernel rests on
 COLUMNS = ("row", "sha256", "manifest", "label", "environment", "group", "borrowed")
 AGAINST = {"id_test": "train", "da": "train", "ood": "train", "ood_da": "ood"}
 
@@ -76,4 +77,4 @@ def border_features(pixels: np.ndarray, seed: int) -> np.ndarray:
     visible = np.hstack(cues)
     visible = visible + np.random.default_rng(seed).normal(0, JUST_VISIBLE, visible.shape)
     standard = (visible - visible.mean(axis=0)) / visible.std(axis=0)
-    return Nystroem(n_components=min(100, len(pixels)), random_state=0).fit_transform(standard)
+    return Nystroem(n_components=min(LANDMARKS, len(pixels)), random_state=0).fit_transform(standard)

@@ -29,6 +29,7 @@ COARSE, FINE = 8, 32  # samples along a side
 SCHEDULE = ((16, 3), (FINE, 1))  # samples along a side, and the Gauss-Newton steps taken at that size
 LONGEST_STEP = 0.08  # about the gap between two starts
 LEAST_GAIN = 0.1  # keeps a step finite where the photos are unrelated
+SMOOTHING = 1.5  # the radius of the triangular filter behind a sample, in steps between samples
 DAMPING = 1e-3  # keeps the equations solvable for a blank photo
 
 # Tuned on the planted copies and the specks in a sky of benchmarks/cleaning.py.
@@ -145,8 +146,8 @@ def _sampler(zoom: np.ndarray, shift: np.ndarray, size: int) -> np.ndarray:
     """(n, size, 64) matrices that take `size` smoothed samples along one axis of a zoomed and shifted window."""
     zoom, shift = (values.astype(np.float32)[:, None, None] for values in (zoom, shift))
     centres = ((_places(size)[:, None] * zoom + shift + 0.5) * THUMBNAIL - 0.5).clip(0, THUMBNAIL - 1)
-    reach = np.maximum(zoom * (1.5 * WINDOW * THUMBNAIL / size), 1)
-    weights = np.maximum(reach - np.abs(np.arange(THUMBNAIL, dtype=np.float32) - centres), 0)
+    radius = np.maximum(zoom * (SMOOTHING * WINDOW * THUMBNAIL / size), 1)
+    weights = np.maximum(radius - np.abs(np.arange(THUMBNAIL, dtype=np.float32) - centres), 0)
     return weights / weights.sum(axis=2, keepdims=True)
 
 

@@ -4,6 +4,7 @@ Every figure here is a *margin*: the log odds of the best rival class against th
 """
 
 import warnings
+from math import ceil
 
 import numpy as np
 import pandas as pd
@@ -32,8 +33,8 @@ USUAL_MARGIN = -1.5  # a group whose photos do not reach this is one that the en
 ENVIRONMENT_QUANTILE = 0.9  # so up to a tenth of an environment's labels may be wrong
 
 
-def label_doubts(embeddings: list[np.ndarray], labels: pd.DataFrame) -> pd.DataFrame:
-    """For each photo the `doubt` from 0 to 1, the `rival` class, and whether every encoder has `agreed` on doubting.
+def label_error_scores(embeddings: list[np.ndarray], labels: pd.DataFrame) -> pd.DataFrame:
+    """For each photo an error `score` from 0 to 1, the `rival` class, and whether every encoder has `agreed` on one.
 
     `labels` has the columns `class`, `kind` (the finest label) and `environment`. It has two classes or more, each of
     at least SMALLEST_CLASS photos.
@@ -42,7 +43,7 @@ def label_doubts(embeddings: list[np.ndarray], labels: pd.DataFrame) -> pd.DataF
     kinds = labels.groupby(["class", "kind"]).ngroup().to_numpy()
 
     def opinion(embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        sample = embedding[:: -(-len(embedding) // FIT_ON)]
+        sample = embedding[:: ceil(len(embedding) / FIT_ON)]
         points = centred_unit(embedding @ principal_axes(sample, AXES))
         return *probe_margins(points, classes), kind_margins(points, classes, kinds)
 
@@ -50,10 +51,10 @@ def label_doubts(embeddings: list[np.ndarray], labels: pd.DataFrame) -> pd.DataF
         opinions = in_threads(opinion, embeddings, "Checking labels")
     probes, rivals, by_kind = (np.stack(part) for part in zip(*opinions))  # each (encoders, photos)
     margins = (probes + KIND_WEIGHT * by_kind).mean(axis=0)
-    margins -= handicap(pd.Series(margins, labels.index), labels)
+    margins -= group_offsets(pd.Series(margins, labels.index), labels)
     surest = probes.argmax(axis=0)
     rival = names[rivals[surest, np.arange(len(labels))]]
-    return pd.DataFrame({"doubt": expit(margins), "rival": rival, "agreed": (probes > 0).all(axis=0)}, labels.index)
+    return pd.DataFrame({"score": expit(margins), "rival": rival, "agreed": (probes > 0).all(axis=0)}, labels.index)
 
 
 def probe_margins(points: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -64,10 +65,11 @@ def probe_margins(points: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, 
     for fit, held in StratifiedKFold(FOLDS, shuffle=True, random_state=0).split(points, classes):
         fit = _of_every_class(fit, classes, room)
         probe = LogisticRegression(C=C, max_iter=MAX_ITERATIONS).fit(points[fit], classes[fit])
-        for part in np.array_split(held, -(-len(held) // room)):
+        for part in np.array_split(held, ceil(len(held) / room)):
             odds = np.log(probe.predict_proba(points[part]))  # (photos, classes)
-            own = np.arange(len(part)), classes[part]
-            margins[part], odds[own] = -odds[own], -np.inf
+            own_class = np.arange(len(part)), classes[part]
+            margins[part] = -odds[own_class]
+            odds[own_class] = -np.inf  # which leaves the rivals
             margins[part] += odds.max(axis=1)
             rivals[part] = odds.argmax(axis=1)
     return margins, rivals
@@ -100,10 +102,10 @@ def kind_margins(points: np.ndarray, classes: np.ndarray, kinds: np.ndarray) -> 
     return np.where(large[kinds] | covered[classes], margins, 0)
 
 
-def handicap(margins: pd.Series, labels: pd.DataFrame) -> np.ndarray:
+def group_offsets(margins: pd.Series, labels: pd.DataFrame) -> np.ndarray:
     """How far each photo's class or environment falls short of the usual margin; 0 for most.
 
-    Where the encoders often fail, as on a rare class or on sketches, their doubt is about them and not the label.
+    Where the encoders often fail, as on a rare class or on sketches, a high margin is their fault and not the label's.
     """
     groups = [(["class"], 0.5), (["class", "environment"], 0.5), (["environment"], ENVIRONMENT_QUANTILE)]
     shortfalls = []

@@ -7,9 +7,25 @@ import pandas as pd
 from shiftset.clean.typos import find_typos
 from shiftset.core.console import warn
 from shiftset.core.errors import ShiftsetError, some
-from shiftset.core.tables import match_paths, read_table
+from shiftset.core.paths import match_paths
+from shiftset.core.tables import read_table
 
 DECISIONS = ("keep", "drop")
+
+
+def read_lines(path: Path) -> pd.DataFrame:
+    """A review file with all its columns. The one with the decisions is called `decision`, whatever its heading."""
+    if not path.exists() or not path.read_bytes().strip():
+        return pd.DataFrame(columns=["path", "decision"], dtype="str")
+    table = read_table(path)
+    if "decision" in table:
+        return table
+    if table.empty:
+        return table.assign(decision="")
+    holding = [name for name in table.columns.drop("path") if table[name].str.lower().isin(DECISIONS).any()]
+    if len(holding) != 1:
+        raise ShiftsetError(f"{path} needs one column of keep or drop. Name it `decision`.")
+    return table.rename(columns={holding[0]: "decision"})
 
 
 def read_review(path: Path, known: pd.Series, root: Path = Path()) -> tuple[pd.Series, list[str]]:
@@ -17,16 +33,10 @@ def read_review(path: Path, known: pd.Series, root: Path = Path()) -> tuple[pd.S
 
     Paths are relative to `root`, or absolute.
     """
-    if not path.exists() or not path.read_bytes().strip():
-        return pd.Series(dtype="str"), []
-    table = read_table(path)
-    words = table.drop(columns="path").apply(lambda column: column.str.lower())
-    columns = ["decision"] if "decision" in words else [name for name in words if words[name].isin(DECISIONS).any()]
+    table = read_lines(path)
     if table.empty:
         return pd.Series(dtype="str"), []
-    if len(columns) != 1:
-        raise ShiftsetError(f"{path} needs one column of keep or drop. Name it `decision`.")
-    decisions = words[columns[0]][words[columns[0]] != ""]
+    decisions = table["decision"][table["decision"] != ""].str.lower()
     if len(odd := decisions[~decisions.isin(DECISIONS)]):
         lines = (f"line {line} ({word!r})" for line, word in odd.items())
         raise ShiftsetError(f"{path}: the decision must be keep or drop in {some(lines)}.")

@@ -14,12 +14,12 @@ from threadpoolctl import threadpool_limits
 from shiftset.clean.duplicates import both_ways, first_of_group
 from shiftset.clean.evidence import Evidence
 from shiftset.clean.findings import Findings
-from shiftset.clean.labels import SMALLEST_CLASS, label_doubts
+from shiftset.clean.labels import SMALLEST_CLASS, label_error_scores
+from shiftset.clean.memo import Judged
 from shiftset.clean.visibility import scenes, worst
 from shiftset.core.params import Clean
-from shiftset.core.taxonomy import UNKNOWN, finest_taxon
+from shiftset.core.taxonomy import OUTSIDE, UNKNOWN, finest_taxon
 
-OUTSIDE = "something outside source.include"
 VERDICT = ["reason", "score", "flagged", "detail", "other"]
 # Each standard deviation by which an animal is less clear than the mean asks this much more log odds of a wrong label.
 ODDS_PER_DEVIATION = 3
@@ -28,16 +28,21 @@ ODDS_PER_DEVIATION = 3
 def duplicate(photos: pd.DataFrame, findings: Findings, params: Clean) -> pd.DataFrame:
     """Keep one of each group of copies, or none if their labels contradict each other."""
     matches, evidence = findings.matches, findings.evidence
-    best = both_ways(matches).sort_values("copy", ascending=False, kind="stable").drop_duplicates("a")
-    best = best.set_index("a").sort_index().rename_axis(None)
-    matched = photos.loc[best.index]
+    best = _best_match_of_each(matches)  # this and all below are indexed by the rows of the photos that have a match
     group = first_of_group(matches[matches["copy"]], len(evidence.area))[best.index]
-    keeper, torn = _choose_keepers(matched[list(evidence.levels)], group)
+    keeper, conflicting = _choose_keepers(photos.loc[best.index, list(evidence.levels)], group)
     is_copy = keeper != best.index
-    other = photos.loc[keeper.where(is_copy, best["b"])].set_axis(best.index)
-    flagged = is_copy | torn
-    detail = _describe_match(matched, other, flagged, torn)
+    flagged = is_copy | conflicting
+
+    other = photos.loc[keeper.where(is_copy, best["b"])].set_axis(best.index)  # what each is compared with
+    detail = _describe_match(photos.loc[best.index], other, flagged, conflicting)
     return pd.DataFrame({"score": best["score"], "flagged": flagged, "detail": detail, "other": other["path"]})
+
+
+def _best_match_of_each(matches: pd.DataFrame) -> pd.DataFrame:
+    """By a photo's row, the row `b` and the `score` of its best match. A copy comes before any look-alike."""
+    best = both_ways(matches).sort_values("copy", ascending=False, kind="stable").drop_duplicates("a")
+    return best.set_index("a").sort_index().rename_axis(None)
 
 
 def _choose_keepers(labels: pd.DataFrame, group: np.ndarray) -> tuple[pd.Series, pd.Series]:
@@ -47,10 +52,12 @@ def _choose_keepers(labels: pd.DataFrame, group: np.ndarray) -> tuple[pd.Series,
     return keeper, (given.groupby(group).transform("nunique") > 1).any(axis=1)
 
 
-def _describe_match(photos: pd.DataFrame, others: pd.DataFrame, flagged: pd.Series, torn: pd.Series) -> pd.Series:
+def _describe_match(
+    photos: pd.DataFrame, others: pd.DataFrame, flagged: pd.Series, conflicting: pd.Series
+) -> pd.Series:
     copy = "copy of " + others["path"]
     copy = copy.mask(_environments(photos) != _environments(others), copy + ", in another environment")
-    copy = copy.mask(torn, "copy of " + others["path"] + "; the copies' labels conflict")
+    copy = copy.mask(conflicting, "copy of " + others["path"] + "; the copies' labels conflict")
     return copy.where(flagged, "resembles " + others["path"])
 
 
@@ -63,15 +70,16 @@ def label(photos: pd.DataFrame, findings: Findings, params: Clean) -> pd.DataFra
         return pd.DataFrame()
     photos = photos.loc[classes.index]
     labels = {"class": classes, "kind": finest_taxon(photos, evidence.levels), "environment": _environments(photos)}
-    doubts = label_doubts([embedding[photos.index] for embedding in evidence.embeddings], pd.DataFrame(labels))
+    errors = label_error_scores([embedding[photos.index] for embedding in evidence.embeddings], pd.DataFrame(labels))
 
     # Where the encoders see mostly surroundings, what they take the photo for says little about its label.
     seen = findings.visibility
-    dimness = seen["score"].reindex(photos.index, fill_value=0).clip(lower=0)
-    plain = ~photos.index.isin(seen.index[seen["hidden"]]) & ~photos.index.isin(findings.before_one_backdrop)
-    convincing = logit(doubts["doubt"]) > logit(params.label_threshold) + ODDS_PER_DEVIATION * dimness
-    detail = "filed under " + classes + ", looks like " + doubts["rival"]
-    return pd.DataFrame({"score": doubts["doubt"], "flagged": convincing & doubts["agreed"] & plain, "detail": detail})
+    unclearness = seen["score"].reindex(photos.index, fill_value=0).clip(lower=0)
+    in_plain_view = ~photos.index.isin(seen.index[seen["hidden"]]) & ~photos.index.isin(findings.before_one_backdrop)
+    convincing = logit(errors["score"]) > logit(params.label_threshold) + ODDS_PER_DEVIATION * unclearness
+    detail = "filed under " + classes + ", looks like " + errors["rival"]
+    flagged = convincing & errors["agreed"] & in_plain_view
+    return pd.DataFrame({"score": errors["score"], "flagged": flagged, "detail": detail})
 
 
 def unclear(photos: pd.DataFrame, findings: Findings, params: Clean) -> pd.DataFrame:
@@ -96,6 +104,13 @@ RULES: dict[str, Callable[[pd.DataFrame, Findings, Clean], pd.DataFrame]] = {
     "label": label,
     "unclear": unclear,
 }
+
+
+def judge(photos: pd.DataFrame, problems: pd.Series, evidence: Evidence, params: Clean) -> Judged:
+    """The verdicts on all scanned photos, the unreadable ones first. `problems` says why each is so, or is ""."""
+    findings = Findings(photos[problems == ""], evidence, params.duplicate_threshold)
+    unreadable = {"reason": "unreadable", "score": 1.0, "flagged": True, "detail": problems[problems != ""]}
+    return pd.concat([pd.DataFrame(unreadable), apply_rules(findings, params)]), findings.pairs
 
 
 def apply_rules(findings: Findings, params: Clean) -> pd.DataFrame:

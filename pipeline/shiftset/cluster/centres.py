@@ -8,6 +8,7 @@ import numpy as np
 
 from shiftset.cluster.kmeans import search
 
+# Chosen on the tuning part of benchmarks/backgrounds.csv.
 CLEAR = 0.8  # the share of photos whose scene is taken as known
 CERTAIN = 0.99  # a photo that gives one scene this share is among them, however sure the others are
 RAREST = 0.15  # a scene needs clear photos for this much of an average environment to get its own

@@ -37,18 +37,31 @@ def find_environments(
     """Cluster the photos that `scenery` is fitted on, and give each of the rest its nearest environment."""
     fitted, count = scenery.fitted, cluster.n_clusters
     centres, origins = find_centres(points[fitted], scenery.shares[fitted], cluster, size, seed)
+    labels, typical = assign_photos(points, centres, origins, fitted, size)
+    samples = [np.flatnonzero((typical & (labels == label))[fitted])[:NAMING_SAMPLE] for label in range(count)]
+    names, scenes = name_environments([scenery.votes(photos).join(looks.of(photos)) for photos in samples], origins)
+    return numbered_by_name(Environments(names, scenes, centres, labels, typical))
+
+
+def assign_photos(
+    points: np.ndarray, centres: np.ndarray, origins: np.ndarray, fitted: slice, size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each photo's environment, and whether it is typical of it. Only the `fitted` ones count for the size limit.
+
+    `origins` has a number for each centre, which is equal for the parts of one scene.
+    """
     costs = euclidean_distances(points, centres, squared=True)  # (photos, environments)
     labels = costs.argmin(axis=1)
     labels[fitted] = assign(points[fitted], centres, size)
-
     margin = margins(costs, euclidean_distances(centres, squared=True), labels, origins)
-    typical = mark_typical(margin, labels, fitted)
+    return labels, mark_typical(margin, labels, fitted)
 
-    speakers = [np.flatnonzero((typical & (labels == label))[fitted])[:NAMING_SAMPLE] for label in range(count)]
-    names, scenes = name_environments([scenery.votes(photos).join(looks.of(photos)) for photos in speakers], origins)
-    order = np.argsort(names)
-    renumbered = np.argsort(order)[labels]
-    return Environments(sorted(names), [scenes[label] for label in order], centres[order], renumbered, typical)
+
+def numbered_by_name(found: Environments) -> Environments:
+    order = np.argsort(found.names)
+    new_number = np.argsort(order)  # by old number
+    scenes = [found.scenes[label] for label in order]
+    return Environments(sorted(found.names), scenes, found.centres[order], new_number[found.labels], found.typical)
 
 
 def find_centres(

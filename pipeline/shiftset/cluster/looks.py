@@ -16,6 +16,7 @@ FLAT = 1.5
 BLURRED = 8
 CLOSE_UP = 0.55  # of the frame is animal, as in three quarters of the photos there that show no background
 
+DULL, DARK, BRIGHT = 0.15, 0.15, 0.85  # by eye: the saturation of grey, and the values of black and of white
 HUES = {"red": 15, "brown": 60, "green": 170, "blue": 260, "purple": 335}  # the upper end of each, in degrees
 
 
@@ -47,8 +48,8 @@ def colour_names(colours: np.ndarray) -> np.ndarray:
     """An everyday word for each row of red, green and blue, from 0 to 255."""
     hue, saturation, value = np.reshape([rgb_to_hsv(*colour) for colour in (colours / 255).tolist()], (-1, 3)).T
     by_hue = np.array([*HUES, "red"])[np.searchsorted(list(HUES.values()), 360 * hue)]
-    dull = saturation < 0.15
-    return np.select([value < 0.15, dull & (value > 0.85), dull], ["black", "white", "grey"], by_hue)
+    dull = saturation < DULL
+    return np.select([value < DARK, dull & (value > BRIGHT), dull], ["black", "white", "grey"], by_hue)
 
 
 def _ring(side: int) -> tuple[np.ndarray, np.ndarray]:

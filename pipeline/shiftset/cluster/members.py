@@ -2,13 +2,9 @@
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics.pairwise import euclidean_distances
 
-from shiftset.cluster.environments import Environments
+from shiftset.cluster.fitted import Fitted
 from shiftset.cluster.refill import refill
-from shiftset.core.arrays import principal_axes
-
-MAP_SAMPLE = 4000  # photos that choose the two axes of the map
 
 
 def fitting_order(photos: pd.DataFrame) -> pd.DataFrame:
@@ -16,27 +12,20 @@ def fitting_order(photos: pd.DataFrame) -> pd.DataFrame:
     return photos.sort_values(["passed", "sha256", "path"], ascending=[False, True, True])
 
 
-def list_members(
-    photos: pd.DataFrame, points: np.ndarray, found: Environments, size_min: int, looks: np.ndarray
-) -> pd.DataFrame:
-    """A row for each of `photos`, which are in fitting order, sorted by its row in the scan.
-
-    `x` and `y`, for the report's map, come from `looks` and never from `points`, which may be coordinates.
-    """
+def list_members(photos: pd.DataFrame, fitted: Fitted, size_min: int) -> pd.DataFrame:
+    """A row for each of `photos`, which are in fitting order, sorted by its row in the scan."""
     kept, passed = photos["kept"].to_numpy(), photos["passed"].to_numpy()
-    costs = euclidean_distances(points, found.centres, squared=True)  # (photos, environments)
-    labels = found.labels.copy()
-    labels[kept] = refill(labels[kept], costs[kept], size_min)
-    x, y = (looks @ principal_axes(looks[:MAP_SAMPLE], 2)).T
+    labels = fitted.labels.copy()
+    labels[kept] = refill(labels[kept], fitted.costs[kept], size_min)
     members = {
         "row": photos.index,
         "path": photos["path"].to_numpy(),
         "kept": kept,
         "environment": labels,
-        "environment_name": np.array(found.names)[labels],
-        "basis": np.where(passed, found.labels, -1),
-        "typical": found.typical & (labels == found.labels),
-        "x": x,
-        "y": y,
+        "environment_name": np.array(fitted.names)[labels],
+        "basis": np.where(passed, fitted.labels, -1),
+        "typical": fitted.typical & (labels == fitted.labels),
+        "x": fitted.on_map[:, 0],
+        "y": fitted.on_map[:, 1],
     }
     return pd.DataFrame(members).sort_values("row", ignore_index=True)

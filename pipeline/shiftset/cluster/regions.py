@@ -5,11 +5,9 @@ A name says no more than a region and a point of the compass, since coordinates 
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics.pairwise import euclidean_distances
 
-from shiftset.cluster.environments import Environments
-from shiftset.cluster.kmeans import assign, search
-from shiftset.cluster.typical import margins, mark_typical
+from shiftset.cluster.environments import Environments, assign_photos, numbered_by_name
+from shiftset.cluster.kmeans import search
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.taxonomy import commonest_first
 
@@ -32,7 +30,8 @@ REGIONS = {
     "eastern Australia": (-33, 149), "western Australia": (-29, 118), "New Zealand": (-41, 173),
     "Hawaii": (20, -157), "South Pacific": (-18, -170), "Antarctica": (-70, -55),
 }  # fmt: skip
-FARTHEST = 2500 / 6371  # radians; a place that is farther from every region is in none
+EARTH_RADIUS = 6371  # km
+FARTHEST = 2500 / EARTH_RADIUS  # radians; a place that is farther from every region is in none
 REMOTE = "remote places"
 MOST = 0.6  # the share of an environment's typical photos that its name must cover
 COMPASS = ("north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west")
@@ -56,18 +55,13 @@ def find_regions(
     offsets = places - places[fitted].mean(axis=0)
     points = offsets / np.sqrt(offsets[fitted].var(axis=0).sum())  # one valley is then as easy as the whole world
     centres = search(points[fitted], count, size, seed)[0].astype(np.float64)
-    costs = euclidean_distances(points, centres, squared=True)  # (photos, environments)
-    labels = costs.argmin(axis=1)
-    labels[fitted] = assign(points[fitted], centres, size)
-    margin = margins(costs, euclidean_distances(centres, squared=True), labels, np.arange(count))
-    typical = mark_typical(margin, labels, fitted)
+    labels, typical = assign_photos(points, centres, np.arange(count), fitted, size)
 
     members = [places[fitted][labels[fitted] == label] for label in range(count)]
-    speakers = [places[fitted][(typical & (labels == label))[fitted]] for label in range(count)]
-    speakers = [own if len(own) else everyone for own, everyone in zip(speakers, members)]
-    names = _told_apart([_name(own) for own in speakers], np.array([own.mean(axis=0) for own in speakers]))
-    order = np.argsort(names)
-    return Environments(sorted(names), sorted(names), centres[order], np.argsort(order)[labels], typical), points
+    typical_places = [places[fitted][(typical & (labels == label))[fitted]] for label in range(count)]
+    typical_places = [own if len(own) else everyone for own, everyone in zip(typical_places, members)]
+    names = _told_apart([_name(own) for own in typical_places], np.array([own.mean(axis=0) for own in typical_places]))
+    return numbered_by_name(Environments(names, names, centres, labels, typical)), points
 
 
 def _name(places: np.ndarray) -> str:

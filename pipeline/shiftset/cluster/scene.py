@@ -43,9 +43,8 @@ class Scenery:
         self.phrases, self.fitted = phrases, slice(fitted)
         vectors, is_scene = np.stack(phrases["vector"]), (phrases["scene"] != NO_SCENE).to_numpy()
         directions = unit(vectors - vectors.mean(axis=0)).T
-        likeness = normalize(surround.astype(np.float32), copy=False) @ directions + EMBEDDING_WEIGHT * (
-            embedding @ directions
-        )
+        border_likeness = normalize(surround.astype(np.float32), copy=False) @ directions  # (photos, phrases)
+        likeness = border_likeness + EMBEDDING_WEIGHT * (embedding @ directions)
         self._best_phrase = likeness.argmax(axis=1)
         scene_of_phrase, self.names = pd.factorize(phrases["scene"][is_scene])
 

@@ -10,6 +10,7 @@ from shiftset.core.params import Cluster
 
 # A share of the photos. A review that drops 1% of them from one environment then takes 0.4% from the others.
 HEADROOM = 0.006
+BY_TIME = ("season", "year")  # the values of cluster.features that go by dates
 
 
 def minimum_size(cluster: Cluster, photos: int) -> int:
@@ -35,7 +36,7 @@ def has_value(features: str, photos: pd.DataFrame) -> pd.Series:
     """Whether each photo has what `cluster.features` goes by."""
     if features == "place":
         return photos.reindex(columns=["latitude", "longitude"]).notna().all(axis=1)
-    if features not in ("season", "year"):
+    if features not in BY_TIME:
         return pd.Series(True, photos.index)
     dated = read_dates(photos.get("date", pd.Series("", photos.index)))["day"].notna()
     latitudes = photos.reindex(columns=["latitude"])["latitude"]
@@ -43,14 +44,16 @@ def has_value(features: str, photos: pd.DataFrame) -> pd.Series:
     return dated & latitudes.notna() if features == "season" and (latitudes < 0).any() else dated
 
 
-def check_values(cluster: Cluster, photos: pd.DataFrame) -> None:
-    """Refuse a source in which no photo of the benchmark has what `cluster.features` goes by."""
-    if not has_value(cluster.features, photos)[photos["included"]].any():
+def check_values(cluster: Cluster, photos: pd.DataFrame) -> pd.Series:
+    """As `has_value`, but refuses a source in which no photo of the benchmark has it."""
+    placed = has_value(cluster.features, photos)
+    if not placed[photos["included"]].any():
         what = "latitude and longitude" if cluster.features == "place" else "date"
         raise ShiftsetError(
             f"cluster.features is {cluster.features}, and no photo has a {what}. Put iNaturalist's JSON file beside "
             f"the photos, or use a table that gives the {what}, or set cluster.features=scene."
         )
+    return placed
 
 
 def fitted_size(size_min: int, count: int, photos: int) -> int:

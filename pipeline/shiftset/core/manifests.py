@@ -108,6 +108,11 @@ def read_restored(path: Path, design: Design, listed: pd.DataFrame) -> pd.DataFr
     return rows[~rows["path"].isin(listed["path"])]  # a manifest that was edited by hand may have taken one back
 
 
+def is_restored(rows: pd.DataFrame) -> pd.Series:
+    """Whether each row is of a test photo that cleaning removed, and so in no manifest's file."""
+    return rows["restored"].astype(bool) if "restored" in rows else pd.Series(False, rows.index)
+
+
 def in_adapt_part(rows: pd.DataFrame) -> pd.Series:
     """Format 1 has no parts."""
     return rows["part"] == "adapt" if "part" in rows else pd.Series(False, rows.index)

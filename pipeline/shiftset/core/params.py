@@ -269,6 +269,11 @@ class Train(Section):
         return list(dict.fromkeys(spelling[name.lower()] for name in typed))
 
 
+def with_plain_models(baselines: dict[str, str]) -> dict[str, str]:
+    """`Train.baselines`, after an entry for each plain model in it, which is its own baseline."""
+    return {plain: plain for plain in baselines.values()} | baselines
+
+
 class Evaluate(Section):
     draws: int = Field(default=1000, ge=100, le=20_000)
     keep: Annotated[Share, Field(gt=0)] = 0.95

@@ -2,12 +2,11 @@
 
 import csv
 import math
-import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -42,6 +41,11 @@ def as_text(table: pd.DataFrame) -> pd.DataFrame:
         risky, guard = (f" |{FORMULA}", "./") if name == "path" else (FORMULA, "'")
         table[name] = text.mask(text.str.match(f"(?:{risky})", na=False), guard + text)
     return table
+
+
+def unguarded(text: pd.Series) -> pd.Series:
+    """Take off the `'` that `as_text` puts before a formula."""
+    return text.str.replace(f"^'({FORMULA})", r"\1", regex=True) if text.str.startswith("'").any() else text
 
 
 def read_table(path: Path) -> pd.DataFrame:
@@ -123,27 +127,6 @@ def numbers(table: pd.DataFrame, column: str, origin: str) -> pd.Series:
     return values
 
 
-def match_paths(typed: pd.Series, known: Iterable[str], root: Path | None = None) -> pd.Series:
-    """The known path that each typed one means, whichever way its accents are encoded; NaN where there is none.
-
-    Given the `root` that known paths start from, a typed path may also be absolute or start from a folder above it.
-    So it still finds its photo after the root has moved down.
-    """
-    names = list(known)
-    spellings = {unicodedata.normalize("NFC", name): name for name in names} | {name: name for name in names}
-    found = typed.map(lambda path: spellings.get(path) or spellings.get(unicodedata.normalize("NFC", path)))
-    if root is None or found.notna().all():
-        return found
-
-    def absolute(start: Path, path: str) -> str:
-        return unicodedata.normalize("NFC", os.path.abspath(os.path.join(start, path)))
-
-    files = {absolute(start, name): name for start in {root, root.resolve()} for name in names}
-    for start in (root, *root.absolute().parents):
-        found = found.astype(object).fillna(typed[found.isna()].map(partial(absolute, start)).map(files))
-    return found.astype("str")
-
-
 def _read(path: Path, key: str, quoted: bool) -> pd.DataFrame:
     if not path.is_file():
         raise ShiftsetError(f"There is no file {path}. Check the name.")
@@ -171,8 +154,7 @@ def _tidy_column(column: pd.Series) -> pd.Series:
         return cell_texts(column).str.strip().str.replace("\\", "/").str.replace(r"^(\./)+", "", regex=True)
     if _is_numeric(column) and column.notna().any():
         return column
-    text = cell_texts(column).str.strip()
-    return text.str.replace(f"^'({FORMULA})", r"\1", regex=True) if text.str.startswith("'").any() else text
+    return unguarded(cell_texts(column).str.strip())
 
 
 def _parse_numbers(cells: pd.Series, origin: str) -> pd.Series:

@@ -12,6 +12,7 @@ from shiftset.core.tables import column_name
 
 RANKS = ("kingdom", "phylum", "class", "order", "family", "genus", "species")
 UNKNOWN = ("", "Indet")  # how sources spell a rank that they do not give
+OUTSIDE = "something outside source.include"  # the one class of all photos that are not included
 ENVIRONMENT_LEVELS = ("environment", "domain")
 # Columns that mean something else in photos.parquet or in a manifest.
 RESERVED = (

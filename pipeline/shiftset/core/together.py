@@ -29,11 +29,12 @@ def together(photos: pd.DataFrame, levels: Sequence[str] = RANKS) -> dict[str, p
     rows = photos.reset_index(drop=True)
     dates = _column(rows, "date")
     moments = read_dates(dates)
+    holders = _column(rows, "rights_holder")
     unread = dates.mask(dates != "", "unread")  # dates that cannot be read may all be the same day
     frames = pd.DataFrame(
         {
             "taxon": finest_taxon(rows, levels),
-            "holder": _column(rows, "rights_holder").map(spelling_key).astype("str"),
+            "holder": holders.map({name: spelling_key(name) for name in holders.unique()}).astype("str"),
             "site": (_column(rows, "environment") + "/" + _column(rows, "site")).str.strip("/"),
             "day": moments["day"].dt.strftime("%Y-%m-%d").astype("str").fillna(unread),
             "moment": moments["day"] + moments["time"],

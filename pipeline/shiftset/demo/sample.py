@@ -8,7 +8,7 @@ from PIL import Image, ImageEnhance, ImageOps
 
 from shiftset.core.console import progress
 from shiftset.core.seeds import derive
-from shiftset.demo.figures import draw_figure
+from shiftset.demo.animals import draw_figure
 from shiftset.demo.scenes import SCENES, SIZE, draw_scene, vary
 
 # figure: (lineage down to the order, photos in each scene, usual colour)
@@ -35,21 +35,25 @@ COPIES = (
     lambda image: ImageOps.crop(image, SIZE // 20),
     lambda image: image.crop((SIZE // 10, 0, SIZE, SIZE)),
 )
-DISTANT = 8
+DISTANT, SPECK = 8, 11  # how many animals are too small to make out, and their size in pixels
+ANIMAL_SHARE = (0.48, 0.66)  # of the picture's side
+OFF_CENTRE = 22  # pixels, at most
+COAT_SPREAD = 26  # grey levels between the species of one kind
+LARGE_SCENES, LARGE_BY = 2, 3  # the first scenes have this many times the photos, to train in
 
 
 def draw_sample(tree: Path, seed: int = 0) -> pd.DataFrame:
     """Write the photos. Return `path`, `figure`, `background`, any planted `fault`, and what it is a `copy_of`."""
     random, truth = np.random.default_rng(derive(seed, "demo")), []
-    coats = {(kind, epithet): vary(KINDS[kind][2], random, 26) for kind in KINDS for epithet in SPECIES}
+    coats = {(kind, epithet): vary(KINDS[kind][2], random, COAT_SPREAD) for kind in KINDS for epithet in SPECIES}
 
     def add(kind: str, scene: str, shown: str | None = None, size: int = 0, fault: str = "") -> None:
         epithet, figure = SPECIES[random.integers(len(SPECIES))], shown or kind
         number = list(KINDS).index(kind) * len(SPECIES) + SPECIES.index(epithet)
         path = f"{number:05}_{KINDS[kind][0]}_Synthetica_{kind.title()}_{epithet}/{random.bytes(6).hex()}.jpg"
         image = draw_scene(scene, random)
-        animal = draw_figure(figure, coats[figure, epithet], size or int(random.uniform(0.48, 0.66) * SIZE), random)
-        x, y = ((SIZE - side) // 2 + int(random.integers(-22, 23)) for side in animal.size)
+        animal = draw_figure(figure, coats[figure, epithet], size or int(random.uniform(*ANIMAL_SHARE) * SIZE), random)
+        x, y = ((SIZE - side) // 2 + int(random.integers(-OFF_CENTRE, OFF_CENTRE + 1)) for side in animal.size)
         image.paste(animal, (x, y), animal)
         (tree / path).parent.mkdir(parents=True, exist_ok=True)
         image.save(tree / path, quality=90)
@@ -58,7 +62,7 @@ def draw_sample(tree: Path, seed: int = 0) -> pd.DataFrame:
     with progress("Drawing", len(SCENES)) as advance:
         for place, scene in enumerate(SCENES):
             for kind, (_, count, _) in KINDS.items():
-                for _ in range(count * (3 if place < 2 else 1)):  # two large environments, to train in
+                for _ in range(count * (LARGE_BY if place < LARGE_SCENES else 1)):
                     add(kind, scene)
             advance(1)
     plain, scenes = truth[:: len(truth) // (2 * len(COPIES))], list(SCENES)
@@ -70,7 +74,7 @@ def draw_sample(tree: Path, seed: int = 0) -> pd.DataFrame:
     for scene, (kind, shown) in zip(scenes, MISFILED.items()):
         add(kind, scene, shown, fault="label")
     for scene in scenes[:DISTANT]:
-        add("songbird", scene, size=11, fault="unclear")
+        add("songbird", scene, size=SPECK, fault="unclear")
     add("frog", "grass", fault="unreadable")
     cut = tree / truth[-1]["path"]
     cut.write_bytes(cut.read_bytes()[:2000])

@@ -3,16 +3,14 @@
 import pandas as pd
 from safetensors.numpy import save
 
-from shiftset.core.boxes import boxed_files, view_hashes
-from shiftset.core.errors import ShiftsetError, some
+from shiftset.core.boxes import boxed_files, extra_files, view_hashes
 from shiftset.core.features import Features, StoreWriter
 from shiftset.core.files import read_json
 from shiftset.core.limits import is_given, minimum_size
 from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
+from shiftset.embed.readable import check_readable
 from shiftset.embed.service import Embedder, embed_together
-
-TOLERATED = 10  # unreadable files that never stop a run, however small the source
 
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
@@ -20,16 +18,15 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     if not is_given(params.cluster, photos):
         distinct = photos["sha256"][photos["included"]].nunique()
         minimum_size(params.cluster, distinct - int(distinct * params.clean.unclear_fraction))
-    _check_readable(photos, photos["sha256"].eq("").map({True: "cannot be opened", False: ""}), params)
+    check_readable(photos, photos["sha256"].eq("").map({True: "cannot be opened", False: ""}), params)
 
-    folders = {name: str(work.locate(folder)) for name, folder in read_json(work.extra_folders).items()}
-    hashes = view_hashes(photos)
+    hashes, extra_hashes = view_hashes(photos), view_hashes(extra)
     paths = dict(zip(hashes, boxed_files(work.locate(source["root"]), photos)))
-    paths |= {digest: f"{folders[name]}/{path}" for name, path, digest in extra.itertuples(index=False)}
+    paths |= dict(zip(extra_hashes, extra_files(work, extra)))
 
     encoders = [None, *dict.fromkeys(params.encoders())]  # None is the judge
     embedders = [Embedder(params.embed, encoder) for encoder in encoders]
-    stores = [StoreWriter(out.store(encoder), hashes, extra["sha256"]) for encoder in encoders]
+    stores = [StoreWriter(out.store(encoder), hashes, extra_hashes) for encoder in encoders]
     judge = embedders[0]
     judge.scenes().to_parquet(out.scenes)
     out.prompts.write_bytes(save(judge.prompts()))
@@ -37,7 +34,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     for embedder, store in zip(embedders, stores):
         store.finish(problems, embedder.record())
     reasons = Features(out.features).problems()
-    _check_readable(photos, reasons, params)
+    check_readable(photos, reasons, params)
 
     readable = len(paths.keys() - problems.keys())
     judged, *further = (
@@ -45,13 +42,3 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     )
     others = [f"{embedder.spec.model}: {counts}." for embedder, counts in zip(embedders[1:], further)]
     return " ".join([f"{judged}, {(reasons != '').sum():,} unreadable.", *others])
-
-
-def _check_readable(photos: pd.DataFrame, reasons: pd.Series, params: Params) -> None:
-    failed = reasons != ""
-    if failed.all() or failed.sum() > max(TOLERATED, params.embed.max_unreadable * len(photos)):
-        raise ShiftsetError(
-            f"{failed.sum():,} of {len(photos):,} photos cannot be read, which looks like a lost disk or wrong paths: "
-            f"{some(photos['path'][failed] + ' (' + reasons[failed] + ')', 3)}. "
-            "Mend the source, or raise embed.max_unreadable to go on without them."
-        )

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from shiftset.core.params import with_plain_models
 from shiftset.scoring.results import Scores
 
 COMPARED = {
@@ -18,7 +19,7 @@ def method_table(scores: Scores, baselines: dict[str, str]) -> pd.DataFrame:
     """`baselines` names each method's plain model. A plain model's own rows have no difference."""
     if not baselines:
         return pd.DataFrame(columns=COLUMNS)
-    plain_of = {plain: plain for plain in baselines.values()} | baselines
+    plain_of = with_plain_models(baselines)
     rows = [
         row
         | {"plain": plain_of[row["model"]], "metric": metric}

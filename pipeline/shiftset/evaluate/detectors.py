@@ -24,16 +24,20 @@ from shiftset.models.stored import Reference
 Scorer = Callable[[Arrays], np.ndarray]
 Detector = Callable[[Reference], Scorer | None]
 
+GEN_GAMMA, SCALE_PERCENTILE = 0.1, 0.85  # their papers' defaults
+KNN_MOST_PHOTOS, KNN_PHOTOS_PER_NEIGHBOUR = 3000, 100
+TEMPERATURES = (0.1, 100)  # the range that is searched; a flawless val.csv would otherwise drive T to 0
+
 
 def softmax(reference: Reference) -> Scorer:
     """1 − max p, summed from the other classes so that confident photos do not all round to 0."""
-    return lambda outputs: _doubt(outputs["logits"])
+    return lambda outputs: _one_minus_largest_probability(outputs["logits"])
 
 
 def temperature(reference: Reference) -> Scorer:
     """The same for f / T, with the T of least log loss on val.csv."""
     best = fit_temperature(reference)
-    return lambda outputs: _doubt(outputs["logits"] / best)
+    return lambda outputs: _one_minus_largest_probability(outputs["logits"] / best)
 
 
 def max_logit(reference: Reference) -> Scorer:
@@ -52,7 +56,7 @@ def gen(reference: Reference) -> Scorer:
     def score(outputs: Arrays) -> np.ndarray:
         log_p = log_softmax(outputs["logits"], axis=1)
         log_rest = logsumexp(log_p[:, None, :], axis=2, b=1 - np.eye(log_p.shape[1]))
-        return np.exp(0.1 * (log_p + log_rest)).mean(axis=1)
+        return np.exp(GEN_GAMMA * (log_p + log_rest)).mean(axis=1)
 
     return score
 
@@ -88,9 +92,10 @@ def knn(reference: Reference) -> Scorer:
     Past 3,000 training photos an even sample stands for them, which keeps the cost in step with the test sets.
     """
     count = len(reference.train["classes"])
-    rows = np.linspace(0, count - 1, min(count, 3000)).round().astype(int)
+    rows = np.linspace(0, count - 1, min(count, KNN_MOST_PHOTOS)).round().astype(int)
     sample = Reference({name: values[rows] for name, values in reference.train.items()}, {}, {})
-    return _on("features", _fitted(library.KNN(None, k=max(1, len(rows) // 100)), sample).predict_features)
+    neighbours = max(1, len(rows) // KNN_PHOTOS_PER_NEIGHBOUR)
+    return _on("features", _fitted(library.KNN(None, k=neighbours), sample).predict_features)
 
 
 def vim(reference: Reference) -> Scorer | None:
@@ -106,7 +111,7 @@ def scale(reference: Reference) -> Scorer | None:
     if "weight" not in reference.head or reference.train["features"].min() < 0:
         return None
     head = _head(reference).double()
-    detector = library.SCALE(None, lambda maps: head(maps.flatten(1)), percentile=0.85)
+    detector = library.SCALE(None, lambda maps: head(maps.flatten(1)), percentile=SCALE_PERCENTILE)
     return _on("features", lambda features: detector.predict_feature_maps(features[:, :, None, None] + 1e-30))
 
 
@@ -185,12 +190,12 @@ def run_detectors(reference: Reference, outputs: Arrays) -> Arrays:
 def fit_temperature(reference: Reference) -> float:
     known = reference.val["classes"] >= 0
     logits, classes = reference.val["logits"][known].astype(np.float64), reference.val["classes"][known]
-    bounds = np.log(0.1), np.log(100)
+    bounds = np.log(TEMPERATURES)
     best = minimize_scalar(lambda log_t: log_loss(logits / np.exp(log_t), classes), bounds=bounds, method="bounded")
     return float(np.exp(best.x))
 
 
-def _doubt(logits: np.ndarray) -> np.ndarray:
+def _one_minus_largest_probability(logits: np.ndarray) -> np.ndarray:
     return np.exp(np.sort(log_softmax(logits, axis=1), axis=1)[:, :-1]).sum(axis=1)
 
 

@@ -15,7 +15,7 @@ from shiftset.core.manifests import TESTS
 from shiftset.core.params import Embed
 from shiftset.evaluate.detectors import DETECTORS, Scorer, fit_detector
 from shiftset.evaluate.promise import Aim, Population, Promise, from_reference, percent, promise
-from shiftset.evaluate.recommend import USUAL_DETECTOR
+from shiftset.evaluate.recommend import usual_detector
 from shiftset.evaluate.summary import answer_columns
 from shiftset.evaluate.tolerance import Calibration
 from shiftset.models.contract import Context, Model
@@ -94,7 +94,7 @@ def filter_folder(
 
 
 def _fit(detector: str | None, card: Card, reference: Reference) -> tuple[str, Scorer]:
-    usual = next(name for name in (USUAL_DETECTOR, *DETECTORS) if DETECTORS[name][1] in reference.train)
+    usual = usual_detector([name for name, (_, needs) in DETECTORS.items() if needs in reference.train])
     detector = choose(detector or usual, DETECTORS, "detector")
     if (scorer := fit_detector(detector, reference)) is None:
         raise ShiftsetError(f"{detector} is not defined for the model {card.name}. Choose another, such as {usual}.")

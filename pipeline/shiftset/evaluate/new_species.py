@@ -12,11 +12,11 @@ from shiftset.models.stored import Reference
 FOLDS = 10
 
 
-def new_species_scores(detector: str, reference: Reference, units: dict[str, Arrays], strength: float) -> Calibration:
+def new_species_scores(detector: str, reference: Reference, units: dict[str, Arrays], c: float) -> Calibration:
     """Each photo of train.csv and val.csv, scored by a head and a detector that were fitted without its species.
 
-    The features must be frozen, and the head a logistic regression with C = `strength`. A photo gets no score if
-    its kind has no other species to learn from.
+    The features must be frozen, and the head a logistic regression with inverse regularisation `c`. A photo gets no
+    score if its kind has no other species to learn from.
     """
     features, classes = (np.concatenate([reference.train[key], reference.val[key]]) for key in ("features", "classes"))
     kinds, species = (np.concatenate([units["train"][key], units["val"][key]]) for key in ("kind", "species"))
@@ -31,7 +31,7 @@ def new_species_scores(detector: str, reference: Reference, units: dict[str, Arr
         val &= targets >= 0
         if not held_out.any() or not val.any() or targets.max() < 1:
             continue
-        head, _ = fit_head(Labelled(features[train], targets[train]), Labelled(features[val], targets[val]), [strength])
+        head, _ = fit_head(Labelled(features[train], targets[train]), Labelled(features[val], targets[val]), [c])
         fitting = [apply_head(head, features[part]) | {"classes": targets[part]} for part in (train, val)]
         if scorer := fit_detector(detector, Reference(fitting[0], fitting[1], reference.head | head)):
             scores[held_out] = scorer(apply_head(head, features[held_out]))

@@ -79,18 +79,18 @@ def from_reference(
     like_val = "new photos of the species and surroundings that it was trained on"
     populations = [Population(Calibration.of(scores, units["val"]["group"]), like_val, "groups of photos in val.csv")]
     notes = [ONLY_CROPS] if card.boxes else []
-    if aim.new_species and (strength := _strength_of_probe(folder, card, reference)):
-        calibration = new_species_scores(detector, reference, units, strength)
+    if aim.new_species and (c := _c_of_probe(folder, card, reference)):
+        calibration = new_species_scores(detector, reference, units, c)
         if len(calibration):
             others = "an average new species of the seen kinds, in the training surroundings"
             return promise([*populations, Population(calibration, others, "species")], aim, [NO_SURROUNDINGS, *notes])
     return promise(populations, aim, ["Nothing is promised for other species, surroundings or cameras.", *notes])
 
 
-def _strength_of_probe(folder: Path, card: Card, reference: Reference) -> float | None:
+def _c_of_probe(folder: Path, card: Card, reference: Reference) -> float | None:
     """The C of a model that is only a head. Any other has learnt its features from every species, for good."""
     if any(folder.glob("weights-*")) or "weight" not in reference.head or "strengths" not in card.settings:
         return None
-    if card.method != "plain":  # it could not be fitted again here
+    if card.has_method:  # it could not be fitted again here
         return None
     return float(card.settings["strengths"][np.argmin(card.val_losses[0])])

@@ -1,6 +1,6 @@
 """Which model and detector to filter with. `shiftset filter` and the report both ask here."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -44,6 +44,10 @@ def recommend(
         f"{chosen['auroc']:.3f}, {standing} of {len(ranked)} choices."
     )
     return Recommendation(chosen["model"], chosen["detector"], reason)
+
+
+def usual_detector(possible: Sequence[str]) -> str:
+    return USUAL_DETECTOR if USUAL_DETECTOR in possible else possible[0]
 
 
 def _ranked(study: pd.DataFrame, task: str, models: Collection[str], detector: str | None) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from shiftset.core.console import progress, warn
+from shiftset.core.console import warn
 from shiftset.core.design import Design, read_design
 from shiftset.core.errors import some
 from shiftset.core.features import Features
@@ -13,13 +13,12 @@ from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
 from shiftset.embed.service import Embedder
 from shiftset.evaluate.comparison import method_table
-from shiftset.evaluate.detectors import fit_temperature, run_detectors
 from shiftset.evaluate.familiar import familiar_sets
-from shiftset.evaluate.summary import headline_metrics, per_photo, summary
-from shiftset.models.linear import by_label
-from shiftset.models.stored import PHOTOS, Card, Reference, load_arrays
-from shiftset.scoring.predictions import Predictions, stack_seeds
-from shiftset.scoring.results import score_models, write_results
+from shiftset.evaluate.stored_outputs import read_predictions, temperature_of
+from shiftset.evaluate.summary import add_card_columns, headline_metrics, per_photo, summary
+from shiftset.models.stored import PHOTOS, Card
+from shiftset.scoring.files import write_results
+from shiftset.scoring.results import score_models
 
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
@@ -29,27 +28,13 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     described = pd.concat([manifests, read_restored(work.restored, design, manifests)])
     rows = listed.merge(described, how="left", on=["path", "manifest"])
 
-    models, temperatures = [], {}
-    with progress("Running detectors", len(cards)) as advance:
-        for card in cards:
-            models.append(_predictions(work, card))
-            reference = Reference.load(work.models / card.name, 0)
-            temperatures[card.name] = round(fit_temperature(reference), 4) if "logits" in reference.val else None
-            advance(1)
-    first_answers = next((model.predicted[:1] for model in models if model.predicted is not None), None)
-    for model in models:  # one that classifies nothing has its rejections judged on the first classifier's answers
-        model.guarded = first_answers
-
+    models = read_predictions(work, cards)
     hashes = manifest_hashes(work.manifests)
     baselines, settings = params.train.baselines(params.train.models), params.evaluate
     scores = score_models(rows, design, models, hashes, settings.draws, settings.keep, list(baselines.items()))
-    for column in ("method", "chosen_by"):
-        scores.classification[column] = scores.classification["model"].map({c.name: getattr(c, column) for c in cards})
-    classic = {(card.name, detector) for card in cards for detector in card.classic_detectors}
-    pairs = zip(scores.detection["model"], scores.detection["detector"])
-    scores.detection.insert(4, "in_paper", [int(pair in classic) for pair in pairs])
+    add_card_columns(scores, cards)
     notes = _familiar_sets(work, params, design, rows)
-    if alone := [card.name for card in cards if card.method != "plain" and card.name not in baselines]:
+    if alone := [card.name for card in cards if card.has_method and card.name not in baselines]:
         notes.append(f"No model is the plain training of {some(alone)}. `shiftset methods` sets up a comparison.")
     for note in notes:
         warn(note)
@@ -63,21 +48,12 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     facts = {
         "benchmark_id": design.id,
         "models": params.train.models,
-        "temperatures": temperatures,
+        "temperatures": {card.name: temperature_of(work, card) for card in cards},
         "warnings": notes,
         "manifest_sha256": hashes,
     }
     write_json(out.evaluation, facts)
     return summary(scores, design.id)
-
-
-def _predictions(work: Workspace, card: Card) -> Predictions:
-    seeds = []
-    for seed in card.seeds:
-        outputs = load_arrays(work.outputs / card.name, "outputs", seed)
-        scores = run_detectors(Reference.load(work.models / card.name, seed), outputs)
-        seeds.append((by_label(outputs, card.labels, len(card.label_names)), scores))
-    return stack_seeds(card.name, seeds)
 
 
 def _familiar_sets(work: Workspace, params: Params, design: Design, rows: pd.DataFrame) -> list[str]:

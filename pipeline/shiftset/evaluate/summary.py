@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from shiftset.core.design import Design
+from shiftset.models.stored import Card
 from shiftset.scoring.predictions import NO_ANSWER, Predictions
 from shiftset.scoring.results import Scores
 
@@ -22,6 +23,16 @@ def answer_columns(
         labels[predicted == NO_ANSWER] = None
         return {"prediction": labels, "probability": np.where(predicted == 1, confidence, 1 - confidence)}
     return {"prediction": pd.array(classes, dtype="str").take(predicted, allow_fill=True), "probability": confidence}
+
+
+def add_card_columns(scores: Scores, cards: list[Card]) -> None:
+    """Say how each model was trained, and which detectors Dang et al. compare."""
+    for column in ("method", "chosen_by"):
+        by_model = {card.name: getattr(card, column) for card in cards}
+        scores.classification[column] = scores.classification["model"].map(by_model)
+    classic = {(card.name, detector) for card in cards for detector in card.classic_detectors}
+    in_paper = [int(pair in classic) for pair in zip(scores.detection["model"], scores.detection["detector"])]
+    scores.detection.insert(scores.detection.columns.get_loc("n") + 1, "in_paper", in_paper)
 
 
 def per_photo(listed: pd.DataFrame, models: list[Predictions], design: Design) -> pd.DataFrame:

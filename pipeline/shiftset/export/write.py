@@ -10,7 +10,8 @@ from shiftset.core.console import progress
 from shiftset.core.errors import ShiftsetError, choose
 from shiftset.core.files import atomic, write_text
 from shiftset.core.images import WHOLE
-from shiftset.export.formats import FORMATS, Citation
+from shiftset.export.croissant import Citation
+from shiftset.export.formats import FORMATS
 from shiftset.release import check_photos
 
 

@@ -50,6 +50,6 @@ class FineTuned(NeuralModel):
         return weights_of(self.network.head)
 
     def classic_detectors(self) -> list[str]:
-        if self.settings.method != "plain":
+        if self.settings.has_method():
             return []
         return ["softmax", "mahalanobis", *(["temperature"] if self.settings.alpha == 1 else [])]

@@ -99,7 +99,8 @@ def learning_rate(schedule: Schedule, epoch: float) -> float:
 def augment(pixels: Tensor, rows: Tensor) -> Tensor:
     """Shift each image by up to an eighth, repeating its edge, and mirror half of them."""
     size, device = pixels.shape[1], pixels.device
-    shifts = torch.randint(-(size // 8), size // 8 + 1, (2, len(rows), 1), device=device)
+    farthest = size // 8
+    shifts = torch.randint(-farthest, farthest + 1, (2, len(rows), 1), device=device)
     down, across = (torch.arange(size, device=device) + shifts).clamp(0, size - 1)
     across = torch.where(torch.rand(len(rows), 1, device=device) < 0.5, across.flip(1), across)
     return pixels[rows[:, None, None], down[:, :, None], across[:, None, :]]

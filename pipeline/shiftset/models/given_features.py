@@ -36,7 +36,7 @@ class GivenFeatures(GivenModel):
         from shiftset.models.probe_training import fit_probe
 
         if self.given.has_logits:
-            if self.settings.method != "plain":
+            if self.settings.has_method():
                 raise ShiftsetError(f"{self.file} has logits, so nothing is left to train. Remove them, or the method.")
             self.refuse_one_file_for_all_splits()
             self.weights = self.given.head

@@ -16,10 +16,10 @@ class Labelled:
     shares: np.ndarray | None = None  # (photos,): how much each counts, summing to 1; None is equally
 
 
-def fit_head(train: Labelled, val: Labelled, strengths: list[float]) -> tuple[Arrays, list[float]]:
-    """The logistic regression of least loss on `val`, as `weight` and `bias`, and the loss at each strength C.
+def fit_head(train: Labelled, val: Labelled, c_values: list[float]) -> tuple[Arrays, list[float]]:
+    """The logistic regression of least loss on `val`, as `weight` and `bias`, and the loss at each C.
 
-    The strengths are tried from the most regularised up, each starting from the one before.
+    The values are tried from the most regularised up, each starting from the one before.
     """
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
@@ -29,14 +29,14 @@ def fit_head(train: Labelled, val: Labelled, strengths: list[float]) -> tuple[Ar
     features, heads = train.features.astype(np.float64), {}
     weights = None if train.shares is None else train.shares * len(features)
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        for strength in sorted(set(strengths)):
-            regression.set_params(C=strength).fit(features, train.targets, weights)
+        for c in sorted(set(c_values)):
+            regression.set_params(C=c).fit(features, train.targets, weights)
             weight, bias = regression.coef_, regression.intercept_
             if len(weight) == 1:  # two classes share one row
                 weight, bias = np.vstack([-weight, weight]) / 2, np.hstack([-bias, bias]) / 2
-            heads[strength] = {"weight": weight.astype(np.float32), "bias": bias.astype(np.float32)}
-        losses = [head_loss(heads[strength], val) for strength in strengths]
-    return heads[strengths[int(np.argmin(losses))]], losses
+            heads[c] = {"weight": weight.astype(np.float32), "bias": bias.astype(np.float32)}
+        losses = [head_loss(heads[c], val) for c in c_values]
+    return heads[c_values[int(np.argmin(losses))]], losses
 
 
 def head_loss(head: Arrays, examples: Labelled) -> float:

@@ -67,4 +67,4 @@ class MethodSettings(ModelSettings):
         return f"{what}{weight} of least loss on val.csv{mean}"
 
     def with_method(self, description: str) -> str:
-        return description if self.method == "plain" else f"{description}, with {self.how.title}"
+        return f"{description}, with {self.how.title}" if self.has_method() else description

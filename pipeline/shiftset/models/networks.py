@@ -14,6 +14,9 @@ from shiftset.core.errors import ShiftsetError, suggest
 from shiftset.models.small_maps import speed_up_small_maps
 
 PIXEL_NOISE = 0.1  # standard deviation of the VAE's Gaussian likelihood
+FIRST_LOG_VARIANCE = -4  # of its latents; starting with little noise lets a short run learn shapes
+LOG_VARIANCES = (-12, 6)  # the range that they are held in, so that their exponential stays finite in any precision
+DECODER_CHANNELS = (256, 128, 64, 32, 32, 32)  # five doublings, so the first map is a thirty-second of the image
 
 
 def _backbone(name: str, size: int, pretrained: bool) -> tuple[Any, int]:
@@ -64,8 +67,8 @@ class Vae(nn.Module):
         super().__init__()
         self.encoder, width = _backbone(backbone, size, pretrained=False)
         self.mean, self.log_variance = nn.Linear(width, latents), nn.Linear(width, latents)
-        nn.init.constant_(self.log_variance.bias, -4)  # starting with little noise lets a short run learn shapes
-        side, channels = size // 32, (256, 128, 64, 32, 32, 32)
+        nn.init.constant_(self.log_variance.bias, FIRST_LOG_VARIANCE)
+        side, channels = size // 32, DECODER_CHANNELS
         layers = [nn.Linear(latents, channels[0] * side**2), nn.Unflatten(1, (channels[0], side, side))]
         for wide, narrow in pairwise(channels):
             layers += [nn.ConvTranspose2d(wide, narrow, 4, 2, 1), nn.LeakyReLU(), nn.BatchNorm2d(narrow)]
@@ -81,7 +84,7 @@ class Vae(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         """For each photo, the negative evidence lower bound per pixel value."""
         encoded = self.encoder(image := _scaled(pixels))
-        mean, log_variance = self.mean(encoded).float(), self.log_variance(encoded).float().clamp(-12, 6)
+        mean, log_variance = self.mean(encoded).float(), self.log_variance(encoded).float().clamp(*LOG_VARIANCES)
         latent = mean + torch.randn_like(mean) * (log_variance / 2).exp() if self.training else mean
         misfit = (self.decoder(latent).float() - image).square().sum(dim=(1, 2, 3)) / (2 * PIXEL_NOISE**2)
         divergence = (mean.square() + log_variance.exp() - 1 - log_variance).sum(dim=1) / 2

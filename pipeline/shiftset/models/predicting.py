@@ -19,7 +19,8 @@ PIXELS_LOADED = 4096 * 64**2  # decoded or read at a time: 50 MB
 
 
 def predict(name: str, network: Network, photos: Photos, size: int, device: torch.device) -> Arrays:
-    runner, parts = _runner(name, network, size, device), []
+    runner = _runner(name, network, size, device)
+    parts: list[Fields] = []
     at_a_time = max(PIXELS_LOADED // size**2, runner.batch * cores())
     threads = cores() if device.type == "cpu" else 1
     with ThreadPoolExecutor(threads) as pool, progress("Predicting", len(photos)) as advance:

@@ -35,7 +35,7 @@ class ProbeSettings(HeadSettings):
     size: Count | None = None
 
     def in_study(self) -> bool:
-        return self.method == "plain"
+        return not self.has_method()
 
     @model_validator(mode="after")
     def _names_its_encoder(self) -> Self:
@@ -59,8 +59,8 @@ class Probe(Model):
         embedder = Embedder.as_recorded(self.record, self.context.embed)
         if embedder.reads_text:
             vocabulary = sorted({*self.context.vocabulary, *data.prompts})
-            vectors = dict(zip(vocabulary, range(len(vocabulary))))
-            self.weights["text"] = embedder.text(vocabulary)[[vectors[prompt] for prompt in data.prompts]]
+            rows = [vocabulary.index(prompt) for prompt in data.prompts]
+            self.weights["text"] = embedder.text(vocabulary)[rows]
         return losses
 
     def predict(self, photos: Photos) -> "Arrays":

@@ -29,19 +29,17 @@ def fit_probe(
     if settings.how.on_probes == "align":
         return head, losses
 
-    strength, width = settings.strengths[int(np.argmin(losses))], train.features.shape[1]
+    c, width = settings.strengths[int(np.argmin(losses))], train.features.shape[1]
     methods = [settings.how(weight, width, data.train.groups.max() + 1) for weight in settings.weights_to_try()]
-    heads = [
-        _minimise(method, head, strength, train, data.train, target.reshape(len(target), width)) for method in methods
-    ]
+    heads = [_minimise(method, head, c, train, data.train, target.reshape(len(target), width)) for method in methods]
     losses = [head_loss(each, val) for each in heads]
     return heads[int(np.argmin(losses))], losses
 
 
 def _minimise(
-    method: Method, start: Arrays, strength: float, train: Labelled, examples: Examples, target: np.ndarray
+    method: Method, start: Arrays, c: float, train: Labelled, examples: Examples, target: np.ndarray
 ) -> Arrays:
-    """Minimise the method's loss plus scikit-learn's penalty at C = `strength`, on all photos at once."""
+    """Minimise the method's loss plus scikit-learn's penalty at C = `c`, on all photos at once."""
     import torch
 
     from shiftset.embed.precision import one_thread
@@ -49,7 +47,7 @@ def _minimise(
     features, target_features, shares = (torch.tensor(each).double() for each in (train.features, target, train.shares))
     targets, groups, environments = map(torch.tensor, (examples.targets, examples.groups, examples.environments))
     weight, bias = (torch.tensor(start[name]).double().contiguous().requires_grad_() for name in ("weight", "bias"))
-    penalty = 1 / (strength * len(targets)) / (1 if len(weight) == 2 else 2)  # two classes share one row, halved
+    penalty = 1 / (c * len(targets)) / (1 if len(weight) == 2 else 2)  # two classes share one row, halved
     method.state.double()
 
     def step_at(progress: float) -> Step:

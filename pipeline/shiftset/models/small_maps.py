@@ -3,13 +3,11 @@
 Of the 36 products of such a convolution, 20 are with padding. The other 16 make one plain matrix product.
 """
 
-from itertools import product
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-CELLS = list(product(range(2), repeat=2))  # the (row, column) of a 2 × 2 map
+CELLS = [(0, 0), (0, 1), (1, 0), (1, 1)]  # the (row, column) of a 2 × 2 map
 
 
 class SmallMapConv2d(nn.Conv2d):

@@ -52,6 +52,14 @@ class Card:
     def method(self) -> str:
         return self.settings.get("method", "plain")
 
+    @property
+    def has_method(self) -> bool:
+        return self.method != "plain"
+
+    @property
+    def runs_on_new_photos(self) -> bool:
+        return model_class(self.settings["kind"]).runs_on_new_photos
+
     def blank_model(self, context: Context) -> Model:
         """A model of this kind and these settings, ready for `load`."""
         kind = model_class(self.settings["kind"])

@@ -8,7 +8,7 @@ import pandas as pd
 from shiftset.core.design import Design
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.features import Arrays
-from shiftset.core.manifests import in_adapt_part
+from shiftset.core.manifests import in_adapt_part, is_restored
 from shiftset.models.contract import Examples, Model, TrainingData
 from shiftset.models.photos import StoredPhotos
 from shiftset.models.prompts import kind_prompts
@@ -70,8 +70,7 @@ def train_and_predict(model: Model, photos: StoredPhotos, design: Design, head: 
 
 def _adapt_part(rows: pd.DataFrame, manifests: list[str]) -> np.ndarray:
     """The positions of the manifests' adapt photos, by hash: the order of their paths would give their labels away."""
-    listed = ~rows["restored"] if "restored" in rows else True
-    positions = np.flatnonzero(in_adapt_part(rows) & rows["manifest"].isin(manifests) & listed)
+    positions = np.flatnonzero(in_adapt_part(rows) & rows["manifest"].isin(manifests) & ~is_restored(rows))
     if manifests and len(positions) < FEWEST_TO_ADAPT_ON:
         raise ShiftsetError(
             f"This model's method adapts on the adapt part of {' and '.join(manifests)}, which has {len(positions)} "

@@ -15,6 +15,7 @@ from shiftset.models.methods import METHODS
 from shiftset.models.probe import HeadSettings
 from shiftset.project import settings
 from shiftset.project.upgrade import plan_upgrade
+from shiftset.scoring.files import read_results
 from shiftset.study.findings import points
 
 
@@ -30,7 +31,7 @@ def with_methods(
     train = planned.params.train
     model = choose(model, train.sections, "model")
     base = train.sections[model]
-    if not isinstance(base, MethodSettings) or base.method != "plain":
+    if not isinstance(base, MethodSettings) or base.has_method():
         raise ShiftsetError(f"Methods are compared on a plainly trained classifier or probe, and {model} is not one.")
     possible = [name for name, method in METHODS.items() if method.on_probes or not isinstance(base, HeadSettings)]
     possible = [name for name in possible if can_adapt or not METHODS[name].adapts_with]
@@ -61,7 +62,7 @@ def with_methods(
 
 def comparison(work: Workspace) -> str:
     """methods.csv and the study's, as Markdown in percentage points."""
-    single, study = (pd.read_csv(path) for path in (work.methods, work.study / "methods.csv"))
+    single, study = (read_results(path) for path in (work.methods, work.study / "methods.csv"))
     shortcut = single["metric"].isin(["worst_group_accuracy", "shortcut_gap"])
     single = single[shortcut] if shortcut.any() else single[single["manifest"] != "ood"]
     single = single.assign(column=single["manifest"] + " " + single["metric"].str.replace("_", " "))

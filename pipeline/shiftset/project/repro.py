@@ -5,7 +5,9 @@ import signal
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Mapping
+import threading
+import time
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +17,7 @@ from shiftset.core.files import write_text
 from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
 from shiftset.project import settings
+from shiftset.project.chatter import without_chatter
 from shiftset.project.locks import run_lock
 from shiftset.project.private import ignore_photos, write_gitignore
 from shiftset.project.upgrade import plan_upgrade
@@ -24,6 +27,7 @@ SUPPORT_FILES = {
     ".dvc/.gitignore": "/config.local\n/tmp\n/cache\n",
 }
 STOPS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+POLL = 0.02  # seconds between looks at whether DVC has ended, or a signal has come
 GRACE = 4  # seconds that DVC and its stage get to tidy up, twice over, before they are killed
 
 
@@ -63,16 +67,26 @@ def _run_dvc(work: Workspace, targets: list[str]) -> int:
     # Ctrl-C reaches DVC and its stage directly, and they need a moment to release their locks.
     previous[signal.SIGINT] = signal.signal(signal.SIGINT, lambda *_: None)
     environment = os.environ | {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ.get("PATH", "")}
+    environment["PYTHONUNBUFFERED"] = "1"  # so that a user's stage still prints as it goes
+    command = [sys.executable, "-m", "dvc", "repro", *targets]
     try:
-        with subprocess.Popen([sys.executable, "-m", "dvc", "repro", *targets], cwd=work.root, env=environment) as dvc:
-            while not received:
-                with suppress(subprocess.TimeoutExpired):
-                    return dvc.wait(timeout=0.2)
-            _stop(dvc.pid)
-            return 128 + received[0]
+        with subprocess.Popen(command, cwd=work.root, env=environment, stdout=subprocess.PIPE, errors="replace") as dvc:
+            relay = threading.Thread(target=_relay, args=(dvc.stdout,), daemon=True)
+            relay.start()
+            while not received and dvc.poll() is None:
+                time.sleep(POLL)
+            if received:
+                _stop(dvc.pid)
+            relay.join(GRACE)
+            return 128 + received[0] if received else dvc.returncode
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def _relay(lines: Iterable[str]) -> None:
+    for line in without_chatter(lines):
+        print(line, flush=True)
 
 
 def _stop(pid: int) -> None:

@@ -34,8 +34,7 @@ def run_stage(work: Workspace, name: str, params: Params) -> str:
         if dvc_stage != name:
             require_inputs(work, name, params)
         inputs = hash_inputs(work, stage, params)
-        if name == "clean":
-            forget_stale(work, stage, params, inputs)
+        forget_stale(work, stage, params, inputs)
         if name == "embed":
             _try_split(work, params)
         aside = {out: staged.root / out.relative_to(work.root) for out in stage.outs if out != receipt}

@@ -3,16 +3,14 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import pandas as pd
-
 from shiftset.core.errors import ShiftsetError, choose
-from shiftset.core.kinds import model_class
 from shiftset.core.params import listed
 from shiftset.core.workspace import Workspace
 from shiftset.evaluate.recommend import recommend
 from shiftset.models.stored import Card
 from shiftset.project.receipts import OR_RUN, require_fresh_model
 from shiftset.project.settings import read_yaml
+from shiftset.scoring.files import read_results
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ def choose_filter(model: str | None, detector: str | None) -> ChosenFilter:
     candidates = [choose(model, cards, "trained model or model folder")] if model else _usable(work, cards)
 
     ranking = work.study / "detectors.csv"
-    study = pd.read_csv(ranking, dtype={"model": "str"}, keep_default_na=False) if ranking.exists() else None
+    study = read_results(ranking) if ranking.exists() else None
     best = recommend(study, cards[candidates[0]].task, candidates, detector and detector.strip().lower())
     require_fresh_model(work, best.model)
     return ChosenFilter(work.models / best.model, best.detector, [] if model and detector else [best.reason])
@@ -43,4 +41,4 @@ def _usable(work: Workspace, cards: dict[str, Card]) -> list[str]:
     """The models that train.models still lists, and that can run on new photos. An earlier release has no list."""
     wanted = listed((read_yaml(work.params).get("train") or {}).get("models") or [])
     current = [name for name in wanted if name in cards] or list(cards)
-    return [name for name in current if model_class(cards[name].settings["kind"]).runs_on_new_photos] or current
+    return [name for name in current if cards[name].runs_on_new_photos] or current

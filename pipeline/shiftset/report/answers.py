@@ -14,7 +14,7 @@ MOST_MISTAKES = 2000  # of each model
 MOST_SCORES = 500  # in each list of a detector
 
 
-def answers(scores: pd.DataFrame, design: Design) -> pd.DataFrame:
+def graded_answers(scores: pd.DataFrame, design: Design) -> pd.DataFrame:
     """The rows of labelled manifests that have an answer, with what was `said`, how `sure`, and whether `right`."""
     rows = scores.reindex(columns=["model", "manifest", "photo", "label", "prediction", "probability"])
     rows = rows[rows["manifest"].isin(LABELLED)].dropna(subset="prediction")
@@ -26,7 +26,7 @@ def answers(scores: pd.DataFrame, design: Design) -> pd.DataFrame:
 
 
 def mistake_views(run: Run) -> dict[str, View]:
-    tested = answers(run.scores, run.design).query("manifest in @TESTS", local_dict={"TESTS": TESTS})
+    tested = graded_answers(run.scores, run.design).query("manifest in @TESTS", local_dict={"TESTS": TESTS})
     views = {}
     for model, wrong in tested[~tested["right"]].groupby("model", sort=False):
         listed = wrong.sort_values(["sure", "photo"], ascending=[False, True]).head(MOST_MISTAKES)
@@ -56,7 +56,7 @@ def detector_views(run: Run) -> dict[str, View]:
         for name, (words, ranked) in lists.items():
             listed = ranked.head(MOST_SCORES)
             shares = np.searchsorted(familiar, listed[detector]) / len(familiar)
-            notes = [{"text": f"Scored stranger than {share:.0%} of id_test."} for share in shares]
+            notes = [{"text": f"ResultRow stranger than {share:.0%} of id_test."} for share in shares]
             orders = ["Strangest first", "Most familiar first"][:: -1 if name == "missed" else 1]
             title = f"What {model} / {detector} {words}"
             views[f"{name}/{model}"] = View("Detectors", title, listed["photo"].tolist(), orders, notes)

@@ -1,80 +1,21 @@
-"""The first screen: which shift hurts more, which detector to use, and the caveat that matters most.
+"""The first screen beside the verdict: the costs as bars, any shortcut, and the caveats.
 
 A claim is made only where its interval bears it out, and every figure is one that a table shows too.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from shiftset.core.errors import some
 from shiftset.report.run import Run
 from shiftset.report.words import SETS
-from shiftset.study.findings import SHIFTS, TASKS, points
+from shiftset.study.findings import SHIFTS, points
+from shiftset.study.verdict import with_interval
 
-KINDS_WORSE = "new kinds hurt more than new surroundings"
-SURROUNDINGS_WORSE = "new surroundings hurt more than new kinds"
-NEITHER = "neither shift is shown to hurt more than the other"
-COSTLY, HELPFUL = "new surroundings cost accuracy", "accuracy is higher in new surroundings"
-NO_COST = "new surroundings are not shown to cost accuracy"
 NOTABLE_REJECTION = 0.1  # the share of da.csv that a filter must reject beyond that of id_test.csv
 PRETRAINED = "Pretrained weights have seen many of the “unseen” subjects: unseen means absent from train.csv only."
 BIOCLIP = "BioCLIP was trained on iNaturalist 2021, so none of those photos is new to it."
 ONE_SPLIT = "These figures rest on one choice of training environments and kinds. Another can move them a long way."
-
-
-@dataclass(frozen=True)
-class Answer:
-    verdict: str
-    details: list[str]  # one for each model
-    task: str
-    effects: pd.DataFrame  # the rows behind it
-
-
-def answer(study: dict[str, pd.DataFrame], task: str) -> Answer | None:
-    """The study's, for this task if it has it, and for the plainly trained models."""
-    effects, methods = study["effects"], study["methods"].dropna(subset="difference")
-    if effects.empty:
-        return None
-    task = task if task in set(effects["task"]) else effects["task"].iloc[0]
-    effects = effects[(effects["task"] == task) & ~effects["model"].isin(methods["model"])]
-    gaps = study["measures"].query("task == @task and measure == 'kinds_less_surroundings'").set_index("model")
-    models_by_claim: dict[str, list[str]] = {}
-    details = []
-    for model, own in effects.groupby("model", sort=False):
-        costs = own.set_index("effect")
-        claim, detail = _compare(costs, gaps.loc[model]) if model in gaps.index else _surroundings(costs)
-        models_by_claim.setdefault(claim, []).append(model)
-        details.append(f"For {model}, {detail}")
-    claims = [f"for {some(models)}, {claim}" for claim, models in models_by_claim.items()]
-    verdict = "; ".join(claims if len(claims) > 1 else models_by_claim)
-    if gaps.empty:
-        details.append("The cost of new kinds cannot be measured, since too few kinds were both seen and unseen.")
-    return Answer(f"{verdict[0].upper()}{verdict[1:]}.", details, TASKS[task], effects)
-
-
-def _compare(costs: pd.DataFrame, gap: Any) -> tuple[str, str]:
-    kinds, surroundings = costs.loc["kinds"], costs.loc["surroundings"]
-    claim = NEITHER
-    if gap["low"] > 0 and kinds["low"] > 0:
-        claim = KINDS_WORSE
-    elif gap["high"] < 0 and surroundings["low"] > 0:
-        claim = SURROUNDINGS_WORSE
-    return claim, (
-        f"new kinds cost {points(kinds['estimate'])} points and new surroundings {points(surroundings['estimate'])}. "
-        f"The gap, kinds less surroundings, is {_with_interval(gap)}."
-    )
-
-
-def _surroundings(costs: pd.DataFrame) -> tuple[str, str]:
-    cost = costs.loc["surroundings"]
-    claim = COSTLY if cost["low"] > 0 else HELPFUL if cost["high"] < 0 else NO_COST
-    return claim, f"new surroundings cost {_with_interval(cost)}."
-
-
-def _with_interval(row: Any) -> str:
-    return f"{points(row['estimate'])} points (95% interval {points(row['low'])} to {points(row['high'])})"
 
 
 def cost_bars(effects: pd.DataFrame) -> dict[str, Any]:
@@ -101,7 +42,7 @@ def shortcut_lines(classification: pd.DataFrame) -> list[str]:
         claim = "leans on the shortcut" if row.shortcut_gap_low > 0 else "is not shown to lean on the shortcut"
         gap = {"estimate": row.shortcut_gap, "low": row.shortcut_gap_low, "high": row.shortcut_gap_high}
         lines.append(
-            f"{row.model} {claim}: away from a class's usual surroundings it loses {_with_interval(gap)}. "
+            f"{row.model} {claim}: away from a class's usual surroundings it loses {with_interval(gap)}. "
             f"Its worst group has an accuracy of {row.worst_group_accuracy:.2f}."
         )
     return lines

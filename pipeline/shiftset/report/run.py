@@ -1,7 +1,6 @@
 """What the report says about a run's models, read from its workspace."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -9,17 +8,11 @@ import pandas as pd
 from shiftset.core.design import Design
 from shiftset.core.features import Arrays
 from shiftset.core.files import read_json
-from shiftset.core.kinds import model_class
-from shiftset.core.tables import FORMULA
 from shiftset.core.workspace import Workspace
-from shiftset.evaluate.recommend import STRANGERS, USUAL_DETECTOR, Recommendation, recommend
+from shiftset.evaluate.recommend import STRANGERS, Recommendation, recommend, usual_detector
 from shiftset.models.stored import PHOTOS, Card, load_arrays
 from shiftset.review.dataset import Dataset
-
-TEXT_COLUMNS = (
-    *("model", "other", "manifest", "class", "surroundings"),
-    *("worst_order", "worst_environment", "training_environment", "test_environment"),
-)
+from shiftset.scoring.files import read_results, read_study
 
 
 @dataclass
@@ -43,12 +36,12 @@ class Run:
 
     @classmethod
     def read(cls, work: Workspace, data: Dataset) -> "Run":
-        evaluation, detection = read_json(work.evaluation), _read_results(work.detection)
+        evaluation, detection = read_json(work.evaluation), read_results(work.detection)
         cards = [Card.load(work.models / name) for name in evaluation["models"]]
         listed = pd.read_parquet(work.outputs / cards[0].name / PHOTOS)
         labelled = data.rows[["path", "manifest", "label"]].assign(photo=data.numbers(data.rows["path"]))
         scores = pd.read_parquet(work.scores, filters=[("seed", "==", 0)]).merge(labelled, how="left")
-        study = {file.stem: _read_results(file) for file in (work.effects, *work.study.glob("*.csv"))}
+        study = read_study(work)
         used = {
             key: value
             for path in sorted(work.receipts.glob("*.json"))
@@ -57,10 +50,10 @@ class Run:
         }
         return cls(
             design=data.design,
-            classification=_read_results(work.classification),
+            classification=read_results(work.classification),
             detection=detection,
-            groups=_read_results(work.groups),
-            methods=_read_results(work.methods),
+            groups=read_results(work.groups),
+            methods=read_results(work.methods),
             scores=scores.assign(photo=scores["photo"].fillna(-1).astype(int)),
             cards=cards,
             logits=_first_logits(work, evaluation["temperatures"], listed),
@@ -90,28 +83,18 @@ def ranked_on(aurocs: pd.DataFrame) -> list[str]:
 
 def ranking(aurocs: pd.DataFrame) -> pd.Series:
     """The mean AUROC over `ranked_on` by model and detector, best first. It is NaN for those that lack a set."""
-    sets = ranked_on(aurocs)
-    means = aurocs.pivot(index=["model", "detector"], columns="manifest", values="auroc")[sets].mean(
-        axis=1, skipna=False
-    )
+    by_set = aurocs.pivot(index=["model", "detector"], columns="manifest", values="auroc")
+    means = by_set[ranked_on(aurocs)].mean(axis=1, skipna=False)
     return means.sort_values(ascending=False, kind="stable")
 
 
-def _read_results(path: Path) -> pd.DataFrame:
-    table = pd.read_csv(path, keep_default_na=False, na_values="", dtype=dict.fromkeys(TEXT_COLUMNS, "str"))
-    for name in table.select_dtypes("str"):
-        table[name] = table[name].str.replace(f"^'(?={FORMULA})", "", regex=True)  # put there for spreadsheets
-    return table
-
-
 def _choose(study: pd.DataFrame, detection: pd.DataFrame, cards: list[Card]) -> Recommendation | None:
-    scored = [card for card in cards if card.name in set(detection["model"])]
-    usable = [card.name for card in scored if model_class(card.settings["kind"]).runs_on_new_photos]
+    usable = [card.name for card in cards if card.runs_on_new_photos and card.name in set(detection["model"])]
     if not usable:
         return None
     choice = recommend(study, cards[0].task, usable)
     own = detection["detector"][detection["model"] == choice.model].tolist()
-    return replace(choice, detector=choice.detector or (USUAL_DETECTOR if USUAL_DETECTOR in own else own[0]))
+    return replace(choice, detector=choice.detector or usual_detector(own))
 
 
 def _first_logits(

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from shiftset.clean.review import DECISIONS, read_review
+from shiftset.clean.review import DECISIONS, read_lines, read_review
 from shiftset.core.errors import ShiftsetError, some
-from shiftset.core.tables import as_text, match_paths, read_table, write_table
+from shiftset.core.paths import match_paths
+from shiftset.core.tables import as_text, read_table, write_table
 from shiftset.core.workspace import Workspace
 
 # `decided` is in milliseconds since 1970, and in ISO 8601 in files. `typed` is 1 for an edit of review.csv.
@@ -31,15 +32,17 @@ class History:
         if work.review_history.exists():
             self._add(self._dated_lines(work.review_history))
         self.recorded = len(self.events)
-        self.typed = self._read_typed()
+        read_review(work.review, self.known, self.root)  # refuses an unclear one
+        self.typed = read_lines(work.review)
         # If a page's file was put in its place, a line that it lacks was not deleted.
         self.from_page = "decided" in self.typed and bool(_times(self.typed["decided"]).notna().any())
         self.edits = self.events.head(0) if self.from_page else self._edits()
         self._add(self._dated_lines(work.review) if self.from_page else self.edits)
 
-    def latest(self) -> pd.DataFrame:
-        """`decision` and `decided`, by path."""
-        in_order = self.events.sort_values("decided", kind="stable")
+    def latest(self, recorded_only: bool = False) -> pd.DataFrame:
+        """Each path's last event, by path. `recorded_only` leaves out what the history's file does not have yet."""
+        events = self.events.head(self.recorded) if recorded_only else self.events
+        in_order = events.sort_values("decided", kind="stable")
         return in_order.drop_duplicates("path", keep="last").set_index("path").sort_index()
 
     def add_file(self, file: Path, named: bool) -> None:
@@ -107,18 +110,6 @@ class History:
         lines = lines.assign(path=self._spelled(lines["path"]), decision=lines["decision"].str.lower(), decided=decided)
         return lines[(lines["decision"] != "") | times.notna()]
 
-    def _read_typed(self) -> pd.DataFrame:
-        """review.csv with all its columns, of which the one with the decisions is called `decision`."""
-        file = self.work.review
-        if not file.exists() or not file.read_bytes().strip():
-            return self.events[["path", "decision"]].head(0)
-        read_review(file, self.known, self.root)  # refuses an unclear one
-        table = read_table(file)
-        if "decision" not in table:
-            holding = (name for name in table if table[name].str.lower().isin(DECISIONS).any())
-            table = table.rename(columns=dict.fromkeys(holding, "decision"))
-        return table if "decision" in table else table.assign(decision="")
-
     def _typed_decisions(self) -> pd.Series:
         lines = self.typed[self.typed["decision"] != ""]
         decisions = lines["decision"].str.lower().set_axis(self._spelled(lines["path"]))
@@ -130,9 +121,8 @@ class History:
         paths = latest.index.union(typed.index)
         before, after = (each.reindex(paths, fill_value="") for each in (latest["decision"], typed))
         decided = (latest["decided"].reindex(paths, fill_value=0) + 1).clip(lower=_modified(self.work.review))
-        return pd.DataFrame({"decision": after, "decided": decided, "typed": 1})[before != after].reset_index(
-            names="path"
-        )
+        lines = pd.DataFrame({"decision": after, "decided": decided, "typed": 1})
+        return lines[before != after].reset_index(names="path")
 
     def _typed_with(self, decisions: pd.Series) -> pd.DataFrame:
         """review.csv with these decisions. Its other lines, and columns such as a note, stay."""

@@ -9,13 +9,22 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, PrefixLoader, Stric
 from shiftset.core.errors import some
 from shiftset.review import sections
 from shiftset.review.dataset import Dataset
+from shiftset.review.html_tables import written
 from shiftset.review.names import with_common_names
-from shiftset.review.tables import written
 
 
-def write_page(
-    file: Path, template: str, data: Dataset, values: dict[str, Any], finalize: Callable[[Any], Any] | None = None
-) -> None:
+def data_sections(data: Dataset) -> dict[str, Any]:
+    """The values that every page's template needs."""
+    return {
+        "data": data,
+        "design": data.design,
+        "environments": sections.environments(data),
+        "manifests": sections.manifests(data),
+        "removals": sections.removals(data),
+    }
+
+
+def write_page(file: Path, template: str, values: dict[str, Any], finalize: Callable[[Any], Any] | None = None) -> None:
     """`template` starts with its package, as in `review/review.html.j2`. `finalize` sees all that is filled in."""
     package = template.partition("/")[0]
     loader = ChoiceLoader([PrefixLoader({package: PackageLoader(f"shiftset.{package}")}), PackageLoader(__package__)])
@@ -23,11 +32,4 @@ def write_page(
     jinja = Environment(loader=loader, autoescape=True, finalize=finalize, **options)
     jinja.filters |= {"figure": written, "count": "{:,}".format, "some": some, "named": with_common_names}
     jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    shared = {
-        "data": data,
-        "design": data.design,
-        "environments": sections.environments(data),
-        "manifests": sections.manifests(data),
-        "removals": sections.removals(data),
-    }
-    file.write_text(jinja.get_template(template).render(shared | values), encoding="utf-8")
+    file.write_text(jinja.get_template(template).render(values), encoding="utf-8")

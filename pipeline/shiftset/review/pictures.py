@@ -12,7 +12,7 @@ import pandas as pd
 from PIL import Image
 
 from shiftset.core.features import Features
-from shiftset.core.images import Unreadable, open_photo
+from shiftset.core.images import Unreadable, decode, read_bytes
 from shiftset.core.machine import cores
 from shiftset.core.workspace import Workspace
 
@@ -47,7 +47,7 @@ def data_address(image: Image.Image) -> str:
 
 def _preview(file: Path) -> str:
     try:
-        image = open_photo(file)
+        image = decode(read_bytes(file), 2 * SIDE)
     except Unreadable:
         return ""
     image.thumbnail((SIDE, SIDE))

@@ -18,7 +18,7 @@ def take_in(work: Workspace, named: Sequence[Path] = ()) -> str:
     from shiftset.review.history import History
 
     history = History(work)
-    earlier = history.events.head(history.recorded).sort_values("decided").drop_duplicates("path", keep="last")
+    earlier = history.latest(recorded_only=True)
     for file in (*found, *named):
         history.add_file(file, named=file in named)
     changes, sentences = history.save(), []
@@ -28,7 +28,7 @@ def take_in(work: Workspace, named: Sequence[Path] = ()) -> str:
         sentences.append(f"Changed review.csv: {', '.join(f'{count:,} {word}' for word, count in counts.items())}.")
     if len(replaced := changes.index[changes["before"] != ""]):
         sentences.append(f"Later decisions replace those on {some(replaced)}; {work.review_history.name} has both.")
-    ticked = earlier.query("typed == 0 and decision != ''")["path"]
+    ticked = earlier.query("typed == 0 and decision != ''").index
     deleted = history.latest().query("typed == 1 and decision == ''").index
     if len(undone := ticked[ticked.isin(deleted)]):
         sentences.append(

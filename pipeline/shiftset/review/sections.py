@@ -6,8 +6,8 @@ import pandas as pd
 
 from shiftset.core.manifests import MANIFESTS
 from shiftset.review.dataset import Dataset
+from shiftset.review.html_tables import Cell, Table, count, figure, written
 from shiftset.review.names import with_common_names
-from shiftset.review.tables import Cell, Table, count, figure, written
 from shiftset.review.views import reason_of
 
 ENVIRONMENTS_SHOWN = 24

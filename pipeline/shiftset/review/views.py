@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from shiftset.clean.rules import OUTSIDE
+from shiftset.core.taxonomy import OUTSIDE
 from shiftset.review.dataset import Dataset
 from shiftset.review.names import with_common_names
 

@@ -98,5 +98,5 @@ def _misplaced_trust(photos: pd.DataFrame, trusted: list[str]) -> list[str]:
 def sample(paths: pd.Series, count: int, seed: int) -> pd.Index:
     """A seeded sample that keeps its members when photos are added or the tree's top folder is renamed."""
     names = tails(paths).to_numpy(dtype=object)
-    lots = pd.util.hash_array(names, hash_key=f"{derive(seed, 'far_ood'):016x}", categorize=False)
-    return paths.index[np.argsort(lots, kind="stable")[:count]]
+    hashes = pd.util.hash_array(names, hash_key=f"{derive(seed, 'far_ood'):016x}", categorize=False)
+    return paths.index[np.argsort(hashes, kind="stable")[:count]]

@@ -7,12 +7,11 @@ import pandas as pd
 from shiftset.core.console import warn
 from shiftset.core.errors import ShiftsetError, some
 from shiftset.core.files import hash_changed, write_json
-from shiftset.core.manifests import MANIFESTS
 from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
 from shiftset.scan.credits import DETAILS, find_json, read_credits
+from shiftset.scan.extra import list_extra_sets
 from shiftset.scan.select import list_source, sample
-from shiftset.scan.walk import list_photos
 
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
@@ -34,7 +33,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
             warn(f"{file} describes none of these photos, so they have no licence or rights holder.")
         else:
             photos = photos.join(credits)
-    extra = _extra_sets(work, source.extra_ood)
+    extra = list_extra_sets(work, source.extra_ood, whole_frames="box" in photos)
 
     files = [f"{listing.root}/{path}" for path in photos["path"].tolist()]
     files += [f"{work.locate(source.extra_ood[name])}/{path}" for name, path in zip(extra["set"], extra["path"])]
@@ -57,13 +56,6 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
         f" and {len(others):,} others are sampled." + (f" {len(extra):,} more in extra sets." if len(extra) else "")
     )
     return "\n  ".join([summary, *listing.account()])
-
-
-def _extra_sets(work: Workspace, folders: dict[str, str]) -> pd.DataFrame:
-    if taken := set(folders) & set(MANIFESTS):
-        raise ShiftsetError(f"source.extra_ood: {some(sorted(taken))} is a manifest's name. Choose another.")
-    rows = [(name, path) for name in sorted(folders) for path in list_photos(work.locate(folders[name]))]
-    return pd.DataFrame(rows, columns=["set", "path"], dtype="str")
 
 
 def _portable(root: Path, work: Workspace) -> str:

@@ -14,7 +14,7 @@ from shiftset.core.seeds import derive
 
 FEWEST_SPECIES = 5  # a stratum with fewer has its groups of photos drawn instead
 RULE_OF_THREE = 3  # n photos without an error still allow a rate of 3 / n
-MAX_REACH = 1.72  # log 5.57: the Poisson limit on how far the odds can be off after a single error
+MAX_LOGIT_MARGIN = 1.72  # log 5.57: the Poisson limit on how far the odds can be off after a single error
 
 
 @dataclass(frozen=True)
@@ -75,23 +75,23 @@ def interval(values: np.ndarray, units: float) -> tuple[float, float]:
 def rate_interval(values: np.ndarray, units: float, photos: int) -> tuple[float, float]:
     """For a figure from 0 to 1, where a sample that happens to lack the rare hard cases looks surer than it is.
 
-    The percentile interval is stretched to cover Student's interval on the logit scale. A flawless sample gives
-    flawless draws, so the rule of three sets the least doubt.
+    It is the smallest interval that holds the percentile interval, Student's interval on the logit scale, and the rule
+    of three. docs/scores.md derives the last two.
     """
     low, high = interval(values, units)
     if high > low:
-        mean, spread = np.nanmean(values).clip(1e-9, 1 - 1e-9), np.nanstd(values)
-        reach = min(_quantile(units) * spread / (mean * (1 - mean)), MAX_REACH)
-        low, high = min(low, expit(logit(mean) - reach)), max(high, expit(logit(mean) + reach))
-    doubt = min(RULE_OF_THREE / photos, 1)
-    return float(np.minimum(low, 1 - doubt)), float(np.maximum(high, doubt))
+        mean, standard_error = np.nanmean(values).clip(1e-9, 1 - 1e-9), np.nanstd(values)
+        margin = min(_quantile(units) * standard_error / (mean * (1 - mean)), MAX_LOGIT_MARGIN)  # the delta method
+        low, high = min(low, expit(logit(mean) - margin)), max(high, expit(logit(mean) + margin))
+    unseen_rate = min(RULE_OF_THREE / photos, 1)
+    return float(np.minimum(low, 1 - unseen_rate)), float(np.maximum(high, unseen_rate))
 
 
 def difference_interval(values: np.ndarray, units: float, photos: float) -> tuple[float, float]:
-    """For a difference of two accuracies, with the sample's value first. Flawless answers still leave some doubt."""
+    """For a difference of two accuracies, with the sample's value first. The rule of three sets its least width."""
     low, high = interval(values[1:], units)
-    doubt = min(RULE_OF_THREE / photos, 1)
-    return float(np.minimum(low, values[0] - doubt)), float(np.maximum(high, values[0] + doubt))
+    unseen_rate = min(RULE_OF_THREE / photos, 1)
+    return float(np.minimum(low, values[0] - unseen_rate)), float(np.maximum(high, values[0] + unseen_rate))
 
 
 def _quantile(units: float) -> float:

@@ -8,7 +8,7 @@ import pandas as pd
 from shiftset.scoring.bootstrap import Draws
 from shiftset.scoring.detection import Metrics
 
-BINS = 15
+BINS = 15  # of confidence, the usual number for the expected calibration error
 SMALLEST_GROUP = 10  # photos; a smaller environment or kind cannot be the worst
 
 

@@ -7,17 +7,18 @@ import numpy as np
 
 from shiftset.core.manifests import LABELLED, MANIFESTS
 from shiftset.scoring import classification
+from shiftset.scoring.bootstrap import difference_interval, interval
 from shiftset.scoring.classification import Counts
-from shiftset.scoring.figures import Scored, mean_over_seeds, with_intervals
-from shiftset.scoring.groups import score_groups
+from shiftset.scoring.groups import GroupScores
 from shiftset.scoring.matching import matched_drops
 from shiftset.scoring.predictions import Predictions
+from shiftset.scoring.result_row import ResultRow, mean_over_seeds, rate_columns, with_interval
 from shiftset.scoring.sets import ScoredSets
 
 
-def classifier_rows(scored: ScoredSets, model: Predictions) -> Iterator[Scored]:
-    if model.predicted is None:
-        return
+def classifier_rows(scored: ScoredSets, model: Predictions, groups: GroupScores | None) -> Iterator[ResultRow]:
+    """`model` classifies. `groups` are its scores on a shortcut benchmark's groups."""
+    assert model.predicted is not None
     design, labels, label_count = scored.design, scored.labels, len(scored.design.classes)
     answered = model.answered
     has_labels = MANIFESTS if design.binary else LABELLED
@@ -30,28 +31,35 @@ def classifier_rows(scored: ScoredSets, model: Predictions) -> Iterator[Scored]:
     matched = matched_drops(scored, right.mean(axis=0), list(sets))
 
     for name, rows in sets.items():
-        metrics = mean_over_seeds(
-            [
-                classification.classification_metrics(own, design.binary)
-                | classification.drops(base, own, design.binary)
-                for own, base in zip(counts[name], counts["id_test"])
-            ]
-        )
-        metrics["matched_drop"] = matched.get(name, np.full_like(metrics["accuracy"], np.nan))
-        groups = score_groups(scored, right) if design.shortcut and name == "id_test" else None
-        metrics |= groups.metrics if groups else {}
         units = scored.draws.scarcest_units(rows, labels[rows])
         columns: dict[str, Any] = {"n": len(rows), "seeds": len(right), "part": scored.part(name)}
-        columns |= with_intervals(metrics, units, len(rows))
-        if groups:
-            columns["worst_group_accuracy_low"], columns["worst_group_accuracy_high"] = groups.worst_interval
+        rates = mean_over_seeds([classification.classification_metrics(own, design.binary) for own in counts[name]])
+        columns |= rate_columns(rates, units, len(rows))
+
+        against_id_test = zip(counts["id_test"], counts[name])
+        drops = mean_over_seeds([classification.drops(base, own, design.binary) for base, own in against_id_test])
+        drops["matched_drop"] = matched.get(name, np.full_like(rates["accuracy"], np.nan))
+        for metric, values in drops.items():
+            columns |= with_interval(metric, values, interval(values[1:], units))
+
+        metrics = rates | drops
+        if groups and name == "id_test":
+            metrics |= groups.metrics
+            columns |= _shortcut_columns(groups, units, len(rows))
         columns |= _restored(scored, model.predicted, answered, name)
         columns["calibration_error"] = np.nan
         if model.confidence is not None:
             seeds = zip(right[:, rows], model.confidence[:, rows])
             columns["calibration_error"] = np.mean([classification.calibration_error(*s, label_count) for s in seeds])
         columns |= _worst_groups(scored, right.mean(axis=0), rows)
-        yield Scored({"model": model.name, "manifest": name}, columns, metrics, units)
+        yield ResultRow({"model": model.name, "manifest": name}, columns, metrics, units)
+
+
+def _shortcut_columns(groups: GroupScores, units: float, photos: int) -> dict[str, float]:
+    worst, gap = groups.metrics["worst_group_accuracy"], groups.metrics["shortcut_gap"]
+    gap_limits = difference_interval(gap, units, photos / 2)  # each side has half of the photos
+    columns = with_interval("worst_group_accuracy", worst, groups.worst_interval)
+    return columns | with_interval("shortcut_gap", gap, gap_limits)
 
 
 def _restored(scored: ScoredSets, predicted: np.ndarray, answered: np.ndarray, name: str) -> dict[str, float]:

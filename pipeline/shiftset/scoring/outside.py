@@ -1,6 +1,5 @@
 """An outside model's predictions: checked, and lined up with the manifests."""
 
-import posixpath
 from collections.abc import Sequence
 from difflib import get_close_matches
 
@@ -10,15 +9,15 @@ import pandas as pd
 from shiftset.core.design import Design
 from shiftset.core.errors import ShiftsetError, some, suggest
 from shiftset.core.features import Arrays
-from shiftset.core.manifests import IN_DISTRIBUTION, in_adapt_part
-from shiftset.core.tables import cell_texts, column_name, match_paths, numbers
+from shiftset.core.manifests import IN_DISTRIBUTION, in_adapt_part, is_restored
+from shiftset.core.paths import match_foreign_paths
+from shiftset.core.tables import cell_texts, column_name, numbers
 from shiftset.core.taxonomy import spelling_key
 from shiftset.scoring.predictions import NO_ANSWER
 from shiftset.scoring.results import Scores
 
 COLUMNS = ("probability", "prediction", "ood_score")
 SUM_TOLERANCE = 0.05  # probabilities that were rounded to two digits do not sum to 1 exactly
-ROOT_SAMPLE = 200  # absolute paths that their common root is worked out from
 CLEARLY_REVERSED = 0.35  # an AUROC
 
 
@@ -57,14 +56,13 @@ def find_rows(
 ) -> np.ndarray:
     """For each of `rows`, its position among the typed paths, or −1.
 
-    Of a manifest that is not `required` there must be all photos, its test part, or none.
-    With `spare_paths`, paths that are in no
-    manifest are passed over, so that one file can outlast a review or serve many splits.
+    Of a manifest that is not `required` there must be all photos, its test part, or none. With `spare_paths`, paths
+    that are in no manifest are passed over, so that one file can outlast a review or serve many splits.
     """
-    paths = _match(typed, rows["path"]).reset_index(drop=True)
+    paths = match_foreign_paths(typed, rows["path"]).reset_index(drop=True)
     matched = paths.dropna().drop_duplicates()
     positions = rows["path"].map(pd.Series(matched.index, matched.to_numpy())).fillna(-1).to_numpy(int)
-    listed = ~rows["restored"].to_numpy(bool) if "restored" in rows else np.ones(len(rows), dtype=bool)
+    listed = ~is_restored(rows)
     started = set(rows["manifest"][(positions >= 0) & listed].unique()) - {"train"}
     adapt = in_adapt_part(rows)
     spared = adapt & ~rows["manifest"].isin(rows["manifest"][adapt & listed & (positions >= 0)].unique())
@@ -78,22 +76,6 @@ def find_rows(
     if found := [f"{len(names):,} paths {fault}: {some(names)}" for fault, names in faults.items() if len(names)]:
         raise ShiftsetError("\n  ".join([f"{origin} does not match the manifests.", *found]))
     return positions
-
-
-def _match(typed: pd.Series, known: pd.Series) -> pd.Series:
-    """As match_paths. The photos may have been anywhere on another machine, so absolute paths give their own root."""
-    paths = match_paths(typed, known)
-    absolute = typed[paths.isna() & typed.str.match(r"/|[A-Za-z]:/")]
-    sample = absolute.iloc[:: max(1, len(absolute) // ROOT_SAMPLE)]
-    cuts = [(path[:end], path[end:]) for path in sample for end, _ in enumerate(path) if path[end - 1 : end] == "/"]
-    if not cuts:
-        return paths
-    roots, tails = (pd.Series(each, dtype="str") for each in zip(*cuts))
-    if (roots := roots[match_paths(tails, known).notna()]).empty:
-        return paths
-    root = min(roots.mode(), key=len)
-    relative = absolute.map(lambda path: posixpath.relpath(f"/{path}", f"/{root}"))
-    return paths.astype(object).fillna(match_paths(relative, known)).astype("str")
 
 
 def class_columns(table: pd.DataFrame, prefix: str, design: Design, origin: str) -> list[str]:

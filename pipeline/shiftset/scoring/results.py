@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +11,14 @@ import pandas as pd
 from shiftset.core.console import progress
 from shiftset.core.design import Design
 from shiftset.core.errors import ShiftsetError
-from shiftset.core.manifests import in_adapt_part
-from shiftset.core.tables import write_table
+from shiftset.core.manifests import in_adapt_part, is_restored
 from shiftset.scoring.bootstrap import difference_interval, interval
 from shiftset.scoring.classifier_rows import classifier_rows
-from shiftset.scoring.detector_rows import detector_rows, rejections
-from shiftset.scoring.figures import Scored
+from shiftset.scoring.detector_rows import detector_rows
+from shiftset.scoring.files import write_results
 from shiftset.scoring.groups import score_groups
 from shiftset.scoring.predictions import Predictions
+from shiftset.scoring.result_row import ResultRow
 from shiftset.scoring.sets import ScoredSets
 
 COMPARED = (
@@ -49,10 +48,6 @@ class Scores:
                 write_results(path, table)
 
 
-def write_results(path: Path, table: pd.DataFrame) -> None:
-    write_table(path, table.round(8))
-
-
 def score_models(
     rows: pd.DataFrame,
     design: Design,
@@ -67,23 +62,20 @@ def score_models(
     Each table carries `design.id`, which must be that of `rows`.
     """
     scored = ScoredSets(rows, design, draws, test_part_only=any(_lacks_adapt_part(model, rows) for model in models))
-    classified = [row for model in models for row in classifier_rows(scored, model)]
-    detected: list[Scored] = []
+    classified: list[ResultRow] = []
+    groups: list[dict[str, Any]] = []
+    for model in (model for model in models if model.predicted is not None):
+        by_group = score_groups(scored, model.predicted == scored.labels) if design.shortcut else None
+        classified += classifier_rows(scored, model, by_group)
+        groups += [{"model": model.name} | row for row in by_group.rows] if by_group else []
+    detected: list[ResultRow] = []
     with progress("Scoring", sum(len(model.scores) for model in models)) as advance:
         for model in models:
             for detector in model.scores:
-                for row in detector_rows(scored, model, detector):
-                    row.columns |= rejections(scored, model, detector, row.key["manifest"], keep)
-                    detected.append(row)
+                detected += detector_rows(scored, model, detector, keep)
                 advance(1)
     _mark_ties(detected)
     differences = [*_differences(classified, pairs), *_differences(detected, pairs)]
-    groups = [
-        {"model": model.name} | row
-        for model in models
-        if design.shortcut and model.predicted is not None
-        for row in score_groups(scored, model.predicted == scored.labels).rows
-    ]
     return Scores(
         _table(classified, ["model", "manifest", "balanced_accuracy"], hashes).assign(benchmark_id=design.id),
         _table(detected, ["model", "detector", "manifest", "n", "auroc"], hashes).assign(benchmark_id=design.id),
@@ -94,12 +86,11 @@ def score_models(
 
 def _lacks_adapt_part(model: Predictions, rows: pd.DataFrame) -> bool:
     """Such a model may have adapted on those photos, so no model that it is compared with is scored on them."""
-    listed = ~rows["restored"] if "restored" in rows else True
-    lacking = rows["manifest"][in_adapt_part(rows) & listed & ~model.answered]
+    lacking = rows["manifest"][in_adapt_part(rows) & ~is_restored(rows) & ~model.answered]
     return bool(rows["manifest"][model.answered].isin(lacking.unique()).any())
 
 
-def _table(rows: list[Scored], headings: list[str], hashes: dict[str, str]) -> pd.DataFrame:
+def _table(rows: list[ResultRow], headings: list[str], hashes: dict[str, str]) -> pd.DataFrame:
     """`headings` are what a table without rows still has."""
     records = [
         row.key
@@ -111,7 +102,7 @@ def _table(rows: list[Scored], headings: list[str], hashes: dict[str, str]) -> p
     return pd.DataFrame(records) if records else pd.DataFrame(columns=[*headings, "name"])
 
 
-def _mark_ties(detected: list[Scored]) -> None:
+def _mark_ties(detected: list[ResultRow]) -> None:
     """Mark the detectors whose paired difference from a manifest's best has an interval that reaches zero."""
     best = {row.key["manifest"]: row for row in sorted(detected, key=lambda row: row.columns["auroc"])}
     for row in detected:
@@ -119,25 +110,34 @@ def _mark_ties(detected: list[Scored]) -> None:
         row.columns["tied_with_best"] = int(interval(behind[1:], row.units)[0] <= ROUNDING)
 
 
-def _differences(rows: list[Scored], pairs: Sequence[tuple[str, str]]) -> Iterator[dict[str, Any]]:
+def _differences(rows: list[ResultRow], pairs: Sequence[tuple[str, str]]) -> Iterator[dict[str, Any]]:
     """`model` less `other`. Both are scored on the same draws, so what they have in common cancels."""
-    by_model = {name: [row for row in rows if row.key["model"] == name] for pair in pairs for name in pair}
-    for one, other in (both for first, second in pairs for both in product(by_model[first], by_model[second])):
-        if one.key | {"model": other.key["model"]} != other.key or one.key["manifest"] in ("train", "val"):
+    for model, other_model in pairs:
+        others = {_subject(row): row for row in rows if row.key["model"] == other_model}
+        for row in rows:
+            if row.key["model"] == model and _subject(row) in others and row.key["manifest"] not in ("train", "val"):
+                yield from _differences_of(row, others[_subject(row)])
+
+
+def _subject(row: ResultRow) -> tuple[str, str | None]:
+    return row.key["manifest"], row.key.get("detector")
+
+
+def _differences_of(one: ResultRow, other: ResultRow) -> Iterator[dict[str, Any]]:
+    # One photo moves an accuracy by 1 / n, and a detector's figures often by far less.
+    photos = np.inf if "detector" in one.key else one.columns["n"]
+    for metric in (name for name in COMPARED if name in one.metrics):
+        difference = one.metrics[metric] - other.metrics[metric]
+        if np.isnan(difference[0]):
             continue
-        for metric in (name for name in COMPARED if name in one.metrics):
-            difference = one.metrics[metric] - other.metrics[metric]
-            if not np.isnan(difference[0]):
-                # One photo moves an accuracy by 1 / n, and a detector's figures often by far less.
-                photos = np.inf if "detector" in one.key else one.columns["n"]
-                low, high = difference_interval(difference, one.units, photos)
-                yield {
-                    "model": one.key["model"],
-                    "other": other.key["model"],
-                    "manifest": one.key["manifest"],
-                    "metric": metric,
-                    "difference": difference[0],
-                    "low": low,
-                    "high": high,
-                    "differs": int(low > ROUNDING or high < -ROUNDING),
-                }
+        low, high = difference_interval(difference, one.units, photos)
+        yield {
+            "model": one.key["model"],
+            "other": other.key["model"],
+            "manifest": one.key["manifest"],
+            "metric": metric,
+            "difference": difference[0],
+            "low": low,
+            "high": high,
+            "differs": int(low > ROUNDING or high < -ROUNDING),
+        }

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from shiftset.core.design import Design
-from shiftset.core.manifests import MANIFESTS, NEW_SURROUNDINGS, SEEN_KINDS, in_adapt_part
+from shiftset.core.manifests import MANIFESTS, NEW_SURROUNDINGS, SEEN_KINDS, in_adapt_part, is_restored
 from shiftset.core.taxonomy import finest_taxon
 from shiftset.scoring.bootstrap import Draws
 
@@ -21,7 +21,7 @@ class ScoredSets:
     def __init__(self, rows: pd.DataFrame, design: Design, draws: int, test_part_only: bool = False) -> None:
         self.rows, self.design = rows.reset_index(drop=True), design
         rows, manifest = self.rows, self.rows["manifest"]
-        restored = rows["restored"].to_numpy(bool) if "restored" in rows else np.zeros(len(rows), dtype=bool)
+        restored = is_restored(rows).to_numpy()
         self.labels = rows["label"].fillna(design.stranger_label).to_numpy(dtype=int)
         self.test_part_only = test_part_only
         scored_in = manifest.mask(in_adapt_part(rows) & test_part_only)

@@ -45,7 +45,7 @@ def rows_of(pool: Pool, dealt: Deal, design: Design, chosen: np.ndarray) -> pd.D
         label=np.where(labelled, label_of_kind[pool.kind[chosen]], design.stranger_label),
         environment_name=names.take(pool.environment[chosen]),
         borrowed=dealt.borrowed[chosen],
-        part=pd.array(["", "test", "adapt"], dtype="str").take(away.astype(int) + dealt.adapt[chosen] * away),
+        part=pd.array(["", "test", "adapt"], dtype="str").take(np.where(away, 1 + dealt.adapt[chosen], 0)),
         group=corpus.group_names[corpus.groups[chosen]],
     )
 
@@ -61,6 +61,8 @@ def _design(pool: Pool, dealt: Deal, terms: str, pins: dict[int, np.ndarray]) ->
         labels = {name: label for label, name in enumerate(classes)}
         if plan.untrained == Place.NEAR_OOD:
             held_out = sorted({*task.held_out, *task.classes} - set(classes))
+    if shortcut := plan.shortcut:
+        shortcut = replace(shortcut, usual_side={name: shortcut.usual_side[name] for name in classes})
     left_out = np.bincount(dealt.place[pool.kept], minlength=len(Place))
     return Design(
         task=task.name,
@@ -75,6 +77,5 @@ def _design(pool: Pool, dealt: Deal, terms: str, pins: dict[int, np.ndarray]) ->
         sides=count_sides(pool, pins).to_dict("records"),
         left_out={reason: int(left_out[place]) for place, reason in REASONS.items() if left_out[place]},
         terms=terms,
-        shortcut=plan.shortcut
-        and replace(plan.shortcut, usual_side={name: plan.shortcut.usual_side[name] for name in classes}),
+        shortcut=shortcut,
     )

@@ -154,7 +154,8 @@ def _deal_in(
         return enough & (after_review >= LEARNABLE)
 
     # A shortcut's kinds are first settled without it, so that different shares make the same task if they can.
-    for planted in [replace(shortcut, share=NO_SHORTCUT), shortcut] if shortcut else [None]:
+    for share in dict.fromkeys([NO_SHORTCUT, shortcut.share]) if shortcut else [None]:
+        planted = replace(shortcut, share=share) if shortcut and share else None
         while True:
             dealt = deal(pool, Plan(environments, seen, seed, split.ood_min, untrained=untrained, shortcut=planted))
             if planted:  # a class's kinds share its photos, so the others may have enough once the smallest has gone

@@ -9,7 +9,7 @@ import pandas as pd
 from shiftset.core.design import LEARNABLE
 from shiftset.core.seeds import derive
 from shiftset.core.shortcut import Shortcut
-from shiftset.split.lots import draw_lots, ranks
+from shiftset.split.hashing import group_hashes, ranks
 from shiftset.split.pool import Place, Pool
 from shiftset.split.shortcut import deal_shortcut
 
@@ -40,24 +40,24 @@ class Deal:
 
 
 def deal(pool: Pool, plan: Plan) -> Deal:
-    groups, lots = pool.corpus.groups, draw_lots(pool.corpus, plan.seed)
+    groups, hashes = pool.corpus.groups, group_hashes(pool.corpus, plan.seed)
     place = _by_kind_and_environment(pool, plan)
     at_home = place == Place.TRAIN
     if plan.shortcut:
         parts = deal_shortcut(pool, plan.shortcut, at_home, plan.seed)
         trained = np.isin(groups, groups[parts == Place.TRAIN])
     else:
-        seen = np.append(plan.seen, False)[pool.kind]  # NO_KIND indexes the appended entry
-        parts = _divide(pool, seen & np.isin(pool.basis, plan.environments), lots)[groups]
+        seen = pool.of_kind(plan.seen, False)
+        parts = _divide(pool, seen & np.isin(pool.basis, plan.environments), hashes)[groups]
         trained = parts == Place.TRAIN
-        by_lot_alone = np.searchsorted(SHARES.cumsum()[:-1], lots)
-        parts = np.where(parts == NO_PART, by_lot_alone, parts)  # for groups without a photo that had a say
+        by_hash_alone = np.searchsorted(SHARES.cumsum()[:-1], hashes)
+        parts = np.where(parts == NO_PART, by_hash_alone, parts)  # for groups without a photo that had a say
     place = np.where(at_home, parts, place).astype(np.int8)
 
     _keep_groups_whole(place, groups, trained)
     if plan.train_size is not None:
-        _cut_training(pool, place, lots, plan.train_size)
-    borrowed = _borrow(pool, plan, place, lots)
+        _cut_training(pool, place, hashes, plan.train_size)
+    borrowed = _borrow(pool, plan, place, hashes)
     place[borrowed] = Place.OOD
     adapt = _adapt_part(pool, place, plan.seed)
     _keep_copies_in_one_place(pool, place)
@@ -68,7 +68,7 @@ def _by_kind_and_environment(pool: Pool, plan: Plan) -> np.ndarray:
     """The two-by-two grid. TRAIN stands for train, val and id_test alike."""
     scenes = pool.corpus.environments["scene"]
     same_scene = np.flatnonzero(scenes.isin(scenes[plan.environments]))
-    seen, home = np.append(plan.seen, False)[pool.kind], np.isin(pool.environment, plan.environments)
+    seen, home = pool.of_kind(plan.seen, False), np.isin(pool.environment, plan.environments)
     trained_labels = pool.kinds["label"].to_numpy()[plan.seen]
     cases = [
         (pool.fixed_place >= 0, pool.fixed_place),
@@ -81,14 +81,14 @@ def _by_kind_and_environment(pool: Pool, plan: Plan) -> np.ndarray:
     return np.select(conditions, places, default=np.where(seen, Place.DA, Place.OOD_DA))
 
 
-def _divide(pool: Pool, divided: np.ndarray, lots: np.ndarray) -> np.ndarray:
+def _divide(pool: Pool, divided: np.ndarray, hashes: np.ndarray) -> np.ndarray:
     """For each group of the corpus, its part: 60/20/20 within each label, kind and environment.
 
-    A group's part follows from its lot's rank in its stratum, so adding or deleting a photo moves few others.
+    A group's part follows from the rank of its hash in its stratum, so adding or deleting a photo moves few others.
     What one stratum's rounding leaves over is made up in the label's next.
     """
     rows = np.flatnonzero(divided)
-    rows = rows[np.lexsort((lots[rows], pool.basis[rows], pool.kind[rows]))]
+    rows = rows[np.lexsort((hashes[rows], pool.basis[rows], pool.kind[rows]))]
     _, firsts, sizes = np.unique(pool.corpus.groups[rows], return_index=True, return_counts=True)
     in_order = np.argsort(firsts)
     leaders, sizes = rows[firsts[in_order]], sizes[in_order]  # a group counts in the stratum of its first photo
@@ -118,10 +118,10 @@ def _keep_groups_whole(place: np.ndarray, groups: np.ndarray, trained: np.ndarra
     place[(place == Place.TRAIN) & np.isin(groups, groups[elsewhere & ~trained])] = Place.TOGETHER
 
 
-def _cut_training(pool: Pool, place: np.ndarray, lots: np.ndarray, size: int) -> None:
+def _cut_training(pool: Pool, place: np.ndarray, hashes: np.ndarray, size: int) -> None:
     """Keep `size` training photos, as even over labels and kinds as can be, and test on the rest."""
     rows = np.flatnonzero((place == Place.TRAIN) & pool.kept)
-    rows = rows[np.argsort(lots[rows], kind="stable")]
+    rows = rows[np.argsort(hashes[rows], kind="stable")]
     rank_in_kind = ranks(pool.kind[rows])
     in_turn = np.argsort(rank_in_kind, kind="stable")
     rows, rank_in_kind = rows[in_turn], rank_in_kind[in_turn]
@@ -138,10 +138,10 @@ def _adapt_part(pool: Pool, place: np.ndarray, seed: int) -> np.ndarray:
     """Half of the groups of da.csv and ood_da.csv, but none that has a photo in another manifest."""
     groups, away = pool.corpus.groups, (place == Place.DA) | (place == Place.OOD_DA)
     also_elsewhere = np.bincount(groups, ~away & (place <= Place.FAR_OOD))[groups] > 0
-    return away & ~also_elsewhere & (draw_lots(pool.corpus, derive(seed, "part")) < ADAPT_SHARE)
+    return away & ~also_elsewhere & (group_hashes(pool.corpus, derive(seed, "part")) < ADAPT_SHARE)
 
 
-def _borrow(pool: Pool, plan: Plan, place: np.ndarray, lots: np.ndarray) -> np.ndarray:
+def _borrow(pool: Pool, plan: Plan, place: np.ndarray, hashes: np.ndarray) -> np.ndarray:
     """Mark photos of unseen kinds, nearest environment first, for each label that ood.csv is short of.
 
     A label borrows fewer than it has of its own, and leaves the larger part of what there is to ood_da.csv.
@@ -149,7 +149,7 @@ def _borrow(pool: Pool, plan: Plan, place: np.ndarray, lots: np.ndarray) -> np.n
     borrowed = np.zeros(len(place), dtype=bool)
     if not plan.ood_min:
         return borrowed
-    unseen = (pool.basis >= 0) & ~np.append(plan.seen, True)[pool.kind]
+    unseen = (pool.basis >= 0) & pool.of_kind(~plan.seen, False)
     at_home = np.isin(pool.basis, plan.environments)
     elsewhere = np.isin(place, [Place.OOD, Place.OOD_DA, Place.SAME_SCENE])
     remoteness = pool.corpus.distances[plan.environments].min(axis=0)
@@ -157,8 +157,9 @@ def _borrow(pool: Pool, plan: Plan, place: np.ndarray, lots: np.ndarray) -> np.n
     for label in labels:
         candidates = unseen & elsewhere & (pool.label == label)
         own, spare = int((candidates & at_home).sum()), np.flatnonzero(candidates & ~at_home)
-        wanted = min(math.ceil(2 * plan.ood_min / len(labels)), (own + len(spare)) // 2, 2 * own - 1) - own
-        nearest_first = spare[np.lexsort((lots[spare], remoteness[pool.basis[spare]]))]
+        aim, half_of_all = math.ceil(2 * plan.ood_min / len(labels)), (own + len(spare)) // 2
+        wanted = min(aim - own, half_of_all - own, own - 1)
+        nearest_first = spare[np.lexsort((hashes[spare], remoteness[pool.basis[spare]]))]
         borrowed[nearest_first[: max(wanted, 0)]] = True
     return borrowed & ~np.isin(pool.environment, plan.environments)
 

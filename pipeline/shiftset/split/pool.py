@@ -80,7 +80,7 @@ class Pool:
         self.kinds["label"] = self.kinds["taxon"].map(task.labels).astype(int)
         self.kind = np.full(len(photos), NO_KIND)
         self.kind[labelled] = names.groupby(["taxon", "name"]).ngroup()
-        self.label = np.append(self.kinds["label"], NO_LABEL)[self.kind]  # NO_KIND indexes the appended entry
+        self.label = self.of_kind(self.kinds["label"].to_numpy(), NO_LABEL)
 
         self.environment = photos["environment"].to_numpy()
         self.basis = np.where(labelled, photos["basis"], NO_ENVIRONMENT)
@@ -92,6 +92,10 @@ class Pool:
     @cached_property
     def species(self) -> np.ndarray:
         return pd.factorize(finest_taxon(self.corpus.photos, self.corpus.levels), sort=True)[0]
+
+    def of_kind(self, by_kind: np.ndarray, without_kind: object) -> np.ndarray:
+        """For each photo, its kind's entry of `by_kind`, or `without_kind` if it has no kind."""
+        return np.append(by_kind, np.array(without_kind))[self.kind]  # NO_KIND, −1, indexes the appended entry
 
     def _count(self, chosen: np.ndarray) -> np.ndarray:
         """(kinds, environments): the chosen photos by kind and basis."""

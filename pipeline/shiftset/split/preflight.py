@@ -37,6 +37,6 @@ def _uncleaned_corpus(photos: pd.DataFrame, levels: list[str], taxonomy: bool, g
     links = source_links(photos, levels) if given else {}
     photos = photos.assign(environment=numbers, basis=numbers, passed=True, kept=True, typical=True)
     if "sha256" not in photos:
-        photos["sha256"] = [f"{lot:016x}" for lot in pd.util.hash_array(photos["path"].to_numpy(object))]
+        photos["sha256"] = [f"{digest:016x}" for digest in pd.util.hash_array(photos["path"].to_numpy(object))]
     environments = pd.DataFrame({"name": names, "scene": names})
     return Corpus(photos, levels, taxonomy, environments, 1 - np.eye(len(names)), given, links)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from shiftset.core.seeds import derive
 from shiftset.core.shortcut import Shortcut
-from shiftset.split.lots import draw_lots, ranks
+from shiftset.split.hashing import group_hashes, ranks
 from shiftset.split.pool import Place, Pool
 
 NEW_SHARE = 0.2  # of the scenes, and at least one of three, stay out of training for da.csv
@@ -47,9 +47,11 @@ def _without_new_surroundings(scenes: list[list[int]], counts: np.ndarray, order
     """Keep back the latest periods, or else the smallest scenes that together have two labels."""
     scenes = sorted(scenes, key=lambda scene: -max(scene) if ordered else counts[:, scene].sum())
     kept_back = max(1, round(NEW_SHARE * len(scenes)))
-    while (
-        kept_back < len(scenes) - 2 and np.count_nonzero(counts[:, np.concatenate(scenes[:kept_back])].sum(axis=1)) < 2
-    ):
+
+    def labels_kept_back() -> int:
+        return int(np.count_nonzero(counts[:, np.concatenate(scenes[:kept_back])].sum(axis=1)))
+
+    while kept_back < len(scenes) - 2 and labels_kept_back() < 2:
         kept_back += 1
     return scenes[kept_back:]
 
@@ -70,12 +72,12 @@ def deal_shortcut(pool: Pool, shortcut: Shortcut, at_home: np.ndarray, seed: int
     """
     place, groups = np.full(len(at_home), Place.SURPLUS, dtype=np.int8), pool.corpus.groups
     rows = np.flatnonzero(at_home & pool.kept)
-    rows = rows[np.argsort(draw_lots(pool.corpus, seed)[rows], kind="stable")]
+    rows = rows[np.argsort(group_hashes(pool.corpus, seed)[rows], kind="stable")]
     tested = _matched_test(pool, shortcut, rows)
     place[tested] = Place.ID_TEST
 
     rest = rows[~np.isin(groups[rows], groups[tested])]
-    for_val = draw_lots(pool.corpus, derive(seed, "val"))[rest] < VAL_SHARE
+    for_val = group_hashes(pool.corpus, derive(seed, "val"))[rest] < VAL_SHARE
     for where, candidates in ((Place.TRAIN, rest[~for_val]), (Place.VAL, rest[for_val])):
         place[_with_share(pool, shortcut, candidates)] = where
     return place

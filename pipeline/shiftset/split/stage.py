@@ -2,17 +2,18 @@
 
 from shiftset.core.corpus import Corpus
 from shiftset.core.design import read_design
-from shiftset.core.errors import ShiftsetError, some
-from shiftset.core.manifests import MANIFESTS, columns_of, read_manifests, write_rows
+from shiftset.core.errors import ShiftsetError
+from shiftset.core.manifests import columns_of, read_manifests, write_rows
 from shiftset.core.params import Params
 from shiftset.core.tables import read_table
 from shiftset.core.terms import terms_of
 from shiftset.core.workspace import Workspace
-from shiftset.split.benchmark import Dealt, as_benchmark, rows_of
+from shiftset.split.benchmark import as_benchmark, rows_of
 from shiftset.split.choose import choose_split
 from shiftset.split.datasheet import read_facts
 from shiftset.split.pins import check_pin, pinned_kinds
 from shiftset.split.pool import Place, Pool
+from shiftset.split.summary import summary
 from shiftset.split.task import choose_task
 
 JUDGED = ("label", "unclear")  # removals that rest on a model's opinion, and so could flatter that model
@@ -34,7 +35,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     tested = (dealt.place >= Place.ID_TEST) & (dealt.place <= Place.FAR_OOD)
     restored = rows_of(pool, dealt, benchmark.design, judged & tested)
     write_rows(out.restored, restored, [*columns_of(restored, benchmark.design), "manifest"])
-    return _summary(benchmark)
+    return summary(benchmark)
 
 
 def _check_pin(work: Workspace, corpus: Corpus, pin: list[str]) -> None:
@@ -44,23 +45,3 @@ def _check_pin(work: Workspace, corpus: Corpus, pin: list[str]) -> None:
     except ShiftsetError:  # there is no earlier benchmark to compare with
         return
     check_pin(pin, corpus, earlier, earlier_rows)
-
-
-def _summary(benchmark: Dealt) -> str:
-    design = benchmark.design
-    environments = (f"{number} ({design.sides[number]['name']})" for number in design.train_environments)
-    lines = [f"{design.title}, trained on {some(design.seen or design.classes, 8)}"]
-    lines.append(f"in environments {some(environments, 6)}")
-    if design.shortcut:
-        lines += [f"{some(design.shortcut.classes_of(side))}: usually in {design.side_name(side)}" for side in (0, 1)]
-    for name in MANIFESTS:
-        rows = benchmark.rows[benchmark.rows["manifest"] == name]
-        labels = rows["label"][rows["label"] >= 0]
-        details = [f"{labels.sum():,} of label 1" if design.binary else f"{labels.nunique()} classes"]
-        if rows["borrowed"].any():
-            details.append(f"{rows['borrowed'].sum():,} borrowed")
-        lines.append(f"{name:<9}{len(rows):>7,}" + (f" ({', '.join(details)})" if len(labels) else ""))
-        if rows.empty:
-            lines[-1] += f" (there are no {MANIFESTS[name]})"
-    lines += [f"{count:,} left out where {reason}" for reason, count in design.left_out.items()]
-    return "\n  ".join(lines)

@@ -41,7 +41,8 @@ class Effects:
     def __init__(self, layout: Layout) -> None:
         self.layout, place = layout, layout.place
         self.is_at = {where: place == where for where in TESTED}
-        seen, unseen = (self.is_at[a] | self.is_at[b] for a, b in (TESTED[:2], TESTED[2:]))
+        seen = self.is_at[Place.ID_TEST] | self.is_at[Place.DA]  # these three are (splits, photos)
+        unseen = self.is_at[Place.OOD] | self.is_at[Place.OOD_DA]
         away = self.is_at[Place.DA] | self.is_at[Place.OOD_DA]
         self.among_seen = self._compare(seen, away, layout.species, by_kind=False)
         self.among_unseen = self._compare(unseen, away, layout.species, by_kind=False)
@@ -95,8 +96,6 @@ class Effects:
         label_cells = splits * (self.layout.label.max() + 1) + self.layout.label[photos]
         weights = 1 / np.bincount(label_cells)[label_cells]
         regression = FixedEffects(treated[where], photos, splits * (cell.max() + 1) + cell[photos], weights)
-        return (
-            Comparison(where, self.layout.observed(splits, photos, by_kind), regression)
-            if regression.identified
-            else None
-        )
+        if not regression.identified:
+            return None
+        return Comparison(where, self.layout.observed(splits, photos, by_kind), regression)

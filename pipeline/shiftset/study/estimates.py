@@ -7,7 +7,8 @@ from scipy.special import stdtrit
 
 from shiftset.scoring.bootstrap import effective_number
 
-TINY = 1e-30
+TINY = 1e-30  # keeps an estimate without any variance from dividing by zero
+LEAST_REST = 0.05  # of the weight that counts as left when one split or cluster is taken out
 
 
 @dataclass(frozen=True)
@@ -90,8 +91,8 @@ class Observed:
 
         def influence(groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
             share = np.bincount(groups, bottom, count) / bottom.sum()
-            return np.bincount(groups, errors, count) / bottom.sum() / np.maximum(1 - share, 0.05), share
+            return np.bincount(groups, errors, count) / bottom.sum() / np.maximum(1 - share, LEAST_REST), share
 
-        return Estimate(
-            float(value), influence(self.split, self.split_count)[0], *influence(self.cluster, self.cluster_count)
-        )
+        by_split, _ = influence(self.split, self.split_count)
+        by_cluster, cluster_weights = influence(self.cluster, self.cluster_count)
+        return Estimate(float(value), by_split, by_cluster, cluster_weights)

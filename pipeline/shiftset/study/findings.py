@@ -36,6 +36,16 @@ def points(value: float) -> str:
     return f"{round(100 * value, 1) + 0:.1f}".replace("-", "−")  # adding 0 turns −0.0 into 0.0
 
 
+def worse_shift(costs: pd.DataFrame, gap: Any) -> str:
+    """`kinds` or `surroundings` if that is shown both to cost something and to cost more than the other, or else "".
+
+    `costs` has one model's rows of effects.csv by effect, and `gap` is its `kinds_less_surroundings`.
+    """
+    if gap["low"] > 0 and costs.loc["kinds", "low"] > 0:
+        return "kinds"
+    return "surroundings" if gap["high"] < 0 and costs.loc["surroundings", "low"] > 0 else ""
+
+
 def _span(row: Any, sign: int = 1) -> str:
     low, high = sorted([sign * row["low"], sign * row["high"]])
     return f"95% interval {points(low)} to {points(high)}"
@@ -58,9 +68,9 @@ def _costs(task: str, model: str, effects: pd.DataFrame, measures: pd.DataFrame)
         yield "The cost of new kinds cannot be measured, since too few kinds were both seen and unseen."
         return
     gap = measures.loc["kinds_less_surroundings"]
-    if gap["low"] > 0 and effects.loc["kinds", "low"] > 0:
+    if (worse := worse_shift(effects, gap)) == "kinds":
         yield f"New kinds hurt more, by {points(gap['estimate'])} points ({_span(gap)})."
-    elif gap["high"] < 0 and effects.loc["surroundings", "low"] > 0:
+    elif worse == "surroundings":
         yield f"New surroundings hurt more, by {points(-gap['estimate'])} points ({_span(gap, -1)})."
     elif gap["low"] <= 0 <= gap["high"]:
         yield f"The two costs cannot be told apart (kinds less surroundings: {_span(gap)})."

@@ -32,7 +32,7 @@ class Layout:
         place = np.stack(
             [np.where(pool.kept & ~(each.adapt & test_part_only), each.place, Place.NOT_CHOSEN) for each in deals]
         )
-        eligible = np.stack([np.append(split.eligible, False)[pool.kind] for split in task.splits])
+        eligible = np.stack([pool.of_kind(split.eligible, False) for split in task.splits])
         return cls.clustered(place.astype(np.int8), eligible, pool.label, pool.kind, pool.species, corpus.groups)
 
     @classmethod
@@ -52,7 +52,8 @@ class Layout:
         # the label is what is drawn independently. That needs enough labels.
         kinds_in_label = pd.Series(kind).groupby(label).transform("nunique").to_numpy()
         by_label = (kinds_in_label < FEWEST_SPECIES) & (len(np.unique(label[labelled & (kinds_in_label > 1)])) > 2)
-        larger = np.where(labelled, np.where(by_label, 3 * label, 3 * kind + 1), 3 * cluster + 2)
+        as_label, as_kind, as_itself = 3 * label, 3 * kind + 1, 3 * cluster + 2  # three numberings that never meet
+        larger = np.where(labelled, np.where(by_label, as_label, as_kind), as_itself)
         kind_of_cluster = pd.factorize(pd.Series(larger).groupby(cluster).min())[0]
         return cls(place, eligible, label, species, cluster, kind_of_cluster)
 

@@ -18,6 +18,7 @@ TRAINING_SHARE = 1 / 3  # of the scenes; with a fifth, too few photos are ever t
 ELIGIBLE = 12  # photos of a kind in the training environments, of which 60% leave LEARNABLE and a little more
 LARGEST_TRAINING = 1000  # photos; it bounds the time that a split takes
 LEAST_TRAINING = 20
+KIND_JITTER = 2  # turns that chance can outweigh, so that the same kinds do not always alternate
 TRIES = 12  # draws of one split, each with a further scene now and then
 
 
@@ -74,7 +75,7 @@ def _cut(pool: Pool, split: StudySplit, size: int) -> StudySplit:
 
 
 def _draw_splits(pool: Pool, count: int, seed: int, size: int) -> list[StudySplit]:
-    """Each split takes the scenes, and then the kinds, that have had the fewest turns. Lots settle the many ties.
+    """Each split takes the scenes, and then the kinds, that have had the fewest turns. Chance settles the many ties.
 
     Periods take turns at being the last that is trained in, with those just before it, and testing is in later ones.
     """
@@ -90,11 +91,7 @@ def _draw_splits(pool: Pool, count: int, seed: int, size: int) -> list[StudySpli
         best, refusal = None, ""
         for attempt in range(TRIES):
             random = np.random.default_rng(derive(seed, number, attempt))
-            order = np.argsort(scene_turns + random.random(len(scenes)) * (1 + attempt // 2))
-            chosen = order[: min(usual + usual * attempt // 4, max(usual, len(scenes) // 2), len(scenes) - 1)]
-            if pool.corpus.ordered:
-                last = order[order < len(scenes) - 1][0]
-                chosen = np.arange(last + 1)[-len(chosen) :]
+            chosen = _draw_scenes(scene_turns, usual, attempt, pool.corpus.ordered, random)
             environments = sorted(int(environment) for scene in chosen for environment in scenes[scene])
             try:
                 split = _draw_kinds(pool, environments, kind_turns, random, derive(seed, number))
@@ -115,18 +112,31 @@ def _draw_splits(pool: Pool, count: int, seed: int, size: int) -> list[StudySpli
     return splits
 
 
+def _draw_scenes(turns: np.ndarray, usual: int, attempt: int, ordered: bool, random: np.random.Generator) -> np.ndarray:
+    """The scenes that are most due. Each further attempt leaves more to chance, and takes more of them, up to half."""
+    count = len(turns)
+    most_due_first = np.argsort(turns + random.random(count) * (1 + attempt // 2))
+    how_many = min(usual + usual * attempt // 4, max(usual, count // 2), count - 1)
+    if not ordered:
+        return most_due_first[:how_many]
+    last = most_due_first[most_due_first < count - 1][0]  # the latest period is left for testing
+    return np.arange(last + 1)[-how_many:]
+
+
 def _draw_kinds(
     pool: Pool, environments: list[int], turns: np.ndarray, random: np.random.Generator, seed: int
 ) -> StudySplit:
     """Half of each label's eligible kinds are seen. The environments decide only which kinds are eligible."""
-    at_home, lots = pool.counts[:, environments].sum(axis=1), random.random(len(pool.kinds))
+    at_home, chance = pool.counts[:, environments].sum(axis=1), random.random(len(pool.kinds))
     eligible = at_home >= ELIGIBLE
     while True:
         seen = np.zeros(len(pool.kinds), dtype=bool)
         for label in range(len(pool.task.classes)):
             kinds = pool.kinds_of(label, eligible.astype(int))
-            half = len(kinds) // 2 + (len(kinds) == 1 or (len(kinds) % 2 and turns[kinds].sum() <= 0))
-            seen[kinds[np.argsort(turns[kinds] + 2 * lots[kinds])[: half if pool.task.kind_rank else None]]] = True
+            odd_one_is_seen = len(kinds) == 1 or (len(kinds) % 2 == 1 and turns[kinds].sum() <= 0)
+            how_many = len(kinds) // 2 + int(odd_one_is_seen) if pool.task.kind_rank else len(kinds)
+            most_due_first = kinds[np.argsort(turns[kinds] + KIND_JITTER * chance[kinds])]
+            seen[most_due_first[:how_many]] = True
         if SHARES[0] * at_home[seen].sum() < LEAST_TRAINING:
             raise Unusable("train.csv would have too few photos of kinds that can be learnt")
         dealt = deal(pool, Plan(environments, seen, seed, untrained=Place.NEAR_OOD))

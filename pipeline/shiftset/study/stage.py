@@ -7,12 +7,12 @@ from shiftset.core.files import write_json, write_text
 from shiftset.core.markup import markdown_text
 from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
-from shiftset.scoring.results import write_results
+from shiftset.scoring.files import write_results
 from shiftset.study.findings import findings
 from shiftset.study.plans import TaskSplits, plan_study
 from shiftset.study.publish import effects_figure, latex_table, markdown_table
+from shiftset.study.result_rows import COLUMNS, Row, task_tables
 from shiftset.study.runner import run_trials
-from shiftset.study.tables import COLUMNS, Row, task_tables
 
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
@@ -27,9 +27,8 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
 
     rows: dict[str, list[Row]] = {name: [] for name in COLUMNS}
     for task in tasks:
-        for name, found in task_tables(
-            task, run_trials(task, models, work, params), params.train.baselines(models)
-        ).items():
+        trials = run_trials(task, models, work, params)
+        for name, found in task_tables(task, trials, params.train.baselines(models)).items():
             rows[name] += found
     tables = {name: pd.DataFrame(rows[name], columns=columns) for name, columns in COLUMNS.items()}
     sentences = findings(tables)

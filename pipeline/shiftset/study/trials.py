@@ -50,8 +50,8 @@ class Trial:
 
 def needed_rows(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
     """The labelled manifests whole and a sample of the others. `detected` marks each test manifest's sample."""
-    lots = pd.Series(np.random.default_rng(seed).random(len(rows)), rows.index)
-    detected = (lots.groupby(rows["manifest"]).rank() <= DETECTED) & ~rows["manifest"].isin(["train", "val"])
+    draws = pd.Series(np.random.default_rng(seed).random(len(rows)), rows.index)
+    detected = (draws.groupby(rows["manifest"]).rank() <= DETECTED) & ~rows["manifest"].isin(["train", "val"])
     return rows.assign(detected=detected)[detected | rows["manifest"].isin(LABELLED)]
 
 

@@ -2,12 +2,11 @@
 
 import pandas as pd
 
-from shiftset.core.boxes import boxed_files
+from shiftset.core.boxes import boxed_files, extra_files
 from shiftset.core.console import warn
 from shiftset.core.design import Design
 from shiftset.core.errors import some
 from shiftset.core.features import Features
-from shiftset.core.files import read_json
 from shiftset.core.manifests import IN_DISTRIBUTION, read_manifests, read_restored
 from shiftset.core.workspace import Workspace
 
@@ -24,9 +23,8 @@ def list_inputs(work: Workspace, design: Design) -> pd.DataFrame:
 
 
 def _extra_sets(work: Workspace, in_distribution: pd.Series) -> pd.DataFrame:
-    extra = pd.read_parquet(work.extra_photos).rename(columns={"set": "manifest"}).rename_axis("row").reset_index()
-    folders = {name: work.locate(folder) for name, folder in read_json(work.extra_folders).items()}
-    extra["file"] = [f"{folders[name]}/{path}" for name, path in zip(extra["manifest"], extra["path"])]
+    extra = pd.read_parquet(work.extra_photos)
+    extra = extra.assign(file=extra_files(work, extra)).rename(columns={"set": "manifest"}).reset_index(names="row")
     if (unreadable := Features(work.extra_features).problems() != "").any():
         warn(f"Unreadable, and left out of the extra OOD sets: {some(extra['file'][unreadable])}.")
     if (own := extra["sha256"].isin(in_distribution)).any():

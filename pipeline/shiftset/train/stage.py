@@ -3,7 +3,6 @@
 import numpy as np
 
 from shiftset.core.design import read_design
-from shiftset.core.images import WHOLE
 from shiftset.core.kinds import model_class
 from shiftset.core.params import Params
 from shiftset.core.seeds import derive
@@ -11,8 +10,9 @@ from shiftset.core.workspace import Workspace
 from shiftset.models.contract import Context
 from shiftset.models.for_filter import sample_tests, units_of
 from shiftset.models.photos import StoredPhotos, stored_records
-from shiftset.models.stored import PHOTOS, Card, save_arrays, save_parts
+from shiftset.models.stored import PHOTOS, save_arrays, save_parts
 from shiftset.models.training import train_and_predict
+from shiftset.train.card import card_of
 from shiftset.train.inputs import list_inputs
 
 EXAMPLES = 4  # reconstructions of each manifest, for the report
@@ -40,21 +40,7 @@ def run(work: Workspace, out: Workspace, params: Params, name: str) -> str:
             if pictures := model.reconstruct(photos.take(shown.to_numpy())):
                 save_arrays(outputs, "reconstructions", number, pictures | {"rows": shown.to_numpy()})
 
-    Card(
-        name=name,
-        settings=settings.model_dump(),
-        state=state,
-        description=model.describe(),
-        task=design.task,
-        label_names=design.classes,
-        classes=trained.outputs,
-        labels=trained.labels,
-        val_losses=losses,
-        classic_detectors=model.classic_detectors(),
-        chosen_by=model.chosen_by(),
-        whole_frames="box" in rows,
-        boxes="box" in rows and bool((rows["box"][rows["manifest"] == "train"] != WHOLE).mean() > 0.5),
-    ).save(folder)
+    card_of(name, model, trained, state, losses, design, rows).save(folder)
     rows[["path", "manifest", "restored"]].to_parquet(outputs / PHOTOS)
     if not losses[0]:
         return f"{model.describe()}."

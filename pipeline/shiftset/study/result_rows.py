@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from shiftset.core.manifests import MANIFESTS
+from shiftset.core.params import with_plain_models
 from shiftset.scoring.bootstrap import RULE_OF_THREE
 from shiftset.scoring.classification import mean_over_labels, ratio
 from shiftset.split.pool import Place
@@ -96,7 +97,7 @@ def _method_rows(
     measured: dict[str, dict[str, Estimate]], baselines: dict[str, str], least_margin: float
 ) -> Iterator[Row]:
     """Each measure of a method, less that of its plain training. A plain model's own rows have no difference."""
-    for model, plain in ({plain: plain for plain in baselines.values()} | baselines).items():
+    for model, plain in with_plain_models(baselines).items():
         for measure, estimate in measured[model].items():
             row = {"model": model, "plain": plain, "measure": measure, "value": estimate.value}
             if model != plain:

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from scipy.special import softmax
 
-from shiftset.report.answers import answers
+from shiftset.report.answers import graded_answers
 from shiftset.report.run import Run, ranking
 from shiftset.report.words import SETS, set_name
 from shiftset.review.dataset import Dataset
@@ -100,7 +100,7 @@ def reliability_diagrams(run: Run) -> Chart:
     caption = "Reliability. Points below the dotted line are answers given with more confidence than they deserve."
     names, classes = ("id_test", "da", "ood"), len(run.design.classes)
     chart = Chart(caption, _legend(run, names))
-    for model, rows in answers(run.scores, run.design).dropna(subset="sure").groupby("model", sort=False):
+    for model, rows in graded_answers(run.scores, run.design).dropna(subset="sure").groupby("model", sort=False):
         with chart.panel(model, xlabel="confidence", ylabel="accuracy", ylim=(0, 1.03)) as axes:
             axes.plot([1 / classes, 1], [1 / classes, 1], color=GREY, ls=":")
             for name, own in rows[rows["manifest"].isin(names)].groupby("manifest"):

@@ -7,8 +7,8 @@ import pandas as pd
 
 from shiftset.report.run import Run, ranked_on, ranking
 from shiftset.report.words import MEASURES, SETS, set_name
+from shiftset.review.html_tables import Cell, Table, count, figure, written
 from shiftset.review.names import with_common_names
-from shiftset.review.tables import Cell, Table, count, figure, written
 from shiftset.study.findings import SHIFTS, TASKS
 
 Row = dict[str, Any]

@@ -6,7 +6,7 @@ import pandas as pd
 from shiftset.core.corpus import Corpus
 
 
-def draw_lots(corpus: Corpus, seed: int) -> np.ndarray:
+def group_hashes(corpus: Corpus, seed: int) -> np.ndarray:
     """For each photo, a hash of its group from 0 to 1."""
     hashes = pd.util.hash_array(corpus.group_names, hash_key=f"{seed:016x}", categorize=False)
     return hashes[corpus.groups] / 2**64

@@ -5,29 +5,28 @@ from typing import Any
 
 import numpy as np
 
-from shiftset.scoring.bootstrap import difference_interval, interval, rate_interval
+from shiftset.scoring.bootstrap import rate_interval
 from shiftset.scoring.detection import Metrics
 
 
 @dataclass
-class Scored:
+class ResultRow:
     key: dict[str, str]  # `model`, `manifest` and perhaps `detector`
     columns: dict[str, Any]
     metrics: Metrics  # each has the sample's value, then one for each draw
     units: float  # how many independent units the draws rest on
 
 
-def with_intervals(metrics: Metrics, units: float, photos: int) -> dict[str, float]:
-    """`X`, `X_low` and `X_high` for each metric X."""
+def with_interval(name: str, values: np.ndarray, limits: tuple[float, float]) -> dict[str, float]:
+    """The columns `X`, `X_low` and `X_high` of a metric X."""
+    return {name: float(values[0]), f"{name}_low": limits[0], f"{name}_high": limits[1]}
+
+
+def rate_columns(metrics: Metrics, units: float, photos: int) -> dict[str, float]:
+    """Those columns for each of some figures from 0 to 1."""
     columns: dict[str, float] = {}
     for name, values in metrics.items():
-        if name == "shortcut_gap":
-            low, high = difference_interval(values, units, photos / 2)  # each side has half of the photos
-        elif name.endswith("_drop"):
-            low, high = interval(values[1:], units)
-        else:
-            low, high = rate_interval(values[1:], units, photos)
-        columns |= {name: float(values[0]), f"{name}_low": low, f"{name}_high": high}
+        columns |= with_interval(name, values, rate_interval(values[1:], units, photos))
     return columns
 
 

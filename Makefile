@@ -12,7 +12,7 @@ run: $(VENV)/.installed
 	"$(BIN)/shiftset" run
 
 test: $(VENV)/.installed-dev
-	"$(BIN)/python" -m pytest
+	"$(BIN)/python" -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)/.installed-dev
 	"$(BIN)/ruff" check .

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from helpers import cli, read
+from helpers import cli, made_once, read, shared_folder
 from shiftset.core.params import Embed
 from shiftset.core.workspace import Workspace
 
@@ -20,10 +20,11 @@ settings.load_profile("quick")
 def own_surroundings(tmp_path_factory):
     """Keep the tests away from the user's caches and git identity."""
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("SHIFTSET_CACHE", "DVC_SITE_CACHE_DIR", "HF_DATASETS_CACHE", "CROISSANT_CACHE"):
+        for name in ("DVC_SITE_CACHE_DIR", "HF_DATASETS_CACHE", "CROISSANT_CACHE"):
             patch.setenv(name, str(tmp_path_factory.mktemp(name.lower())))
+        patch.setenv("SHIFTSET_CACHE", str(shared_folder(tmp_path_factory, "cache")))
         if head_start := os.environ.get("SHIFTSET_TEST_CACHE"):  # a cache that `shiftset demo` has filled
-            shutil.copytree(head_start, os.environ["SHIFTSET_CACHE"], dirs_exist_ok=True)
+            made_once(Path(os.environ["SHIFTSET_CACHE"]), lambda folder: shutil.copytree(head_start, folder))
         for role in ("AUTHOR", "COMMITTER"):
             patch.setenv(f"GIT_{role}_NAME", "test")
             patch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
@@ -35,14 +36,13 @@ def own_surroundings(tmp_path_factory):
 def demo(tmp_path_factory):
     """The demo, run through `dvc repro` with the real CLIP. Tests only read it."""
     kept = os.environ.get("SHIFTSET_TEST_DEMO")  # a folder that holds it from one run of the tests to the next
-    folder = Path(kept) if kept else tmp_path_factory.mktemp("with space") / "demo"
-    if Workspace(folder).report.exists():
-        return Workspace(folder)
-    quick = [
-        f"--set=train.{model}.epochs={epochs}" for model, epochs in [("resnet", 4), ("resnet_smooth", 1), ("vae", 1)]
-    ]
-    assert "synthetic" in cli("demo", folder, *quick, "--set=study.splits=6", cwd=folder.parent)
-    return Workspace(folder)
+    epochs = {"resnet": 4, "resnet_smooth": 1, "vae": 1}
+    quick = ["--set=study.splits=6", *(f"--set=train.{model}.epochs={count}" for model, count in epochs.items())]
+
+    def run(folder):
+        assert "synthetic" in cli("demo", folder, *quick, cwd=folder.parent)
+
+    return Workspace(made_once(Path(kept) if kept else shared_folder(tmp_path_factory, "with space/demo"), run))
 
 
 @pytest.fixture(scope="session")
@@ -61,17 +61,20 @@ def work(demo, tmp_path):
 @pytest.fixture(scope="session")
 def tiny_clip(tmp_path_factory):
     """A small seeded CLIP in a folder. It differs from the default in its activation, layer scale and grid."""
+    return f"local-dir:{made_once(shared_folder(tmp_path_factory, 'tiny'), save_tiny_clip)}"
+
+
+def save_tiny_clip(folder):
     import open_clip
     import torch
     from safetensors.torch import save_file
 
-    folder = tmp_path_factory.mktemp("tiny")
     vision = {"image_size": 64, "layers": 3, "width": 64, "head_width": 32, "patch_size": 8, "ls_init_value": 0.5}
     config = {"embed_dim": 32, "vision_cfg": vision, "text_cfg": {"width": 16, "heads": 1, "layers": 1}}
     torch.manual_seed(0)
+    folder.mkdir()
     save_file(open_clip.CLIP(**config).state_dict(), folder / "open_clip_model.safetensors")
     (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
-    return f"local-dir:{folder}"
 
 
 @pytest.fixture

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from filelock import FileLock
 from PIL import Image
 
+from shiftset.core.files import remove
 from shiftset.core.manifests import MANIFESTS
 from shiftset.core.taxonomy import RANKS
 from shiftset.project import settings
@@ -16,6 +18,24 @@ REPOSITORY = Path(__file__).parents[1]
 SHIFTSET = [sys.executable, "-m", "shiftset"]
 TO_MANIFESTS = ("fetch", "scan", "embed", "clean", "cluster", "split", "audit")
 QUICK = {f"train.{model}.epochs": 1 for model in ("resnet", "resnet_smooth", "vae")}
+
+
+def shared_folder(tmp_path_factory, name):
+    """A place that all of pytest-xdist's workers have in common."""
+    own = tmp_path_factory.getbasetemp()
+    return (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / name
+
+
+def made_once(folder, make):
+    """The first worker to ask calls `make(folder)`, and the others wait for it."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    done = folder.with_name(f"{folder.name}.done")
+    with FileLock(folder.with_name(f"{folder.name}.lock")):
+        if not done.exists():
+            remove(folder)
+            make(folder)
+            done.touch()
+    return folder
 
 
 def command(*arguments, cwd, ok=True, **options):

@@ -8,7 +8,7 @@ import shutil
 import pytest
 from PIL import Image
 
-from helpers import cli, picture
+from helpers import cli, made_once, picture, shared_folder
 from shiftset.core.workspace import Workspace
 from shiftset.project.create import create
 
@@ -35,10 +35,12 @@ def small_settings(tiny_clip):
 @pytest.fixture(scope="session")
 def finished(tmp_path_factory, tiny_clip):
     """It has run through DVC to a report, with its photos inside it. Tests only read it."""
-    work = Workspace(tmp_path_factory.mktemp("with space") / "small")
-    create(work.root, draw_source(work.root / "my photos"), small_settings(tiny_clip))
-    cli("run", cwd=work.root)
-    return work
+
+    def run(folder):
+        create(folder, draw_source(folder / "my photos"), small_settings(tiny_clip))
+        cli("run", cwd=folder)
+
+    return Workspace(made_once(shared_folder(tmp_path_factory, "with space/small"), run))
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_mutual_info_score
 from threadpoolctl import threadpool_limits
 
 from helpers import picture, read, stages
-from shiftset.cluster import kmeans, stage
+from shiftset.cluster import fit, kmeans, stage
 from shiftset.cluster.centres import divide
 from shiftset.cluster.kmeans import constrained_kmeans
 from shiftset.cluster.looks import colour_names
@@ -70,6 +70,7 @@ class Source:
     def cluster(self, **cluster):
         work, photos = self.work, self.photos
         remove(work.data)
+        remove(work.scratch)
         for folder in (work.photos.parent, work.status.parent, work.manifests):
             folder.mkdir(parents=True)
         photos.drop(columns=["passed", "kept", "readable", "scene"]).to_parquet(work.photos)
@@ -335,9 +336,32 @@ def test_the_demos_environments_are_its_backgrounds(demo, truth):
 
 
 def test_the_plain_embedding_follows_taxa_more(work, truth):
+    def follows(what):
+        rows = read(work.environments).merge(truth)
+        return adjusted_mutual_info_score(rows["environment"], rows[what])
+
+    by_scene = {what: follows(what) for what in ("figure", "background")}
     stages(work, "cluster", changes={"cluster.features": "embedding"})
-    rows = read(work.environments).merge(truth)
-    assert adjusted_mutual_info_score(rows["environment"], rows["figure"]) > 0.3
+    assert follows("figure") > by_scene["figure"] + 0.2
+    assert follows("background") < by_scene["background"]
+
+
+def test_a_review_reuses_the_fit_and_gives_the_bytes_of_a_new_one(work, monkeypatch):
+    fits, fit_environments = [], fit.fit_environments
+    monkeypatch.setattr(fit, "fit_environments", lambda *given: fits.append(1) or fit_environments(*given))
+
+    def clustered(**changes):
+        fits.clear()
+        stages(work, "clean", "cluster", changes=changes)
+        return len(fits), [path.read_bytes() for path in (work.members, work.clustering, work.environments)]
+
+    clustered()
+    work.review.write_text(f"path,decision\n{read(work.environments)['path'][0]},drop\n")
+    count, reused = clustered()
+    remove(work.memo("cluster"))
+    assert (count, clustered()) == (0, (1, reused))
+    assert clustered(seed=1)[0] == 1
+    assert clustered(**{"seed": 1, "clean.unclear_fraction": 0})[0] == 1
 
 
 def test_other_scenes_give_other_names_and_embed_no_photo(work):

@@ -26,12 +26,9 @@ def world(count, width):
         features = np.abs(
             3 * patterns[first + classes] + random.normal(size=(count, width)) * random.uniform(0.2, 0.6, width).mean()
         )
-        error = random.random(count) + first
         return {
             "features": features.astype(np.float32),
             "logits": features @ head["weight"].T,
-            "error": error,
-            "ood_score": error,
             "classes": classes,
         }
 
@@ -39,7 +36,7 @@ def world(count, width):
 
 
 @pytest.mark.parametrize("count", [40, 600], ids=["fewer photos than features", "more"])
-@pytest.mark.parametrize("name", DETECTORS)
+@pytest.mark.parametrize("name", [name for name, (_, needs) in DETECTORS.items() if needs in ("logits", "features")])
 def test_higher_means_ood_and_test_photos_do_not_affect_each_other(name, count):
     reference, inside, outside = world(count, 64)
     scorer = fit_detector(name, reference)
@@ -48,6 +45,12 @@ def test_higher_means_ood_and_test_photos_do_not_affect_each_other(name, count):
     assert roc_auc_score(np.arange(200) >= 100, scores) > 0.95
     alone = fit_detector(name, reference)({key: values[:1] for key, values in outside.items()})
     assert alone[0] == pytest.approx(scores[100], rel=1e-4)
+
+
+def test_an_outside_models_own_score_is_taken_as_it_is():
+    """The VAE's detector is tested on a trained VAE, in test_train.py."""
+    scorer = fit_detector("ood_score", Reference({"ood_score": np.zeros(3)}, {}, {}))
+    np.testing.assert_array_equal(scorer({"ood_score": np.array([2.5, np.nan, -1])}), [2.5, np.nan, -1])
 
 
 def test_logit_detectors_against_pytorch_ood():

@@ -408,7 +408,10 @@ def test_embed_sees_the_box_or_the_whole_frame_and_the_cache_knows_which(tiny_cl
     frame.save(tmp_path / "a.png")
     table = save(tmp_path / "t.csv", {"path": ["a.png"], "class": "fox", "site": "x", "box": "0 0 40 180"})
     work = Workspace(tmp_path / "work")
-    create(work.root, table, quick(tiny_clip) | {"source.environment_column": "site"})
+    (tmp_path / "strangers").mkdir()
+    frame.save(tmp_path / "strangers/b.png", compress_level=0)
+    changes = {"source.environment_column": "site", "source.extra_ood": {"odd": str(tmp_path / "strangers")}}
+    create(work.root, table, quick(tiny_clip) | changes)
     embeddings = []
     for crop, red in [("centre", 0), ("whole", 1 / 8), ("box", 1)]:
         stages(work, "fetch", "scan", changes={"source.crop": crop})
@@ -416,6 +419,8 @@ def test_embed_sees_the_box_or_the_whole_frame_and_the_cache_knows_which(tiny_cl
         out.features.parent.mkdir(parents=True)
         embed.run(work, out, load(work.params))
         assert Features(out.features)["pixels"][0, ..., 0].mean() / 255 == pytest.approx(red, abs=0.01)
+        in_extra = Features(out.extra_features)["pixels"][0, ..., 0].mean() / 255
+        assert in_extra == pytest.approx(min(red, 1 / 8), abs=0.01)  # it has no box, so it is seen whole
         embeddings.append(Features(out.features)["embedding"][0].tobytes())
     assert len(set(embeddings)) == 3
     boxed = images.open_photo(*boxed_files(work.source_root(), pd.read_parquet(work.photos)))

@@ -5,12 +5,13 @@ import torch
 
 from helpers import stages
 from shiftset import ShiftsetError
+from shiftset.evaluate.detectors import fit_detector
 from shiftset.models import fit
 from shiftset.models.methods import Method
 from shiftset.models.networks import Classifier, Vae
 from shiftset.models.objectives import Batch, Classification, Reconstruction
 from shiftset.models.schedule import Schedule
-from shiftset.models.stored import Card, load_arrays
+from shiftset.models.stored import Card, Reference, load_arrays
 
 SCHEDULE = Schedule(kind="classifier", backbone="test_resnet", size=32, epochs=5, batch_size=8, learning_rate=0.01)
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))]
@@ -37,7 +38,8 @@ def test_the_vae_learns_to_redraw_what_it_was_trained_on_and_nothing_else(tmp_pa
     greys, reds = shades.expand(-1, 32, 32, 3), shades.expand(-1, 32, 32, 3) * torch.tensor([1, 0, 0]).byte()
     network = Vae("test_resnet", 32, 4)
     fit.fit(Reconstruction(network), tensors_of(greys, shades.flatten().long()), SCHEDULE, 0, tmp_path / "c", False)
-    known, foreign = (network.eval().outputs(pixels)["error"].detach() for pixels in (greys, reds))
+    outputs = [{"error": network.eval().outputs(pixels)["error"].detach().numpy()} for pixels in (greys, reds)]
+    known, foreign = map(fit_detector("reconstruction", Reference(outputs[0], {}, {})), outputs)
     assert known.mean() < (shades / 255).var() / 2  # the error of always drawing the mean picture
     assert foreign.min() > known.max()
 

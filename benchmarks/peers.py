@@ -43,7 +43,8 @@ def load(name: str):
 
 def loader(photos: ImageFolder, device: str) -> DataLoader:
     on_card = device != "cpu"
-    return DataLoader(photos, 128 if on_card else 16, num_workers=cores(), pin_memory=on_card)
+    batch = min(128 if on_card else 16, len(photos) // (4 * cores()))  # few photos still keep every worker busy
+    return DataLoader(photos, batch, num_workers=cores(), pin_memory=on_card)
 
 
 @torch.inference_mode()

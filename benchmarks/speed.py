@@ -22,11 +22,12 @@ import photo_sets
 from shiftset import Benchmark
 from shiftset.core.arrays import unit
 from shiftset.core.params import DINO, Embed
+from shiftset.embed.in_openvino import cpu_has_bfloat16
 from standin import StandIn
 from timing import Timed, contender, timed
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-WEB_PHOTOS, CAMERA_PHOTOS, FED_PHOTOS = {"cpu": (512, 96, 8192), "cuda": (24_160, 1536, 24_160)}[DEVICE]
+WEB_PHOTOS, CAMERA_PHOTOS, FED_PHOTOS = {"cpu": (512, 96, 8192), "cuda": (24_160, 1024, 24_160)}[DEVICE]
 CLIP, CONVOLUTIONAL = Embed().model, "resnet50.a1_in1k"
 FIRST_RELEASE = "2ad76de"
 
@@ -51,7 +52,7 @@ class Races:
 
     def camera(self) -> None:
         photo_sets.camera_photos(self.standin.tree, self.folder / "camera", CAMERA_PHOTOS)
-        for name in (CLIP, DINO):
+        for name in (CLIP, DINO) if DEVICE == "cpu" else (CLIP,):  # on a card, decoding is all of the work
             self._embed(name, "camera", ["autocast"])
 
     def feed(self) -> None:
@@ -97,12 +98,10 @@ class Races:
         return "web"
 
     def _embed(self, name: str, photos: str, ways: list[str]) -> None:
-        """The cosines are with the library's own result in float32, which is autocast's where that is turned off."""
-        from shiftset.embed.precision import pick_dtype
-
+        """The cosines are with the library's own result: in float32 on a CPU, and in float16 on a card."""
         ours = contender("ours", "embed", name, photos, DEVICE, cwd=self.folder)
         peers = {way: contender("peers", "embed", way, name, photos, DEVICE, cwd=self.folder) for way in ways}
-        exact = "autocast" if pick_dtype(torch.device(DEVICE), "auto") == torch.float32 else "float32"
+        exact = "float32" if DEVICE == "cpu" and cpu_has_bfloat16() else "autocast"
         if exact not in peers:
             contender("peers", "embed", exact, name, photos, DEVICE, cwd=self.folder)
         cosines = (np.load(self.folder / "ours.npy") * unit(np.load(self.folder / f"{exact}.npy"))).sum(axis=1)

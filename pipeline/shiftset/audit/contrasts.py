@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.stats import rankdata
 
 SHUFFLES = 199  # so that the least p is 0.005
-FOLDS = 4
+FOLDS = 4  # few, since each is fitted for every shuffle
 RIDGE = 0.05  # as a share of the features' total scatter
 FEWEST = 10  # photos of each set that have a counterpart in the other
 

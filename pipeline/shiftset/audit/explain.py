@@ -4,9 +4,9 @@ from typing import Any
 
 from shiftset.core.manifests import TESTS
 
-SIGNIFICANT = 0.01
+SIGNIFICANT = 0.01  # the largest p; stricter than usual, since one audit makes several tests
 LEAST_SEPARATION = 0.2  # 2 × AUROC − 1, so an AUROC of 0.6
-LEAST_MIX = 0.1
+LEAST_MIX = 0.1  # a tenth of the photos would have to change species
 STRONG_SHORTCUT, PARTIAL_SHORTCUT = 0.85, 0.65  # AUROC
 SORTS_BY_TAXON = 0.35  # AMI; backgrounds that a model labelled on the stand-in photos have 0.26 with class
 STABLE = 0.75  # AMI

@@ -23,7 +23,7 @@ from shiftset.scoring.sets import ScoredSets
 SAMPLE = 4000  # photos of each manifest whose scene is worked out
 DRAWS = 500  # of the bootstrap; a margin is given to two digits
 COIN_TOSSES = 8  # made-up models that a margin is the mean of
-FOLDS = 5
+FOLDS = 5  # of the cross-validation on train.csv
 SHUFFLES = 99  # so that beating them all has a chance of 1%
 
 

@@ -22,8 +22,8 @@ IDENTITY = (1.0, 1.0, 0.0, 0.0)
 LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)  # ITU-R BT.601
 
 WINDOW = 0.74  # the share of the frame that is compared, which a crop of 10% a side leaves in view
-ZOOMS = (0.8, 0.89, 1.0, 1.12, 1.25)
-SHIFTS = (-0.06, 0.0, 0.06)
+ZOOMS = (0.8, 0.89, 1.0, 1.12, 1.25)  # equal ratios, out to a crop of 10% a side in either photo
+SHIFTS = (-0.06, 0.0, 0.06)  # about what a crop of 10% on one side shifts the centre by
 STARTS = np.array([(zoom, zoom, *shift) for zoom, *shift in product(ZOOMS, SHIFTS, SHIFTS)], dtype=np.float32)
 COARSE, FINE = 8, 32  # samples along a side
 SCHEDULE = ((16, 3), (FINE, 1))  # samples along a side, and the Gauss-Newton steps taken at that size

@@ -19,11 +19,11 @@ from shiftset.core.arrays import centred_unit, principal_axes, unit
 
 SMALLEST_CLASS, SMALLEST_KIND = 10, 5  # fewer photos cannot say what a class or a kind looks like
 COVERED = 0.9  # the share of a class that its large kinds must hold to speak for the small ones
-FOLDS = 3
+FOLDS = 3  # few, for speed
 AXES = 128  # principal components
 FIT_ON = 20_000  # photos, at most
 MOST_PROBABILITIES = 50_000_000  # photos × classes in one fit, which bounds its memory
-MAX_ITERATIONS = 60
+MAX_ITERATIONS = 60  # of L-BFGS, which bounds the time
 
 # Tuned on wrong labels planted in the stand-in photos, with other seeds than benchmarks/cleaning.py reports.
 C = 2.0  # the probe's inverse regularisation

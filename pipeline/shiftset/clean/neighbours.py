@@ -6,7 +6,7 @@ from threadpoolctl import threadpool_limits
 
 from shiftset.clean.threads import blocks, in_threads
 
-EXACT_UP_TO = 4000
+EXACT_UP_TO = 4000  # photos; beyond that, comparing all pairs costs more than an index
 CELL = 128  # photos in a cell of the inverted index
 PROBES = 16  # cells searched for each photo
 SAMPLE_PER_CELL, KMEANS_STEPS = 40, 6  # rough cells find as many neighbours as good ones

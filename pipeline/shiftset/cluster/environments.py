@@ -16,7 +16,7 @@ from shiftset.core.arrays import group_means
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.params import Cluster
 
-MAX_GIVEN = 1000
+MAX_GIVEN = 1000  # environments; a column with more values is probably an id
 NAMING_SAMPLE = 1000  # typical photos of each environment
 
 

@@ -19,9 +19,9 @@ from PIL import ExifTags, Image, ImageOps
 
 SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff")
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF")
-MAX_PIXELS = 120_000_000
+MAX_PIXELS = 120_000_000  # above any camera's usual photo, and about half a gigabyte to decode
 MAX_BYTES = 512 * 2**20
-THUMBNAIL = 64
+THUMBNAIL = 64  # pixels, the side of the image that networks train on by default
 BIT_DEPTHS = (8, 10, 12, 14, 16)  # what sensors give; files hold any of them in 16 bits or more
 WHOLE = "0 0 1 1"  # the box of a frame that models see all of
 BOXED = re.compile(r"(.*)#box=((?:[\d.]+ ){3}[\d.]+)", re.DOTALL)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-SIZE = 224
+SIZE = 224  # pixels, as the encoders take them
 Random = np.random.Generator
 Colour = tuple[int, int, int]
 
@@ -58,19 +58,30 @@ def _underwater(random: Random) -> Image.Image:
     return image
 
 
-SCENES: dict[str, Callable[[Random], Image.Image]] = {
-    "foliage": lambda r: _scatter(_wash(r, (8, 35, 10), (30, 70, 25), 4, 4), r, 220, (45, 125, 45), 19, 0.5),
-    "grass": lambda r: _scatter(_wash(r, (150, 130, 55), (190, 185, 90), 4, 4), r, 500, (195, 185, 95), 24, 0.05),
-    "sky": lambda r: _wash(r, (60, 135, 240), (215, 232, 255), 2, 3),
-    "water": lambda r: _wash(r, (25, 60, 95), (150, 180, 200), 4, 28),
-    "underwater": _underwater,
-    "sand": lambda r: _wash(r, (200, 150, 95), (240, 205, 150), 22, 30),
-    "pebbles": lambda r: _scatter(_wash(r, (50, 48, 45), (80, 75, 70), 4, 4), r, 380, (135, 132, 128), 12, 0.75),
-    "snow": lambda r: _scatter(_wash(r, (185, 198, 222), (255, 255, 255), 6, 12), r, 160, (255, 255, 255), 2.2, 1),
-    "wall": _bricks,
-    "night": lambda r: _scatter(_wash(r, (3, 3, 10), (22, 22, 45), 3, 3), r, 50, (250, 250, 230), 1.6, 1),
+# Each background is a wash of two colours, some with ovals scattered over it. All values were chosen by eye.
+WASHES: dict[str, tuple[Colour, Colour, int, int]] = {  # dark, light, and blobs across and down
+    "foliage": ((8, 35, 10), (30, 70, 25), 4, 4),
+    "grass": ((150, 130, 55), (190, 185, 90), 4, 4),
+    "sky": ((60, 135, 240), (215, 232, 255), 2, 3),
+    "water": ((25, 60, 95), (150, 180, 200), 4, 28),
+    "sand": ((200, 150, 95), (240, 205, 150), 22, 30),
+    "pebbles": ((50, 48, 45), (80, 75, 70), 4, 4),
+    "snow": ((185, 198, 222), (255, 255, 255), 6, 12),
+    "night": ((3, 3, 10), (22, 22, 45), 3, 3),
 }
+OVALS: dict[str, tuple[int, Colour, float, float]] = {  # how many, their colour, their radius, and how slim they are
+    "foliage": (220, (45, 125, 45), 19, 0.5),
+    "grass": (500, (195, 185, 95), 24, 0.05),
+    "pebbles": (380, (135, 132, 128), 12, 0.75),
+    "snow": (160, (255, 255, 255), 2.2, 1),
+    "night": (50, (250, 250, 230), 1.6, 1),
+}
+DRAWN_OTHERWISE: dict[str, Callable[[Random], Image.Image]] = {"underwater": _underwater, "wall": _bricks}
+SCENES = ("foliage", "grass", "sky", "water", "underwater", "sand", "pebbles", "snow", "wall", "night")
 
 
 def draw_scene(name: str, random: Random) -> Image.Image:
-    return SCENES[name](random).filter(ImageFilter.GaussianBlur(0.5))
+    image = DRAWN_OTHERWISE[name](random) if name in DRAWN_OTHERWISE else _wash(random, *WASHES[name])
+    if name in OVALS:
+        image = _scatter(image, random, *OVALS[name])
+    return image.filter(ImageFilter.GaussianBlur(0.5))

@@ -24,7 +24,7 @@ from shiftset.embed.provenance import provenance
 from shiftset.embed.spec import JUDGE, Spec, digest
 from shiftset.embed.vocabulary import PROMPTS
 
-SHARD_PHOTOS = 1024
+SHARD_PHOTOS = 1024  # 17 MB of the default judge's features
 SHARD_SECONDS = 15  # the most work that a kill loses
 PATCH_PROMPTS = ("animals", "scenery")  # the prompts that the judge compares patches with
 

@@ -25,7 +25,7 @@ Scorer = Callable[[Arrays], np.ndarray]
 Detector = Callable[[Reference], Scorer | None]
 
 GEN_GAMMA, SCALE_PERCENTILE = 0.1, 0.85  # their papers' defaults
-KNN_MOST_PHOTOS, KNN_PHOTOS_PER_NEIGHBOUR = 3000, 100
+KNN_MOST_PHOTOS, KNN_PHOTOS_PER_NEIGHBOUR = 3000, 100  # a bound on the cost, and k as 1% of the photos
 TEMPERATURES = (0.1, 100)  # the range that is searched; a flawless val.csv would otherwise drive T to 0
 
 

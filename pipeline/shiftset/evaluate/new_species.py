@@ -9,7 +9,7 @@ from shiftset.evaluate.tolerance import Calibration
 from shiftset.models.linear import Labelled, apply_head, fit_head
 from shiftset.models.stored import Reference
 
-FOLDS = 10
+FOLDS = 10  # so that each fit has nine tenths of the species, nearly as many as the real model
 
 
 def new_species_scores(detector: str, reference: Reference, units: dict[str, Arrays], c: float) -> Calibration:

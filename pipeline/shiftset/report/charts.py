@@ -32,9 +32,9 @@ STYLE: Any = {
     "axes.formatter.limits": (-3, 4),
     **dict.fromkeys(("text.color", "axes.edgecolor", "axes.labelcolor", "xtick.color", "ytick.color"), INK),
 }
-MAP_POINTS, MAP_LABELS = 6000, 24
-MOST_PANELS = 8
-FEWEST_IN_BIN = 5
+MAP_POINTS, MAP_LABELS = 6000, 24  # as many as can be told apart on the page
+MOST_PANELS = 8  # in one chart
+FEWEST_IN_BIN = 5  # photos; the accuracy of fewer is mostly noise
 
 
 @dataclass

@@ -12,7 +12,7 @@ from shiftset.review.names import with_common_names
 from shiftset.study.findings import SHIFTS, TASKS
 
 Row = dict[str, Any]
-HARDEST_PAIRS = 30
+HARDEST_PAIRS = 30  # of environments; the CSV file has them all
 TIED = "Shaded figures cannot be told from the best in their column."
 GAP = "The gap weighs the kinds alike in both costs, so it can differ a little from their plain difference."
 DIFFERS = "Shaded differences have an interval that leaves out zero."

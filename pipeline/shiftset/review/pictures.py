@@ -18,7 +18,7 @@ from shiftset.core.workspace import Workspace
 
 SIDE = 240  # pixels
 MOST_READ = 400e6  # bytes of originals, which bounds the time that decoding takes
-MOST_THUMBNAILS = 2500
+MOST_THUMBNAILS = 2500  # which bounds the time that encoding them takes
 SHARE_FOR_PREVIEWS = 0.7  # of the room
 
 

@@ -10,7 +10,7 @@ from shiftset.review.html_tables import Cell, Table, count, figure, written
 from shiftset.review.names import with_common_names
 from shiftset.review.views import reason_of
 
-ENVIRONMENTS_SHOWN = 24
+ENVIRONMENTS_SHOWN = 24  # with a sample of photos; the table lists them all
 CLASSES_NAMED = 4
 GROUPED_BY = {
     "scene": "what surrounds the subject",

@@ -44,9 +44,8 @@ def list_table(table: pd.DataFrame, file: Path, source: Source, found_in: Path |
     labels = _lineages(labels) if taxonomy else labels.apply(one_spelling)
     levels = filled_levels(labels)
 
-    details, notes = read_details(
-        table.drop(columns=[name for level, name in headings.items() if level != "environment"])
-    )
+    label_headings = [name for level, name in headings.items() if level != "environment"]
+    details, notes = read_details(table.drop(columns=label_headings))
     if environments is not None:
         details["environment"] = one_spelling(environments)
         if headings["environment"] in HEADINGS["site"]:
@@ -56,11 +55,9 @@ def list_table(table: pd.DataFrame, file: Path, source: Source, found_in: Path |
         root, paths = found_in, table["path"]
     else:
         root, paths = locate(table["path"], photo_folder(file.parent, source), bool(source.root))
-    if (
-        source.crop == "box"
-        and (boxes := next((table[name] for name in BOX_HEADINGS if name in table), None)) is not None
-    ):
-        details["box"] = largest_boxes(boxes, paths)
+    box_headings = [name for name in BOX_HEADINGS if name in table]
+    if source.crop == "box" and box_headings:
+        details["box"] = largest_boxes(table[box_headings[0]], paths)
     photos = _once_each(with_all_ranks(labels.join(details).assign(path=paths)), file)
 
     unlabelled = (photos[levels if taxonomy else levels[:1]] == "").all(axis=1)

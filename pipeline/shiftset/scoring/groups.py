@@ -11,7 +11,7 @@ from shiftset.scoring.classification import ratio
 from shiftset.scoring.detection import Metrics
 from shiftset.scoring.sets import ScoredSets
 
-TAIL = 0.025
+TAIL = 0.025  # on each side of a 95% interval
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from shiftset.split.shortcut import deal_shortcut
 
 SHARES = np.array([0.6, 0.2, 0.2])  # of train, val and id_test, whose places are 0, 1 and 2
 NO_PART = -1
-ADAPT_SHARE = 0.5
+ADAPT_SHARE = 0.5  # of the groups of da.csv and ood_da.csv
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import pandas as pd
 
 TASKS = {"binary": "the binary task", "multiclass": "the multi-class task"}
 SHIFTS = {"surroundings": "new surroundings", "kinds": "new kinds", "both": "both together"}
-TIED_NAMED = 3
+TIED_NAMED = 3  # detectors that a sentence names as tied with the best
 
 
 def findings(tables: dict[str, pd.DataFrame]) -> list[str]:

@@ -17,7 +17,7 @@ from shiftset.split.task import choose_task
 TRAINING_SHARE = 1 / 3  # of the scenes; with a fifth, too few photos are ever tested in their own surroundings
 ELIGIBLE = 12  # photos of a kind in the training environments, of which 60% leave LEARNABLE and a little more
 LARGEST_TRAINING = 1000  # photos; it bounds the time that a split takes
-LEAST_TRAINING = 20
+LEAST_TRAINING = 20  # photos; a split with fewer is not worth training on
 KIND_JITTER = 2  # turns that chance can outweigh, so that the same kinds do not always alternate
 TRIES = 12  # draws of one split, each with a further scene now and then
 

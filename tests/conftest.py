@@ -1,7 +1,12 @@
+import gc
 import json
 import os
 import shutil
 from pathlib import Path
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores, and libraries' own threads would spin
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+gc.set_threshold(200_000)  # as the command line does
 
 import pytest
 from hypothesis import HealthCheck, settings

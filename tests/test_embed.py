@@ -41,12 +41,6 @@ def photos(folder, count):
     return files
 
 
-@pytest.fixture(autouse=True)
-def no_loaded_encoders():
-    """A test that patches an encoder must not leave it to the next."""
-    workers._encoders.cache_clear()
-
-
 def saved_by_timm(folder, architecture, **preprocessing):
     """A small seeded model in a folder, laid out as on the hub."""
     torch.manual_seed(0)
@@ -310,6 +304,7 @@ def test_nan_is_never_stored(tiny, tmp_path, monkeypatch):
         return forward(self, inputs) | {"area": contrast / contrast}
 
     monkeypatch.setattr(judge.SceneCues, "forward", fails_on_plain_photos)
+    monkeypatch.setattr(workers, "_encoders", workers._encoders.__wrapped__)  # no other test may get this encoder
     Image.new("RGB", (90, 90), "white").save(white := str(tmp_path / "white.png"))
     with pytest.raises(ShiftsetError, match="not finite, even in float32"):
         embed(tiny, [white])

@@ -69,7 +69,7 @@ class Small(torch.nn.Module):
         self.body = torch.nn.Sequential(torch.nn.Linear(2, 16), torch.nn.Tanh())
         self.head = torch.nn.Linear(16, 2)
 
-    def outputs(self, points):
+    def forward(self, points):
         return {"features": (features := self.body(points)), "logits": self.head(features)}
 
 
@@ -94,7 +94,7 @@ def network_accuracy(method, name):
     optimizer = torch.optim.Adam(objective.parameters())
     for epoch in range(chosen.epochs):
         fit.run_epoch(objective, optimizer, tensors, chosen, epoch, False)
-    return (objective.network.outputs(target)["logits"].argmax(dim=1).numpy() == truth).mean()
+    return (objective.network(target)["logits"].argmax(dim=1).numpy() == truth).mean()
 
 
 @pytest.mark.parametrize(

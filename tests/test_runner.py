@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import timm
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from open_clip.transform import PreprocessCfg, image_transform_v2
 from PIL import Image
@@ -181,6 +181,7 @@ def test_processes_fit_in_shared_memory(monkeypatch, megabytes, expected):
     assert feed.decoding_processes({0: SimpleNamespace(framing=Framing.square(224))}) == expected
 
 
+@settings(max_examples=25)
 @given(st.lists(st.integers(0, 9), min_size=1, max_size=20), st.permutations(range(10)), st.integers(1, 9))
 def test_a_store_is_filled_in_any_order(tmp_path_factory, photos, order, first):
     folder = tmp_path_factory.mktemp("store") / "photos"

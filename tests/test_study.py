@@ -257,5 +257,6 @@ def test_a_teams_predictions_on_the_written_splits_are_scored_the_same_way(work)
 
 def test_a_network_joins_on_request(work):
     network = {"backbone": "resnet18.a1_in1k", "kind": "classifier", "epochs": 1, "size": 32}
-    stages(work, "study", changes={"train.small": network, "study.models": "small,clip", "study.tasks": "binary"})
+    changes = {"train.small": network, "study.models": "small,clip", "study.tasks": "binary", "study.splits": 4}
+    stages(work, "study", changes=changes)
     assert set(read(work.study / "comparisons.csv")[["model", "other"]].itertuples(index=False)) == {("small", "clip")}

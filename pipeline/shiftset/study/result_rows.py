@@ -1,8 +1,10 @@
 """The study's result tables for one task."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from itertools import combinations
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,9 @@ from shiftset.study.effects import Effects
 from shiftset.study.estimates import Estimate
 from shiftset.study.layout import TESTED, Layout
 from shiftset.study.plans import TaskSplits
-from shiftset.study.trials import Trial
+
+if TYPE_CHECKING:
+    from shiftset.study.trials import Trial
 
 Row = dict[str, Any]
 NAMES = list(MANIFESTS)

@@ -12,7 +12,6 @@ from shiftset.study.findings import findings
 from shiftset.study.plans import TaskSplits, plan_study
 from shiftset.study.publish import effects_figure, latex_table, markdown_table
 from shiftset.study.result_rows import COLUMNS, Row, task_tables
-from shiftset.study.runner import run_trials
 
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
@@ -27,6 +26,8 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
 
     rows: dict[str, list[Row]] = {name: [] for name in COLUMNS}
     for task in tasks:
+        from shiftset.study.runner import run_trials  # it loads torch, which a run without a study need not wait for
+
         trials = run_trials(task, models, work, params)
         for name, found in task_tables(task, trials, params.train.baselines(models)).items():
             rows[name] += found

@@ -98,7 +98,7 @@ def feed(folder: str, device: str) -> float:
     return perf_counter() - start
 
 
-def manifests(tree: str, device: str) -> None:
+def manifests(tree: str, device: str, size_min: str) -> None:
     """The article's recipe: CLIP, cleanlab, then `KMeansConstrained` with one start."""
     import pandas as pd
     from cleanlab.filter import find_label_issues
@@ -118,7 +118,7 @@ def manifests(tree: str, device: str) -> None:
     labels = pd.factorize(np.array([name.split("_")[3] for name in photos.classes])[rows["species"]])[0]
     chances = cross_val_predict(LogisticRegression(C=10), embeddings, labels, cv=5, method="predict_proba")
     kept = ~find_label_issues(labels, chances)
-    clusters = KMeansConstrained(10, size_min=2000, n_init=1, random_state=0).fit_predict(embeddings[kept])
+    clusters = KMeansConstrained(10, size_min=int(size_min), n_init=1, random_state=0).fit_predict(embeddings[kept])
     rows[kept].assign(environment=clusters).to_csv("peer.csv")
 
 

@@ -15,13 +15,14 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import torch
 
 import photo_sets
 from shiftset import Benchmark
 from shiftset.core.arrays import unit
+from shiftset.core.files import read_json
 from shiftset.core.params import DINO, Embed
+from shiftset.core.workspace import Workspace
 from shiftset.embed.in_openvino import cpu_has_bfloat16
 from standin import StandIn
 from timing import Timed, contender, timed
@@ -80,10 +81,10 @@ class Races:
     def manifests(self) -> None:
         photo_sets.inaturalist_tree(self.standin.tree, self.folder / "val")
         os.sync()
-        ours = self._first_run("manifests", self.folder / "val", "audit")
-        peer = contender("peers", "manifests", "val", DEVICE, cwd=self.folder)
-        clustered = len(pd.read_csv(self.folder / "manifests/data/manifests/environments.csv"))
-        show("tree to manifests, 100,000 files", ours, peer, f"{clustered:,} photos in environments")
+        self._to_manifests("inaturalist", self.folder / "val")
+
+    def standin_manifests(self) -> None:
+        self._to_manifests("stand-in", self.standin.tree)
 
     def default_run(self) -> None:
         source = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=Path(__file__).parents[1])
@@ -108,6 +109,12 @@ class Races:
         note = f"{len(cosines) / ours.seconds:,.1f} a second; cosine {cosines.mean():.5f}, least {cosines.min():.4f}"
         for way, peer in peers.items():
             show(f"{name} on {len(cosines):,} {photos} photos, against {way}", ours, peer, note)
+
+    def _to_manifests(self, name: str, tree: Path) -> None:
+        ours = self._first_run(name, tree, "audit")
+        size_min = read_json(Workspace(self.folder / name).clustering)["size_min"]
+        peer = contender("peers", "manifests", tree, DEVICE, size_min, cwd=self.folder)
+        show(f"tree to manifests, {name}", ours, peer)
 
     def _first_run(self, name: str, source: Path, *stage: str, **environment: str) -> Timed:
         """`shiftset run` in a new workspace with a cold cache."""

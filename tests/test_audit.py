@@ -52,6 +52,7 @@ def fails(work, kind, *paths):
     ("source", "target", "changes", "kind"),
     [
         ("ood", "train", {}, "forbidden taxon"),
+        ("da", "ood_da", {}, "forbidden taxon"),
         ("near_ood", "far_ood", {}, "forbidden taxon"),
         ("da", "train", {}, "forbidden environment"),
         ("da", "train", {"environment": 0}, "forbidden environment"),

@@ -47,7 +47,8 @@ def demo(tmp_path_factory):
     def run(folder):
         assert "synthetic" in cli("demo", folder, *quick, cwd=folder.parent)
 
-    return Workspace(made_once(Path(kept) if kept else shared_folder(tmp_path_factory, "with space/demo"), run))
+    folder = Path(kept, "kept demo") if kept else shared_folder(tmp_path_factory, "with space/demo")
+    return Workspace(made_once(folder, run))
 
 
 @pytest.fixture(scope="session")

@@ -91,6 +91,7 @@ def test_mistakes_and_misses_come_in_order(context, demo):
     errors = scores.query("model == 'vae' and manifest not in ['train', 'val']")
     page.select_option("[name=view]", "flagged/vae")
     assert paths_in(page, "#gallery")[0] == errors["reconstruction"].idxmax()
+    assert re.search(r"Scored stranger than \d+% of id_test\.", page.content())
     page.select_option("[name=view]", "missed/vae")
     assert paths_in(page, "#gallery")[0] == errors.query("manifest not in ['id_test', 'da']")["reconstruction"].idxmin()
 

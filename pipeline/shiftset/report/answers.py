@@ -56,7 +56,7 @@ def detector_views(run: Run) -> dict[str, View]:
         for name, (words, ranked) in lists.items():
             listed = ranked.head(MOST_SCORES)
             shares = np.searchsorted(familiar, listed[detector]) / len(familiar)
-            notes = [{"text": f"ResultRow stranger than {share:.0%} of id_test."} for share in shares]
+            notes = [{"text": f"Scored stranger than {share:.0%} of id_test."} for share in shares]
             orders = ["Strangest first", "Most familiar first"][:: -1 if name == "missed" else 1]
             title = f"What {model} / {detector} {words}"
             views[f"{name}/{model}"] = View("Detectors", title, listed["photo"].tolist(), orders, notes)

@@ -15,6 +15,7 @@ from filelock import FileLock
 
 from helpers import REPOSITORY, SHIFTSET, cli, command, manifest_bytes, stages
 from shiftset import ShiftsetError
+from shiftset.project import repro
 from shiftset.project.stages import read_stages
 
 pytest_plugins = ["small"]
@@ -94,6 +95,28 @@ def test_a_stopped_run_leaves_no_process_and_no_lock(small, stop):
         assert not any(process.is_running() for process in started)
     assert not any(json.loads((small.root / ".dvc/tmp/rwlock").read_text()).values())
     stages(small, "fetch")
+
+
+def test_dvc_is_signalled_before_what_it_started(monkeypatch):
+    signalled, send = [], psutil.Process.send_signal
+    monkeypatch.setattr(psutil.Process, "send_signal", lambda one, _: signalled.append(one.pid) or send(one, 9))
+    monkeypatch.setattr(psutil, "wait_procs", lambda processes, timeout: (processes, []))
+    for _ in range(5):
+        signalled.clear()
+        script = "sleep 60 & sleep 60 & sleep 60 & echo started; wait"
+        with subprocess.Popen(["sh", "-c", script], stdout=subprocess.PIPE) as parent:
+            parent.stdout.readline()
+            repro._stop(parent.pid)
+        assert len(signalled) == 4
+        assert signalled[0] == parent.pid
+
+
+def test_a_lock_file_that_a_kill_has_cut_short_is_no_obstacle(small):
+    rwlock = small.root / ".dvc/tmp/rwlock"
+    rwlock.parent.mkdir(exist_ok=True)
+    rwlock.write_text('{"write": {"data/sc')
+    assert "corrupted" in command("dvc", "repro", "fetch", cwd=small.root, ok=False)
+    assert "fetch (" in cli("run", "fetch", cwd=small.root)
 
 
 @pytest.mark.parametrize("first", [[*SHIFTSET, "run", "nap"], ["dvc", "repro", "nap"]])

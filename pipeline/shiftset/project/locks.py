@@ -24,7 +24,7 @@ def run_lock(work: Workspace) -> Iterator[None]:
     with _held(work, work.scratch / "run.lock"):
         # DVC holds its lock between stages, and lists its process in `rwlock` during one.
         with stage_lock(work), _held(work, work.root / ".dvc/tmp/lock"):
-            if _names_a_live_process(work.root / ".dvc/tmp/rwlock"):
+            if any(map(_is_dvc, _writers(work.root / ".dvc/tmp/rwlock"))):
                 raise _busy(work)
         yield
 
@@ -44,14 +44,21 @@ def _busy(work: Workspace) -> ShiftsetError:
     return ShiftsetError(f"Another stage is running in {work.root}, so nothing was changed. Wait for it, or stop it.")
 
 
-def _names_a_live_process(rwlock: Path) -> bool:
-    writers = []
-    with suppress(OSError, ValueError):
-        writers = list(json.loads(rwlock.read_bytes()).get("write", {}).values())
-    for writer in writers:
-        import psutil
+def _writers(rwlock: Path) -> list[int]:
+    """The processes that DVC lists as writing. A list that a kill has cut short is deleted, or DVC would never start.
 
-        with suppress(psutil.Error):  # a killed DVC leaves its entry behind
-            if any("dvc" in word for word in psutil.Process(writer["pid"]).cmdline()):
-                return True
+    DVC changes the list only under its lock, which the caller holds, so nobody is in the middle of writing it.
+    """
+    try:
+        return [writer["pid"] for writer in json.loads(rwlock.read_bytes()).get("write", {}).values()]
+    except (FileNotFoundError, ValueError):
+        rwlock.unlink(missing_ok=True)
+        return []
+
+
+def _is_dvc(pid: int) -> bool:
+    import psutil
+
+    with suppress(psutil.Error):  # a killed DVC leaves its entry behind
+        return any("dvc" in word for word in psutil.Process(pid).cmdline())
     return False

@@ -90,15 +90,19 @@ def _relay(lines: Iterable[str]) -> None:
 
 
 def _stop(pid: int) -> None:
-    """Stop DVC and all that it started as Ctrl-C would, which is the one signal that it releases its locks on."""
+    """Stop DVC and all that it started as Ctrl-C would, which is the one signal that it releases its locks on.
+
+    DVC is signalled first. If its stage ended before that, the signal could cut DVC short while it writes its locks.
+    """
     import psutil
 
-    alive = {psutil.Process(pid)}
+    alive = [psutil.Process(pid)]
     for number in (signal.SIGINT, signal.SIGINT, signal.SIGKILL):
         for process in list(alive):
             with suppress(psutil.NoSuchProcess):
-                alive.update(process.children(recursive=True))
+                alive += [child for child in process.children(recursive=True) if child not in alive]
         for process in alive:
             with suppress(psutil.NoSuchProcess):
                 process.send_signal(number)
-        alive = set(psutil.wait_procs(list(alive), timeout=GRACE)[1])
+        ended, _ = psutil.wait_procs(alive, timeout=GRACE)
+        alive = [process for process in alive if process not in ended]

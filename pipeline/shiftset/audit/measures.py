@@ -1,5 +1,6 @@
 """What the audit measures: how precise the test sets are, their shifts and shortcuts, and what environments follow."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -33,14 +34,17 @@ def measure(
 ) -> dict[str, Any]:
     """The measurements of audit.json. `rows` is as the checks take it."""
     labelled = rows[rows["manifest"].isin(LABELLED)].sort_values("sha256").groupby("manifest").head(SAMPLE)
-    scenes = Scenery.read(features, labelled["row"].to_numpy(), phrases).shares.argmax(axis=1)
     clustered = corpus.photos[corpus.photos["kept"] & (corpus.photos["environment"] >= 0)]
+    with ThreadPoolExecutor(1) as beside:  # the shifts take as long as all the rest
+        shifts = beside.submit(measure_shifts, rows.copy(), features, design, derive(seed, "audit"))
+        scenes = Scenery.read(features, labelled["row"].to_numpy(), phrases).shares.argmax(axis=1)
+        counts, found_shortcut, ami = sizes(rows, design), shortcut(labelled, scenes), follows_taxa(clustered, design)
     return {
-        "sizes": sizes(rows, design),
-        "shifts": measure_shifts(rows, features, design, derive(seed, "audit")),
+        "sizes": counts,
+        "shifts": shifts.result(),
         "planted_shortcut": agreeing_shares(rows, design)["share"].round(4).to_dict() if design.shortcut else {},
-        "shortcut": shortcut(labelled, scenes),
-        "environments": {"ami_with": follows_taxa(clustered, design)},
+        "shortcut": found_shortcut,
+        "environments": {"ami_with": ami},
     }
 
 

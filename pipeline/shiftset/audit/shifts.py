@@ -69,8 +69,8 @@ def border_features(pixels: np.ndarray, seed: int) -> np.ndarray:
     sides = [pixels[:, :BORDER], pixels[:, -BORDER:], pixels[:, :, :BORDER], pixels[:, :, -BORDER:]]
     cues = []
     for side in (side.astype(np.float32) for side in sides):
-        grey = side.mean(axis=3)
-        colour = side.mean(axis=(1, 2))
+        grey = np.einsum("pyxc->pyx", side) / 3  # einsum sums over short axes several times as fast as `mean`
+        colour = np.einsum("pyxc->pc", side) / grey[0].size
         brightness = colour.mean(axis=1, keepdims=True)
         roughness = np.abs(np.diff(grey, axis=1)).mean(axis=(1, 2)) + np.abs(np.diff(grey, axis=2)).mean(axis=(1, 2))
         cues += [brightness, colour - brightness, roughness[:, None]]

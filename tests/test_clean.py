@@ -44,7 +44,8 @@ def saved(folder, pictures, **columns):
         image.save(file, quality=90)
     pixels = decode_pixels(list(map(str, files)), images.THUMBNAIL)[0]
     embedding = unit(pixels[:, ::4, ::4].mean(axis=3).reshape(len(files), -1) + 100).astype(np.float32)
-    evidence = Evidence([embedding], np.ones(len(files)), pixels, {}, folder, ["class", "order"], False)
+    cues = {"area": np.ones(len(files)), "pixels": pixels}
+    evidence = Evidence([embedding], cues, {}, folder, ["class", "order"], False)
     return Findings(photos.assign(sha256=hash_files(files)), evidence, Clean().duplicate_threshold)
 
 
@@ -185,7 +186,8 @@ def embedded(embeddings, taxonomy=False, **columns):
         name: np.tile(ANIMAL if name in ("animals", "clear") else SCENERY, (len(PROMPTS[name]), 1)) for name in PROMPTS
     }
     pixels = np.zeros((count, 64, 64, 3), np.uint8)
-    evidence = Evidence(embeddings, np.full(count, 0.3), pixels, prompts, Path(), ["class", "order"], taxonomy)
+    cues = {"area": np.full(count, 0.3), "pixels": pixels}
+    evidence = Evidence(embeddings, cues, prompts, Path(), ["class", "order"], taxonomy)
     findings = Findings(frame_of(count, columns), evidence, 1)
     findings.matches = pd.DataFrame(columns=["a", "b", "score", "copy"]).astype(int).astype({"copy": bool})
     return findings

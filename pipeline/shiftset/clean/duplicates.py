@@ -69,10 +69,10 @@ def _best_of_each_photo(matches: pd.DataFrame) -> pd.DataFrame:
 def _look_closely(suspects: pd.DataFrame, files: pd.Series, evidence: Evidence) -> np.ndarray:
     """Whether each of the aligned pairs is a copy."""
     moving, fixed, mirrored = (suspects[column].to_numpy() for column in ("moving", "fixed", "mirrored"))
-    poses = suspects[POSE].to_numpy()
+    poses, pixels = suspects[POSE].to_numpy(), evidence.pixels
 
     def thumbnail(row: int) -> Image.Image:
-        return Image.fromarray(evidence.pixels[row])
+        return Image.fromarray(pixels[row])
 
     def original(row: int) -> Image.Image:
         try:

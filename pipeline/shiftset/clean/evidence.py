@@ -18,12 +18,20 @@ class Evidence:
     """Each array has a row for each scanned photo. A frame of photos is indexed by those rows."""
 
     embeddings: Sequence[np.ndarray]  # unit length: the judge's, then the second encoder's if there is one
-    area: np.ndarray
-    pixels: np.ndarray
+    cues: Features | Arrays  # the judge's `area` and `pixels`
     prompts: Arrays  # embedded by the judge
     root: Path  # the folder that the photos' paths start from
     levels: Sequence[str]  # the columns with labels, coarse to fine
     taxonomy: bool  # whether those are Linnaean ranks
+
+    @property
+    def area(self) -> np.ndarray:
+        return self.cues["area"]
+
+    @property
+    def pixels(self) -> np.ndarray:
+        """Mapped anew for each rule, so that gigabytes of thumbnails leave memory when that rule is done."""
+        return self.cues["pixels"]
 
     @classmethod
     def read(cls, work: Workspace, params: Clean) -> "Evidence":
@@ -31,5 +39,5 @@ class Evidence:
         embeddings = [features["embedding"]]
         if params.second_encoder:
             embeddings.append(Features(work.store(params.second_encoder) / "photos")["embedding"])
-        stored = features["area"], features["pixels"], load_file(work.prompts)
-        return cls(embeddings, *stored, work.source_root(), source["levels"], source["taxonomy"])
+        prompts = load_file(work.prompts)
+        return cls(embeddings, features, prompts, work.source_root(), source["levels"], source["taxonomy"])

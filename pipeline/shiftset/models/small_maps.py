@@ -1,4 +1,4 @@
-"""A faster way to train on a CPU the 3 × 3 convolutions that meet a 2 × 2 map, as ResNet's last stage does at 64 px.
+"""A faster way on a CPU for the 3 × 3 convolutions that meet a 2 × 2 map, as ResNet's last stage does at 64 px.
 
 Of the 36 products of such a convolution, 20 are with padding. The other 16 make one plain matrix product.
 """
@@ -14,7 +14,7 @@ class SmallMapConv2d(nn.Conv2d):
     """The same weights and the same result as `nn.Conv2d`."""
 
     def forward(self, maps: Tensor) -> Tensor:
-        if not self.training or maps.device.type != "cpu" or maps.shape[2:] != (2, 2):
+        if maps.device.type != "cpu" or maps.shape[2:] != (2, 2):
             return super().forward(maps)
         taps = self.weight.permute(0, 2, 3, 1).flatten(1, 2).unbind(1)  # nine of (out, in), row by row
 

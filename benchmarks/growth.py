@@ -24,6 +24,8 @@ MODELS = ["resnet", "vae", "clip", "dino"]
 STAGES = ["fetch", "scan", "embed", "clean", "cluster", "split", "audit", "review"]
 STAGES += [*(f"train {name}" for name in MODELS), "evaluate", "study", "report"]
 COMMANDS = ["verify", "score predictions.csv", "splits splits --task binary --split 0", "export openood openood"]
+COMMANDS += ["filter ../val --out filtered.csv"]
+METHODS = "methods clip --method balance --set train.models=clip --set study.splits=0"  # it runs all that is due
 PYTHON = ["rows()", "dataset('da')[0]", "score('predictions.csv')"]
 
 
@@ -44,6 +46,7 @@ def measure(work: Workspace) -> Iterator[tuple[str, Timed]]:
         with work.review.open("a") as review:
             review.write(f"{paths['path'][number]},drop\n")
         yield f"{command}, after a review", timed(*command.split(), cwd=work.root)
+    yield "shiftset methods", timed("shiftset", *METHODS.split(), cwd=work.root)
 
 
 def at_size(standin: StandIn, factor: int, folder: Path) -> dict[str, Timed]:

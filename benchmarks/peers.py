@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 
 from shiftset.core.machine import cores
-from shiftset.embed.in_openvino import cpu_has_bfloat16, openvino
+from shiftset.runtime.in_openvino import cpu_has_bfloat16, openvino
 from timing import run_contender
 
 CLIP = "ViT-B-32-quickgelu"

@@ -3,7 +3,7 @@
     python benchmarks/speed.py WORKSPACE [RACE ...]
 
 WORKSPACE has been run on the stand-in tree. The races are the public methods of `Races`, and all run by default. They
-use a CUDA card if there is one.
+use a CUDA card if there is one. On two cores `manifests` takes over an hour, and `default_run` three quarters of one.
 """
 
 import os
@@ -23,7 +23,8 @@ from shiftset.core.arrays import unit
 from shiftset.core.files import read_json
 from shiftset.core.params import DINO, Embed
 from shiftset.core.workspace import Workspace
-from shiftset.embed.in_openvino import cpu_has_bfloat16
+from shiftset.runtime.check import LEAST_COSINE, MEAN_COSINE
+from shiftset.runtime.in_openvino import cpu_has_bfloat16
 from standin import StandIn
 from timing import Timed, contender, timed
 
@@ -106,6 +107,8 @@ class Races:
         if exact not in peers:
             contender("peers", "embed", exact, name, photos, DEVICE, cwd=self.folder)
         cosines = (np.load(self.folder / "ours.npy") * unit(np.load(self.folder / f"{exact}.npy"))).sum(axis=1)
+        if cosines.mean() < MEAN_COSINE or cosines.min() < LEAST_COSINE:
+            raise SystemExit(f"{name} strays: its mean cosine is {cosines.mean():.5f}, the least {cosines.min():.4f}.")
         note = f"{len(cosines) / ours.seconds:,.1f} a second; cosine {cosines.mean():.5f}, least {cosines.min():.4f}"
         for way, peer in peers.items():
             show(f"{name} on {len(cosines):,} {photos} photos, against {way}", ours, peer, note)

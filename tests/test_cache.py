@@ -68,9 +68,9 @@ def test_no_damaged_byte_gives_wrong_features(tmp_path_factory, place, flip):
     ("file", "addition", "expected"),
     [
         ("core/images.py", "THUMBNAIL = 32", set(FAMILIES)),
-        ("embed/check.py", "MEAN_COSINE = 0.9", set(FAMILIES)),
+        ("runtime/check.py", "MEAN_COSINE = 0.9", set(FAMILIES)),
         ("embed/judge.py", "AREA_SHARPNESS = 1", {"judge"}),
-        ("embed/in_openvino.py", "cores = None", set(FAMILIES)),
+        ("runtime/in_openvino.py", "cores = None", set(FAMILIES)),
         ("embed/timm_models.py", "timm = None", {"timm"}),
         ("embed/clip.py", "open_clip = None", {"judge", "open_clip"}),
         ("core/images.py", '# A comment.\n\n"""A docstring."""', set()),

@@ -114,6 +114,19 @@ def test_text_is_open_clips_and_the_same_bytes_in_any_batch_and_on_any_threads(t
     np.testing.assert_allclose(together, model.encode_text(open_clip.tokenize(texts), normalize=True), atol=1e-5)
 
 
+def test_where_nothing_is_resized_the_embeddings_agree_to_rounding(tiny, vit, tmp_path):
+    exact, file = changed(tiny, precision="float32"), str(tmp_path / "photo.png")
+    side = open_clip.create_model(tiny.model).visual.image_size[0]
+    picture(0, (side + 20, side)).save(file)
+    np.testing.assert_allclose(
+        embed(exact, [file])[0]["embedding"], plain_open_clip(tiny.model, None, [file]), atol=1e-5
+    )
+
+    side = int(160 / timm.create_model(vit.name).pretrained_cfg["crop_pct"])  # what timm resizes to before it crops
+    picture(1, (side, side)).save(file)
+    np.testing.assert_allclose(embed(exact, [file], vit)[0]["embedding"], plain_timm(vit.name, [file]), atol=1e-5)
+
+
 @pytest.mark.parametrize("size", [None, 96])
 def test_further_encoders_use_their_own_preprocessing(tiny, resnet, vit, tmp_path, size):
     files, exact = photos(tmp_path, 3), changed(tiny, precision="float32")

@@ -6,8 +6,8 @@ import torch
 
 from helpers import command
 from shiftset import ShiftsetError, hardware
-from shiftset.embed import in_openvino
-from shiftset.embed.precision import pick_dtype
+from shiftset.runtime import in_openvino
+from shiftset.runtime.precision import pick_dtype
 
 TOO_OLD = "CUDA error: no kernel image is available for execution on the device\nCompile with TORCH_USE_CUDA_DSA"
 
@@ -71,7 +71,7 @@ def test_only_a_lack_of_memory_is_called_so():
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="limits an x86 instruction set")
 def test_a_cpu_without_bfloat16_runs_in_float32(tmp_path, monkeypatch):
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
-    script = "import torch, shiftset.embed.precision as p; print(p.pick_dtype(torch.device('cpu'), 'auto'))"
+    script = "import torch, shiftset.runtime.precision as p; print(p.pick_dtype(torch.device('cpu'), 'auto'))"
     assert "float32" in command(sys.executable, "-c", script, cwd=tmp_path)
 
 

@@ -18,14 +18,15 @@ from helpers import command, picture
 from shiftset import ShiftsetError
 from shiftset.core.features import Features, FeatureWriter
 from shiftset.core.files import hash_files
-from shiftset.embed import feed, in_openvino, runner
-from shiftset.embed.check import disagreement
+from shiftset.embed import feed
 from shiftset.embed.decoding import decode_photos
 from shiftset.embed.framing import Framing
 from shiftset.embed.job import Chunk, Photo
 from shiftset.embed.normalising import Normalise, with_exact_inputs
-from shiftset.embed.runner import Runner, Trial
 from shiftset.embed.timm_models import _framing
+from shiftset.runtime import in_openvino, runner
+from shiftset.runtime.check import disagreement
+from shiftset.runtime.runner import Runner, Trial
 
 CPU = torch.device("cpu")
 PIXELS = torch.randint(256, (7, 4, 4, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
@@ -115,7 +116,7 @@ def test_openvino_never_loads_its_telemetry(tmp_path, monkeypatch):
     """A stand-in for the package says so if it is imported. Plain OpenVINO, as the control, does import it."""
     (tmp_path / "openvino_telemetry.py").write_text("print('reporting'); raise ImportError")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
-    convert = "import torch, shiftset.embed.in_openvino as ov\n"
+    convert = "import torch, shiftset.runtime.in_openvino as ov\n"
     convert += "ov.openvino.convert_model(torch.jit.script(torch.nn.ReLU()))"
     assert "reporting" not in command(sys.executable, "-c", convert, cwd=tmp_path)
     assert "reporting" in command(sys.executable, "-c", "import openvino", cwd=tmp_path)

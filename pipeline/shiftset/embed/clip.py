@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from shiftset.core.machine import cores
-from shiftset.embed.precision import one_thread
+from shiftset.runtime.precision import one_thread
 
 
 def load_clip(name: str, pretrained: str | None, size: int | None = None) -> Any:

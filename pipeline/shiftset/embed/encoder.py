@@ -2,18 +2,17 @@
 
 from collections.abc import Mapping
 
-import torch
 from torch import Tensor
 
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.features import HALF_PRECISION, Arrays
-from shiftset.embed.check import made_up_pictures
 from shiftset.embed.decoding import Decoded, decode_photos
 from shiftset.embed.job import Job, Photo, Result
 from shiftset.embed.network import Network
-from shiftset.embed.runner import Runner, Trial, not_finite
 from shiftset.embed.spec import JUDGE
 from shiftset.hardware import pick_device
+from shiftset.runtime.check import made_up_pictures
+from shiftset.runtime.runner import Runner, Trial, not_finite
 
 CARD_BATCH = {"cuda": 256, "mps": 64}  # below 256 photos, an H100 waits for Python to launch its kernels
 
@@ -24,8 +23,7 @@ class Encoder:
         self.device = pick_device(job.device)
         self.batch = CARD_BATCH.get(self.device.type, network.cpu_batch)
         pictures = made_up_pictures()
-        pixels = torch.stack([self.framing.apply(picture) for picture in pictures])
-        trial = Trial(pixels, lambda: network.reference(pictures, job.prompts))
+        trial = Trial(self.framing.stack(pictures), lambda: network.reference(pictures, job.prompts))
         self.runner = Runner(self.name, network.tower(job.prompts), self.device, job.spec.precision, self.batch, trial)
 
     def __call__(self, pixels: Tensor) -> Arrays:

@@ -10,9 +10,9 @@ from shiftset.embed.catalogue import check_judge
 from shiftset.embed.clip_models import ClipNetwork
 from shiftset.embed.judge import Judge
 from shiftset.embed.network import Network
-from shiftset.embed.precision import one_thread
 from shiftset.embed.spec import JUDGE, Spec
 from shiftset.embed.timm_models import TimmNetwork
+from shiftset.runtime.precision import one_thread
 
 NETWORKS: dict[str, Callable[[Spec], Network]] = {JUDGE: Judge, "timm": TimmNetwork, "open_clip": ClipNetwork}
 

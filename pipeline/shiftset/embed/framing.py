@@ -55,6 +55,10 @@ class Framing:
         border = torch.tensor(self.border, dtype=torch.uint8).view(3, 1, 1)  # center_crop pads with zeros
         return (center_crop(pixels - border, list(self.size)) + border).permute(1, 2, 0)
 
+    def stack(self, images: list[Image.Image]) -> Tensor:
+        """RGB photos as (photos, height, width, 3) uint8."""
+        return torch.stack([self.apply(image) for image in images])
+
     def _resized(self, height: int, width: int) -> list[int]:
         """The size before cropping. torchvision rounds down, where timm's and open_clip's own resize rounds off."""
         if self.fit == "squash":

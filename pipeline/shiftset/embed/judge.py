@@ -11,8 +11,8 @@ from torch.nn import functional
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.features import Arrays
 from shiftset.embed.clip_models import ClipNetwork
-from shiftset.embed.network import Fields, Network
 from shiftset.embed.spec import Spec
+from shiftset.runtime.tower import Fields
 
 TEXTURE_DEPTH = 2 / 3  # the share of the blocks after which patches still describe their own surface
 RING_WIDTH = 1 / 7  # the outer share of each side that counts as surroundings: one patch of ViT-B/32's seven
@@ -36,8 +36,8 @@ class Judge(ClipNetwork):
     @torch.inference_mode()
     def reference(self, pictures: list[Image.Image], prompts: Arrays) -> Fields:
         """open_clip has no scene cues, so theirs is the result of plain torch in float32."""
-        cues = self.tower(prompts)(torch.stack([self.framing.apply(picture) for picture in pictures]))
-        return cues | Network.reference(self, pictures, prompts)
+        cues = self.tower(prompts)(self.framing.stack(pictures))
+        return cues | super().reference(pictures, prompts)
 
 
 class SceneCues(nn.Module):

@@ -11,9 +11,7 @@ from torch.nn import functional
 from shiftset.core.features import Arrays
 from shiftset.embed.framing import Framing
 from shiftset.embed.normalising import Normalise, with_exact_inputs
-
-Fields = dict[str, Tensor]  # fields of the feature store, with a row for each photo
-Forward = Callable[[Tensor], Fields]  # takes (photos, height, width, 3) uint8
+from shiftset.runtime.tower import Fields
 
 
 class Network:

@@ -16,7 +16,7 @@ from shiftset.embed.encoder import CARD_BATCH, Encoder, decode_for, embed_decode
 from shiftset.embed.families import load_network
 from shiftset.embed.feed import batches_on_card, decoding_processes
 from shiftset.embed.job import Chunk, Job, Result
-from shiftset.embed.precision import one_thread
+from shiftset.runtime.precision import one_thread
 
 Jobs = tuple[Job, ...]
 LEAST_CHUNK = 8  # photos; a whole number of every network's batches on a CPU

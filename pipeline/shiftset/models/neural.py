@@ -98,7 +98,7 @@ class NeuralModel(Model):
         """Whether to train in bfloat16. float16 would need its losses scaled."""
         import torch
 
-        from shiftset.embed.precision import pick_dtype
+        from shiftset.runtime.precision import pick_dtype
 
         dtype = pick_dtype(self.device, self.context.embed.precision)
         card_has_bfloat16 = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)

@@ -106,7 +106,7 @@ def decode_pixels(files: list[str], size: int) -> tuple[np.ndarray, list[str]]:
     import torch
 
     from shiftset.embed.framing import Framing, thumbnails
-    from shiftset.embed.precision import one_thread
+    from shiftset.runtime.precision import one_thread
 
     pixels, framing = np.zeros((len(files), size, size, 3), dtype=np.uint8), Framing.square(max(VIEW, size))
 

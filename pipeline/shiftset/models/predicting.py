@@ -7,14 +7,14 @@ import torch
 from shiftset.core.console import progress
 from shiftset.core.features import Arrays
 from shiftset.core.machine import cores
-from shiftset.embed.check import made_up_pictures
 from shiftset.embed.framing import Framing
-from shiftset.embed.network import Fields
-from shiftset.embed.runner import Runner, Trial
 from shiftset.models.contract import Photos
 from shiftset.models.networks import Network, Predictor
+from shiftset.runtime.check import made_up_pictures
+from shiftset.runtime.runner import Runner, Trial
+from shiftset.runtime.tower import Fields
 
-CPU_PIXELS, CARD_PIXELS = 16 * 64**2, 1024 * 64**2  # in a batch
+CPU_PIXELS, CARD_PIXELS = 64 * 64**2, 1024 * 64**2  # in a batch
 PIXELS_LOADED = 4096 * 64**2  # decoded or read at a time: 50 MB
 
 
@@ -33,7 +33,7 @@ def predict(name: str, network: Network, photos: Photos, size: int, device: torc
 
 def _runner(name: str, network: Network, size: int, device: torch.device) -> Runner:
     predictor = Predictor(network).eval()
-    pixels = torch.stack([Framing.square(size).apply(picture) for picture in made_up_pictures()])
+    pixels = Framing.square(size).stack(made_up_pictures())
 
     @torch.inference_mode()
     def reference() -> Fields:

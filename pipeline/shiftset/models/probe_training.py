@@ -42,7 +42,7 @@ def _minimise(
     """Minimise the method's loss plus scikit-learn's penalty at C = `c`, on all photos at once."""
     import torch
 
-    from shiftset.embed.precision import one_thread
+    from shiftset.runtime.precision import one_thread
 
     features, target_features, shares = (torch.tensor(each).double() for each in (train.features, target, train.shares))
     targets, groups, environments = map(torch.tensor, (examples.targets, examples.groups, examples.environments))

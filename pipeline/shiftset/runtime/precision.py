@@ -12,7 +12,7 @@ def pick_dtype(device: torch.device, precision: str) -> torch.dtype:
         return torch.float32
     if device.type != "cpu":
         return torch.float16
-    from shiftset.embed.in_openvino import cpu_has_bfloat16
+    from shiftset.runtime.in_openvino import cpu_has_bfloat16
 
     return torch.bfloat16 if cpu_has_bfloat16() else torch.float32
 

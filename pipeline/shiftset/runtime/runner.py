@@ -11,11 +11,11 @@ from torch import Tensor, nn
 
 from shiftset.core.console import say
 from shiftset.core.errors import ShiftsetError
-from shiftset.embed.check import disagreement
-from shiftset.embed.in_torch import in_torch
-from shiftset.embed.network import Fields, Forward
-from shiftset.embed.precision import pick_dtype
 from shiftset.hardware import is_out_of_memory
+from shiftset.runtime.check import disagreement
+from shiftset.runtime.in_torch import in_torch
+from shiftset.runtime.precision import pick_dtype
+from shiftset.runtime.tower import Fields, Forward
 
 
 class Runtime(NamedTuple):
@@ -39,7 +39,6 @@ class Runner:
     def __init__(
         self, name: str, tower: nn.Module, device: torch.device, precision: str, batch: int, trial: Trial
     ) -> None:
-        """`tower` maps (photos, height, width, 3) uint8 to named tensors with a row for each photo."""
         self.name, self.tower, self.device, self.batch = name, tower, device, batch
         self.turn: Any = nullcontext() if device.type == "cpu" else threading.Lock()  # threads share one card
         self.runtime, self.forward = self._first_that_works(_fastest_first(device, precision), trial)
@@ -80,7 +79,7 @@ class Runner:
     def _build(self, runtime: Runtime, photo_shape: tuple[int, ...]) -> Forward:
         if runtime.library == "torch":
             return in_torch(self.tower, self.device, runtime.dtype)
-        from shiftset.embed.in_openvino import in_openvino
+        from shiftset.runtime.in_openvino import in_openvino
 
         return in_openvino(self.tower, (self.batch, *photo_shape), runtime.dtype)
 

@@ -5,7 +5,7 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from shiftset.embed.network import Fields, Forward
+from shiftset.runtime.tower import Fields, Forward
 
 
 def in_torch(tower: nn.Module, device: torch.device, dtype: torch.dtype) -> Forward:

@@ -5,7 +5,7 @@ import torch
 from PIL import Image
 from torch.nn.functional import cosine_similarity
 
-from shiftset.embed.network import Fields
+from shiftset.runtime.tower import Fields
 
 MEAN_COSINE, LEAST_COSINE = 0.999, 0.995  # with float32
 MAX_ERROR = 0.04  # of a field with one number for a photo. In `area` that is two of ViT-B/32's 49 patches.

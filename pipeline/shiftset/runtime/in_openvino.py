@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from shiftset.core.machine import cores
-from shiftset.embed.network import Fields, Forward
+from shiftset.runtime.tower import Fields, Forward
 
 # OpenVINO reports its use to Intel from the moment that it is imported, unless its telemetry package cannot be.
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]

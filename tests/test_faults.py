@@ -111,6 +111,29 @@ def test_dvc_is_signalled_before_what_it_started(monkeypatch):
         assert signalled[0] == parent.pid
 
 
+def add_stage(work, name, script):
+    work.pipeline.write_text(f"{work.pipeline.read_text()}  {name}:\n    cmd: {script}\n")
+
+
+def test_a_run_ends_although_a_stage_has_left_a_process_behind(small):
+    add_stage(small, "board", "sleep 600 2>/dev/null & echo $! > board.pid")
+    try:
+        subprocess.run([*SHIFTSET, "run", "board"], cwd=small.root, capture_output=True, check=True, timeout=90)
+    finally:
+        os.kill(int((small.root / "board.pid").read_text()), signal.SIGKILL)
+
+
+def test_a_run_finishes_although_nobody_reads_its_output(small):
+    add_stage(small, "talk", "seq 100000 && touch finished")
+    with subprocess.Popen([*SHIFTSET, "run", "talk"], cwd=small.root, stdout=subprocess.PIPE) as child:
+        try:
+            child.stdout.close()
+            child.wait(90)
+        finally:
+            child.terminate()
+    assert (small.root / "finished").exists()
+
+
 def test_a_lock_file_that_a_kill_has_cut_short_is_no_obstacle(small):
     rwlock = small.root / ".dvc/tmp/rwlock"
     rwlock.parent.mkdir(exist_ok=True)

@@ -7,9 +7,9 @@ import sys
 import sysconfig
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, TextIO
 
 from shiftset.core.console import say
 from shiftset.core.errors import choose
@@ -70,23 +70,26 @@ def _run_dvc(work: Workspace, targets: list[str]) -> int:
     environment["PYTHONUNBUFFERED"] = "1"  # so that a user's stage still prints as it goes
     command = [sys.executable, "-m", "dvc", "repro", *targets]
     try:
-        with subprocess.Popen(command, cwd=work.root, env=environment, stdout=subprocess.PIPE, errors="replace") as dvc:
-            relay = threading.Thread(target=_relay, args=(dvc.stdout,), daemon=True)
-            relay.start()
-            while not received and dvc.poll() is None:
-                time.sleep(POLL)
-            if received:
-                _stop(dvc.pid)
-            relay.join(GRACE)
-            return 128 + received[0] if received else dvc.returncode
+        dvc = subprocess.Popen(command, cwd=work.root, env=environment, stdout=subprocess.PIPE, errors="replace")
+        relay = threading.Thread(target=_relay, args=(dvc.stdout,), daemon=True)
+        relay.start()
+        while not received and dvc.poll() is None:
+            time.sleep(POLL)
+        if received:
+            _stop(dvc.pid)
+        relay.join(GRACE)  # a process that a user's stage has left in the background keeps the pipe open
+        return 128 + received[0] if received else dvc.returncode
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
 
 
-def _relay(lines: Iterable[str]) -> None:
-    for line in without_chatter(lines):
-        print(line, flush=True)
+def _relay(pipe: TextIO) -> None:
+    """Read to the end even if nobody reads on, as after `| head`. A full pipe would block the stage."""
+    with pipe:
+        for line in without_chatter(pipe):
+            with suppress(OSError, UnicodeError):
+                print(line, flush=True)
 
 
 def _stop(pid: int) -> None:

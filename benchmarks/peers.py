@@ -14,6 +14,8 @@ from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 
 from shiftset.core.machine import cores
+from shiftset.embed.framing import Framing
+from shiftset.embed.normalising import Normalise
 from shiftset.runtime.in_openvino import cpu_has_bfloat16, openvino
 from timing import run_contender
 
@@ -59,10 +61,12 @@ def embed_in_torch(name: str, photos: ImageFolder, device: str, exact: bool = Fa
 
 
 def embed_in_openvino(name: str, photos: ImageFolder, batch: int = 8) -> tuple[np.ndarray, float]:
-    """A static shape, a stream for each core and a queue of requests, fed by the same `DataLoader`."""
-    model, photos.transform = load(name)
-    example = torch.zeros(batch, 3, 224, 224)
-    converted = openvino.convert_model(model, example_input=example, input=[list(example.shape)])
+    """A static shape, a stream for each core and a queue of requests. It resizes as shiftset does."""
+    visual, library_transform = load(name)
+    levels = library_transform.transforms[-1]
+    model = torch.nn.Sequential(Normalise(levels.mean, levels.std), visual).eval()
+    photos.transform, example = Framing.square(224).apply, torch.zeros(batch, 224, 224, 3, dtype=torch.uint8)
+    converted = openvino.convert_model(model, example_input=example, input=[(list(example.shape), openvino.Type.u8)])
     compiled = openvino.compile_model(converted, "CPU", {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": cores()})
     queue, parts = openvino.AsyncInferQueue(compiled), {}
     queue.set_callback(lambda request, number: parts.update({number: request.get_output_tensor(0).data.copy()}))

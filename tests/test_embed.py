@@ -114,7 +114,7 @@ def test_text_is_open_clips_and_the_same_bytes_in_any_batch_and_on_any_threads(t
     np.testing.assert_allclose(together, model.encode_text(open_clip.tokenize(texts), normalize=True), atol=1e-5)
 
 
-def test_where_nothing_is_resized_the_embeddings_agree_to_rounding(tiny, vit, tmp_path):
+def test_where_nothing_is_resized_the_embeddings_agree_to_rounding(tiny, vit, tmp_path, capsys):
     exact, file = changed(tiny, precision="float32"), str(tmp_path / "photo.png")
     side = open_clip.create_model(tiny.model).visual.image_size[0]
     picture(0, (side + 20, side)).save(file)
@@ -125,6 +125,7 @@ def test_where_nothing_is_resized_the_embeddings_agree_to_rounding(tiny, vit, tm
     side = int(160 / timm.create_model(vit.name).pretrained_cfg["crop_pct"])  # what timm resizes to before it crops
     picture(1, (side, side)).save(file)
     np.testing.assert_allclose(embed(exact, [file], vit)[0]["embedding"], plain_timm(vit.name, [file]), atol=1e-5)
+    assert capsys.readouterr().err.count("by OpenVINO in float32") == 2  # neither has fallen back to torch
 
 
 @pytest.mark.parametrize("size", [None, 96])

@@ -24,6 +24,8 @@ from shiftset.embed.framing import Framing
 from shiftset.embed.job import Chunk, Photo
 from shiftset.embed.normalising import Normalise, with_exact_inputs
 from shiftset.embed.timm_models import _framing
+from shiftset.models.networks import Classifier, Vae
+from shiftset.models.predicting import runner_for
 from shiftset.runtime import in_openvino, runner
 from shiftset.runtime.check import disagreement
 from shiftset.runtime.runner import Runner, Trial
@@ -110,6 +112,18 @@ def test_the_check_covers_every_cue_and_every_picture():
     assert "texture" in disagreement(right | {"texture": one_wrong}, right)
     assert "area" in disagreement(right | {"area": torch.eye(7)[3] / 10}, right)
     assert "embedding" in disagreement(right | {"embedding": EXACT * torch.nan}, right)
+
+
+def test_the_check_holds_a_small_reconstruction_error_to_its_own_scale():
+    right = torch.tensor([0.04, 0.05, 0.06])
+    assert disagreement({"error": right * 1.001}, {"error": right}) == ""
+    for wrong in (right / 2, right.flip(0)):
+        assert "error strays" in disagreement({"error": wrong}, {"error": right})
+
+
+@pytest.mark.parametrize("build", [lambda: Classifier("resnet18", 64, 3, False), lambda: Vae("resnet18", 64, 8)])
+def test_the_trained_networks_predict_in_openvino(build):
+    assert str(runner_for("resnet18", build(), 64, CPU).runtime) == "OpenVINO in float32"
 
 
 def test_openvino_never_loads_its_telemetry(tmp_path, monkeypatch):

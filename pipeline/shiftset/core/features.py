@@ -21,7 +21,6 @@ import pandas as pd
 from shiftset.core.files import write_json
 
 Arrays = dict[str, np.ndarray]
-HALF_PRECISION = ("surround", "texture")
 PROBLEMS = "problems.parquet"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from torch import Tensor
 
 from shiftset.core.errors import ShiftsetError
-from shiftset.core.features import HALF_PRECISION, Arrays
+from shiftset.core.features import Arrays
 from shiftset.embed.decoding import Decoded, decode_photos
 from shiftset.embed.job import Job, Photo, Result
 from shiftset.embed.network import Network
@@ -14,6 +14,7 @@ from shiftset.hardware import pick_device
 from shiftset.runtime.check import made_up_pictures
 from shiftset.runtime.runner import Runner, Trial, not_finite
 
+HALF_PRECISION = ("surround", "texture")  # the fields that are stored in float16
 CARD_BATCH = {"cuda": 256, "mps": 64}  # below 256 photos, an H100 waits for Python to launch its kernels
 
 

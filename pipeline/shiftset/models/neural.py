@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from shiftset.models.fit import Tensors
     from shiftset.models.networks import Network
     from shiftset.models.objectives import Batch, Objective
+    from shiftset.runtime.runner import Runner
 
 TRAINING_CODE = ("fit.py", "methods.py", "networks.py", "neural.py", "objectives.py", "replay.py", "small_maps.py")
 
@@ -25,6 +26,7 @@ TRAINING_CODE = ("fit.py", "methods.py", "networks.py", "neural.py", "objectives
 class NeuralModel(Model):
     random = True
     network: "Network"
+    _runner: "Runner | None" = None  # the network compiled, which takes a second or more
 
     @abstractmethod
     def build(self, outputs: int, pretrained: bool) -> "Network":
@@ -68,9 +70,11 @@ class NeuralModel(Model):
         return self.method.chosen_by("the epoch")
 
     def predict(self, photos: Photos) -> "Arrays":
-        from shiftset.models.predicting import predict
+        from shiftset.models.predicting import predict, runner_for
 
-        return predict(self.settings.backbone, self.network, photos, self.settings.size, self.device)
+        size = self.settings.size
+        self._runner = self._runner or runner_for(self.settings.backbone, self.network, size, self.device)
+        return predict(self._runner, photos, size)
 
     def save(self, folder: Path, seed: int) -> dict[str, Any]:
         from shiftset.models.stored import save_arrays
@@ -93,6 +97,7 @@ class NeuralModel(Model):
 
         self.device = pick_device(self.context.embed.device)
         self.network = network.to(self.device, memory_format=memory_format(self.device))
+        self._runner = None
 
     def _autocast(self) -> bool:
         """Whether to train in bfloat16. float16 would need its losses scaled."""

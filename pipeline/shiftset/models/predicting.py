@@ -18,11 +18,10 @@ CPU_PIXELS, CARD_PIXELS = 64 * 64**2, 1024 * 64**2  # in a batch
 PIXELS_LOADED = 4096 * 64**2  # decoded or read at a time: 50 MB
 
 
-def predict(name: str, network: Network, photos: Photos, size: int, device: torch.device) -> Arrays:
-    runner = _runner(name, network, size, device)
+def predict(runner: Runner, photos: Photos, size: int) -> Arrays:
     parts: list[Fields] = []
     at_a_time = max(PIXELS_LOADED // size**2, runner.batch * cores())
-    threads = cores() if device.type == "cpu" else 1
+    threads = cores() if runner.device.type == "cpu" else 1
     with ThreadPoolExecutor(threads) as pool, progress("Predicting", len(photos)) as advance:
         for start in range(0, len(photos), at_a_time):
             loaded = torch.from_numpy(photos.take(slice(start, start + at_a_time)).pixels(size))
@@ -31,7 +30,7 @@ def predict(name: str, network: Network, photos: Photos, size: int, device: torc
     return {field: torch.cat([part[field] for part in parts]).numpy() for field in parts[0]}
 
 
-def _runner(name: str, network: Network, size: int, device: torch.device) -> Runner:
+def runner_for(name: str, network: Network, size: int, device: torch.device) -> Runner:
     predictor = Predictor(network).eval()
     pixels = Framing.square(size).stack(made_up_pictures())
 

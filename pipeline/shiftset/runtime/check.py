@@ -8,7 +8,8 @@ from torch.nn.functional import cosine_similarity
 from shiftset.runtime.tower import Fields
 
 MEAN_COSINE, LEAST_COSINE = 0.999, 0.995  # with float32
-MAX_ERROR = 0.04  # of a field with one number for a photo. In `area` that is two of ViT-B/32's 49 patches.
+# For fields with one number for a photo: `area` may be off by two of ViT-B/32's 49 patches, and any other by a share.
+AREA_ERROR, RELATIVE_ERROR = 0.04, 0.01
 PICTURES = [(320, 240, 4), (240, 320, 9), (256, 256, 24), (500, 375, 60)]  # width, height, and blobs along a side
 
 
@@ -29,9 +30,9 @@ def disagreement(ours: Fields, reference: Fields) -> str:
         if torch.allclose(ours[name], expected, atol=1e-6):  # zeros have no cosine
             continue
         if expected.ndim == 1:
-            error = (ours[name] - expected).abs().max()
-            if not error <= MAX_ERROR:
-                return f"its {name} strays from the float32 result by {error:.2f}"
+            errors = (ours[name] - expected).abs()
+            if not torch.all(errors <= (AREA_ERROR if name == "area" else RELATIVE_ERROR * expected.abs())):
+                return f"its {name} strays from the float32 result by {errors.max():.2g}"
             continue
         cosines = cosine_similarity(ours[name], expected)
         if not (cosines.mean() >= MEAN_COSINE and torch.all(cosines >= LEAST_COSINE)):

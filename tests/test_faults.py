@@ -68,12 +68,15 @@ def test_a_stopped_embed_keeps_its_work(small, tiny, tmp_path, monkeypatch, stop
     assert ": 0 photos embedded" not in summary
 
 
+def add_stage(work, name, script, outs=""):
+    with work.pipeline.open("a") as pipeline:
+        pipeline.write(f"  {name}:\n    cmd: {script}\n    outs: [{outs}]\n")
+
+
 @contextmanager
 def slowly(work, *arguments):
     """Start a command, and yield it once a stage of the user's that sleeps has begun."""
-    with work.pipeline.open("a") as pipeline:
-        pipeline.write("  nap:\n    cmd: python -c \"import time; print('asleep', flush=True); time.sleep(90)\"\n")
-        pipeline.write("    outs: [rested]\n")
+    add_stage(work, "nap", "python -c \"import time; print('asleep', flush=True); time.sleep(90)\"", outs="rested")
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     with subprocess.Popen(arguments, cwd=work.root, env=environment, preexec_fn=hear_ctrl_c, **options) as child:
@@ -109,10 +112,6 @@ def test_dvc_is_signalled_before_what_it_started(monkeypatch):
             repro._stop(parent.pid)
         assert len(signalled) == 4
         assert signalled[0] == parent.pid
-
-
-def add_stage(work, name, script):
-    work.pipeline.write_text(f"{work.pipeline.read_text()}  {name}:\n    cmd: {script}\n")
 
 
 def test_a_run_ends_although_a_stage_has_left_a_process_behind(small):

@@ -32,6 +32,7 @@ class Design:
     left_out: dict[str, int]  # kept photos that are in no manifest, by reason
     terms: str
     shortcut: Shortcut | None = None
+    not_trained: dict[str, list[str]] = field(default_factory=dict)  # included classes that train.csv lacks, by reason
     format: int = FORMAT
     # These come from the manifests' rows; see identity.py.
     id: str = ""
@@ -60,7 +61,8 @@ class Design:
 
     @property
     def negatives(self) -> list[str]:
-        return [taxon for taxon, label in self.labels.items() if self.binary and label == 0]
+        """The classes of a binary task's label 0 that are trained."""
+        return [taxon for taxon, label in self.labels.items() if self.binary and label == 0 and self.seen_kinds[taxon]]
 
     @property
     def seen_target(self) -> list[str]:
@@ -76,6 +78,14 @@ class Design:
 
     def _seen_of(self, taxa: list[str]) -> list[str]:
         return list(dict.fromkeys(kind for taxon in taxa for kind in self.seen_kinds.get(taxon, []) if kind))
+
+    def why_not_trained(self, most: int = 8) -> list[str]:
+        """A sentence for each reason why classes are missing from training, which names up to `most` of them."""
+        sentences = []
+        for reason, taxa in self.not_trained.items():
+            fate = "Held out for near_ood.csv" if taxa[0] in self.held_out else "Not trained"
+            sentences.append(f"{fate}, since {reason}: {some(taxa, most)}.")
+        return sentences
 
     def side_name(self, side: int) -> str:
         """The environments on one side of the shortcut."""
@@ -107,6 +117,7 @@ def read_design(folder: Path) -> Design:
     try:
         if stored["format"] == 1:
             stored = _from_format_1(stored)
+        stored.setdefault("not_trained", {})
         stored["shortcut"] = Shortcut(**stored["shortcut"]) if stored.get("shortcut") else None
         return Design(**{each.name: stored[each.name] for each in fields(Design)})
     except KeyError as error:

@@ -62,12 +62,13 @@ class Encoder(Section):
     name: Text
     pretrained: Text | None = None  # an open_clip tag, or a checkpoint file
     size: Count | None = None  # the input's side in pixels; None lets shiftset choose
+    zoom: bool = False  # whether a small subject is embedded in the photo's place
 
     @property
     def slug(self) -> str:
         """A folder name that no other encoder has."""
         readable = re.sub(r"[^A-Za-z0-9-]+", "_", self.name)[-40:]
-        return f"{readable}-{derive(0, self.name, self.pretrained, self.size):016x}"
+        return f"{readable}-{derive(0, self.name, self.pretrained, self.size):016x}" + ("-zoomed" if self.zoom else "")
 
 
 DINO = "vit_small_patch14_dinov2.lvd142m"

@@ -34,7 +34,9 @@ def look_up(encoder: Encoder, precision: str) -> Spec:
     else:
         raise ShiftsetError(f"Neither timm nor open_clip has a model called {name}. {_suggest_name(name)}")
 
-    spec = Spec(name, pretrained, precision, weights_identity(name, pretrained), family, encoder.size, False)
+    spec = Spec(
+        name, pretrained, precision, weights_identity(name, pretrained), family, encoder.size, False, encoder.zoom
+    )
     if family == "open_clip":
         return replace(spec, reads_text=_has_own_tokenizer(config))
     if "dinov2" in config["architecture"] and config["input_size"][-1] == DINOV2_LISTED:

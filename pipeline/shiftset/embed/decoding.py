@@ -5,12 +5,14 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 import torch
+from PIL import Image
 from torch import Tensor
 
 from shiftset.core import images
 from shiftset.core.errors import ShiftsetError
 from shiftset.embed.framing import Framing, thumbnails
 from shiftset.embed.job import Photo
+from shiftset.embed.zoom import Square
 
 
 class Decoded(NamedTuple):
@@ -41,5 +43,11 @@ def _frame(photo: Photo, framings: Collection[Framing]) -> dict[Framing, Tensor]
     data = images.read_bytes(file)
     if images.view_hash(hashlib.sha256(data).hexdigest(), box) != photo.sha256:
         raise ShiftsetError(f"{file} has changed since it was listed. Run `shiftset scan` again.")
-    views = {side: images.decode_view(data, box, side) for side in {framing.least_side for framing in framings}}
+    views = {side: _view(data, box, side, photo.subject) for side in {framing.least_side for framing in framings}}
     return {framing: framing.apply(views[framing.least_side]) for framing in set(framings)}
+
+
+def _view(data: bytes, box: str, least_side: int, subject: Square | None) -> Image.Image:
+    if subject is None:
+        return images.decode_view(data, box, least_side)
+    return subject.cut_from(images.decode_view(data, box, round(least_side / subject.side)))

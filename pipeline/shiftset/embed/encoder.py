@@ -14,7 +14,7 @@ from shiftset.hardware import pick_device
 from shiftset.runtime.check import made_up_pictures
 from shiftset.runtime.runner import Runner, Trial, not_finite
 
-HALF_PRECISION = ("surround", "texture")  # the fields that are stored in float16
+HALF_PRECISION = ("surround", "texture", "attention")  # the fields that are stored in float16
 CARD_BATCH = {"cuda": 256, "mps": 64}  # below 256 photos, an H100 waits for Python to launch its kernels
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from shiftset.core.features import Arrays
 from shiftset.embed.spec import Spec
+from shiftset.embed.zoom import Square
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Job:
 class Photo(NamedTuple):
     path: str
     sha256: str
+    subject: Square | None = None  # the part to zoom in on
 
 
 class Chunk(NamedTuple):

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from shiftset.embed.cache import PATCH_PROMPTS, Cache
 from shiftset.embed.job import Chunk, Job, Photo
 from shiftset.embed.spec import JUDGE, Spec, weights_identity
 from shiftset.embed.vocabulary import PROMPTS, scene_list, scene_prompts
+from shiftset.embed.zoom import find_subjects
 
 Receiver = Callable[[list[str], Arrays], None]  # takes hashes, and arrays with a row for each
 
@@ -99,39 +101,83 @@ class Embedder:
         return Job(self.spec, self.embed.device, self.cache.key, prompts)
 
 
+class Order(NamedTuple):
+    """The photos that one encoder's cache lacks, and who is waiting for their features."""
+
+    embedder: Embedder
+    receive: Receiver
+    lacking: set[str]
+
+    def deliver(self, hashes: list[str], arrays: Arrays) -> None:
+        self.embedder.cache.add(hashes, arrays)
+        self.receive(hashes, arrays)
+        self.embedder.computed += len(hashes)
+
+
 def embed_together(
     embedders: Sequence[Embedder], paths: Mapping[str, str], receivers: Sequence[Receiver]
 ) -> dict[str, str]:
     """As `Embedder.photos` for several encoders. A photo is decoded once, for those whose cache lacks it."""
+    orders = [
+        Order(embedder, receive, _serve_cached(embedder.cache, paths, receive))
+        for embedder, receive in zip(embedders, receivers)
+    ]
+    whole = [order for order in orders if order.lacking and not order.embedder.spec.zoom]
+    zoomed = [order for order in orders if order.lacking and order.embedder.spec.zoom]
     problems = {"": "cannot be opened"}
-    lacking = [_serve_cached(embedder.cache, paths, receive) for embedder, receive in zip(embedders, receivers)]
-    busy = [(embedder, receive) for embedder, receive, hashes in zip(embedders, receivers, lacking) if hashes]
-    if not busy:
-        return problems
-
-    from shiftset.embed.workers import embed_all
-
-    chunks = _plan(paths, [hashes for hashes in lacking if hashes])
-    jobs = tuple(embedder.job() for embedder, _ in busy)
-    with ExitStack() as leaving, progress("Embedding", sum(len(chunk.photos) for chunk in chunks)) as advance:
-        for embedder, _ in busy:
-            leaving.callback(embedder.cache.flush)
-        for result in leaving.enter_context(closing(embed_all(jobs, chunks, embedders[0].embed.scheduler))):
-            for place, arrays in result.features.items():
-                embedder, receive = busy[place]
-                embedder.cache.add(result.hashes, arrays)
-                receive(result.hashes, arrays)
-                embedder.computed += len(result.hashes)
-            problems |= result.problems
-            advance(len(result.hashes) + len(result.problems))
+    with ExitStack() as leaving:
+        for order in orders:
+            leaving.callback(order.embedder.cache.flush)
+        problems |= _embed(whole, _plan(paths, [order.lacking for order in whole]), "Embedding")
+        for order in zoomed:
+            wanted = order.lacking - problems.keys()
+            problems |= _zoom_in(order, {digest: path for digest, path in paths.items() if digest in wanted})
 
     for digest, problem in problems.items():
-        if digest and not all(digest in hashes for hashes in lacking):  # one store has its features, another none
+        if digest and not all(digest in order.lacking for order in orders):  # one store has its features, another none
             raise ShiftsetError(
                 f"{paths[digest]} was embedded before, but cannot be read now ({problem}). "
                 "Put it back, or run `shiftset scan` again."
             )
     return problems
+
+
+def _embed(orders: list[Order], chunks: list[Chunk], title: str) -> dict[str, str]:
+    """Deliver the features of the chunks' photos, and return why the unreadable ones have none."""
+    problems: dict[str, str] = {}
+    if not (count := sum(len(chunk.photos) for chunk in chunks)):
+        return problems
+
+    from shiftset.embed.workers import embed_all
+
+    jobs = tuple(order.embedder.job() for order in orders)
+    with (
+        progress(title, count) as advance,
+        closing(embed_all(jobs, chunks, orders[0].embedder.embed.scheduler)) as work,
+    ):
+        for result in work:
+            for place, arrays in result.features.items():
+                orders[place].deliver(result.hashes, arrays)
+            problems |= result.problems
+            advance(len(result.hashes) + len(result.problems))
+    return problems
+
+
+def _zoom_in(order: Order, paths: Mapping[str, str]) -> dict[str, str]:
+    """Look at each photo whole, which the cache often has, and again at its subject where that is small."""
+    plain = Embedder(order.embedder.embed, replace(order.embedder.spec, zoom=False))
+    small_subjects: list[Photo] = []
+
+    def look(hashes: list[str], arrays: Arrays) -> None:
+        if "attention" not in arrays:
+            raise ShiftsetError(f"{plain.spec.model} is no plain timm ViT, so it cannot zoom. Set `zoom` to false.")
+        squares = find_subjects(arrays["attention"])
+        small_subjects.extend(Photo(paths[digest], digest, square) for digest, square in zip(hashes, squares) if square)
+        if large := [row for row, square in enumerate(squares) if not square]:
+            order.deliver([hashes[row] for row in large], {name: rows[large] for name, rows in arrays.items()})
+
+    problems = plain.photos(paths, look)
+    return problems | _embed([order], [Chunk((0,), small_subjects)], "Zooming in")
 
 
 def _serve_cached(cache: Cache, paths: Mapping[str, str], receive: Receiver) -> set[str]:

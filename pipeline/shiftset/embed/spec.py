@@ -22,6 +22,7 @@ class Spec:
     family: str = JUDGE  # or the library that runs a further encoder: timm or open_clip
     size: int | None = None  # the input's side in pixels; None is the model's own
     reads_text: bool = True
+    zoom: bool = False  # whether a small subject is embedded in the photo's place
 
     def record(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if self.family != JUDGE or name in JUDGE_FIELDS}

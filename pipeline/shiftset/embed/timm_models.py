@@ -5,15 +5,17 @@ from pathlib import Path
 from typing import Any
 
 import timm
-from timm.models.vision_transformer import Block, VisionTransformer
+from timm.models.vision_transformer import Attention, Block, VisionTransformer
 from torch import Tensor, nn
+from torch.nn import functional
 
 from shiftset.core.features import Arrays
 from shiftset.embed.framing import Framing
 from shiftset.embed.hub import read_config
 from shiftset.embed.network import Embedding, Network
-from shiftset.embed.normalising import Normalise, sharing_weights
+from shiftset.embed.normalising import Normalise
 from shiftset.embed.spec import Spec
+from shiftset.runtime.tower import Fields
 
 FITS: dict[str, Any] = {"center": "shortest", "border": "longest", "squash": "squash"}  # by timm's crop_mode
 
@@ -35,23 +37,43 @@ class TimmNetwork(Network):
         super().__init__(model, transform, _framing(preprocessing), normalise)
 
     def fields_of(self, model: Any, prompts: Arrays) -> nn.Module:
-        if type(model) is VisionTransformer and model.global_pool == "token" and type(model.blocks[-1]) is Block:
-            model = sharing_weights(model)
-            model.blocks[-1] = ClassTokenBlock(model.blocks[-1])
-        return Embedding(model)
+        return ClassTokenViT(model) if _reads_class_token(model) else Embedding(model)
 
 
-class ClassTokenBlock(nn.Module):
-    """A ViT's last block, which drops the patches after its attention, since the embedding reads none of them."""
+class ClassTokenViT(nn.Module):
+    """timm's forward pass, on its own layers, for a ViT whose embedding reads the class token alone.
 
-    def __init__(self, block: Any) -> None:
+    The last block works out only that token. Its `attention` to the patches shows where the subject is.
+    """
+
+    def __init__(self, model: Any) -> None:
         super().__init__()
-        self.block = block
+        self.model = model
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        block = self.block
-        class_token = tokens[:, :1] + block.ls1(block.attn(block.norm1(tokens))[:, :1])
-        return class_token + block.ls2(block.mlp(block.norm2(class_token)))
+    def forward(self, inputs: Tensor) -> Fields:
+        model = self.model
+        *early_blocks, last = model.blocks
+        tokens = model.norm_pre(model._pos_embed(model.patch_embed(inputs)))
+        for block in early_blocks:
+            tokens = block(tokens)
+
+        attn = last.attn
+        by_head = attn.qkv(last.norm1(tokens)).unflatten(-1, (3, attn.num_heads, -1)).permute(2, 0, 3, 1, 4)
+        queries, keys, values = by_head.unbind()  # each (photos, heads, tokens, width)
+        attention = (attn.q_norm(queries[:, :, :1]) @ attn.k_norm(keys).transpose(2, 3) * attn.scale).softmax(dim=-1)
+        attended = attn.proj(attn.norm((attention @ values).transpose(1, 2).flatten(2)))
+        class_token = tokens[:, :1] + last.ls1(attended)
+        class_token = class_token + last.ls2(last.mlp(last.norm2(class_token)))
+        return {
+            "embedding": functional.normalize(model.forward_head(model.norm(class_token)).float(), dim=-1),
+            "attention": attention.float().mean(dim=(1, 2))[:, model.num_prefix_tokens :],
+        }
+
+
+def _reads_class_token(model: Any) -> bool:
+    if type(model) is not VisionTransformer or model.global_pool != "token" or type(model.blocks[-1]) is not Block:
+        return False
+    return type(attn := model.blocks[-1].attn) is Attention and getattr(attn, "gate", None) is None
 
 
 def _framing(preprocessing: dict[str, Any]) -> Framing:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from shiftset.core.params import Count, Encoder, Positive, Text, listed
+from shiftset.core.params import DINO, Count, Encoder, Positive, Text, listed
 from shiftset.models.contract import Model, Photos, TrainingData
 from shiftset.models.method_settings import MethodSettings
 
@@ -33,18 +33,22 @@ class ProbeSettings(HeadSettings):
     encoder: Text | None = None  # None is the judge
     pretrained: Text | None = None
     size: Count | None = None
+    zoom: bool | None = None  # None is true for DINOv2 small
 
     def in_study(self) -> bool:
         return not self.has_method()
 
     @model_validator(mode="after")
     def _names_its_encoder(self) -> Self:
-        if self.encoder is None and (self.pretrained or self.size):
-            raise ValueError("pretrained and size describe an encoder, so set `encoder` too")
+        if self.encoder is None and (self.pretrained or self.size or self.zoom):
+            raise ValueError("pretrained, size and zoom describe an encoder, so set `encoder` too")
         return self
 
     def encoders(self) -> list[Encoder]:
-        return [Encoder(name=self.encoder, pretrained=self.pretrained, size=self.size)] if self.encoder else []
+        if self.encoder is None:
+            return []
+        zoom = self.encoder == DINO if self.zoom is None else self.zoom
+        return [Encoder(name=self.encoder, pretrained=self.pretrained, size=self.size, zoom=zoom)]
 
 
 class Probe(Model):
@@ -69,7 +73,8 @@ class Probe(Model):
         return apply_head(self.weights, photos.embeddings(self.record))
 
     def describe(self) -> str:
-        return self.settings.with_method(f"a linear probe on {PurePath(self.record['model']).name}")
+        zoomed = ", zoomed in on small subjects" if self.record.get("zoom") else ""
+        return self.settings.with_method(f"a linear probe on {PurePath(self.record['model']).name}{zoomed}")
 
     def chosen_by(self) -> str:
         return self.settings.chosen_by("the strength")

@@ -14,7 +14,10 @@ from shiftset.core.manifests import MANIFESTS, write_manifests
 from shiftset.split.choose import count_sides
 from shiftset.split.datasheet import render_datasheet
 from shiftset.split.deal import Deal
+from shiftset.split.kinds import trained_photos
 from shiftset.split.pool import NO_KIND, REASONS, Place, Pool
+
+TOO_FEW_TO_TRAIN = "the training environments have too few of their photos"
 
 
 @dataclass(frozen=True)
@@ -52,15 +55,18 @@ def rows_of(pool: Pool, dealt: Deal, design: Design, chosen: np.ndarray) -> pd.D
 
 def _design(pool: Pool, dealt: Deal, terms: str, pins: dict[int, np.ndarray]) -> Design:
     task, plan = pool.task, dealt.plan
-    trained = pool.count_kinds((dealt.place == Place.TRAIN) & pool.passed)
-    seen = pool.kinds.assign(trained=trained)[plan.seen].sort_values("trained", ascending=False, kind="stable")
-    seen_kinds = seen.groupby("taxon")["name"].agg(list).to_dict()
-    classes, labels, held_out = task.classes, task.labels, task.held_out
+    seen = pool.kinds.assign(trained=trained_photos(pool, dealt))[plan.seen]
+    seen_kinds = (
+        seen.sort_values("trained", ascending=False, kind="stable").groupby("taxon")["name"].agg(list).to_dict()
+    )
+    dropped = [taxon for taxon in task.labels if taxon not in seen_kinds]
+    classes = task.classes
+    labels = {taxon: label for taxon, label in task.labels.items() if taxon in seen_kinds or plan.untrained is None}
     if not task.binary:  # a class that could not be trained gives up its number
-        classes = [name for name in task.classes if name in seen_kinds]
+        classes = list(labels)
         labels = {name: label for label, name in enumerate(classes)}
-        if plan.untrained == Place.NEAR_OOD:
-            held_out = sorted({*task.held_out, *task.classes} - set(classes))
+    why_dropped = "split.seen_negatives names no kind of theirs" if 0 in pins else TOO_FEW_TO_TRAIN
+    not_trained = {task.why_held_out: task.held_out, why_dropped: dropped}
     if shortcut := plan.shortcut:
         shortcut = replace(shortcut, usual_side={name: shortcut.usual_side[name] for name in classes})
     left_out = np.bincount(dealt.place[pool.kept], minlength=len(Place))
@@ -72,7 +78,8 @@ def _design(pool: Pool, dealt: Deal, terms: str, pins: dict[int, np.ndarray]) ->
         class_rank=task.class_rank,
         kind_rank=task.kind_rank,
         seen_kinds={taxon: seen_kinds.get(taxon, []) for taxon in labels},
-        held_out=held_out,
+        held_out=sorted(task.held_out + dropped) if plan.untrained == Place.NEAR_OOD else task.held_out,
+        not_trained={reason: taxa for reason, taxa in not_trained.items() if taxa},
         train_environments=plan.environments,
         sides=count_sides(pool, pins).to_dict("records"),
         left_out={reason: int(left_out[place]) for place, reason in REASONS.items() if left_out[place]},

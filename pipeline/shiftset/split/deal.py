@@ -25,7 +25,8 @@ class Plan:
     seed: int
     ood_min: int = 0  # for each of two labels; more labels share the same total
     train_size: int | None = None  # if set, train.csv is cut down to this, and id_test.csv takes the rest
-    untrained: Place = Place.TOO_FEW  # where a class goes that has no seen kind
+    cut_before_review: bool = False  # whether that size counts the photos that passed cleaning, or those that are kept
+    untrained: Place | None = Place.TOO_FEW  # where a class without a seen kind goes; None: among the unseen kinds
     shortcut: Shortcut | None = None
 
 
@@ -56,7 +57,7 @@ def deal(pool: Pool, plan: Plan) -> Deal:
 
     _keep_groups_whole(place, groups, trained)
     if plan.train_size is not None:
-        _cut_training(pool, place, hashes, plan.train_size)
+        _cut_training(pool, place, hashes, plan.train_size, pool.passed if plan.cut_before_review else pool.kept)
     borrowed = _borrow(pool, plan, place, hashes)
     place[borrowed] = Place.OOD
     adapt = _adapt_part(pool, place, plan.seed)
@@ -69,10 +70,10 @@ def _by_kind_and_environment(pool: Pool, plan: Plan) -> np.ndarray:
     scenes = pool.corpus.environments["scene"]
     same_scene = np.flatnonzero(scenes.isin(scenes[plan.environments]))
     seen, home = pool.of_kind(plan.seen, False), np.isin(pool.environment, plan.environments)
-    trained_labels = pool.kinds["label"].to_numpy()[plan.seen]
+    untrained = pool.of_kind(~pool.kinds["taxon"].isin(pool.kinds["taxon"][plan.seen]).to_numpy(), False)
     cases = [
         (pool.fixed_place >= 0, pool.fixed_place),
-        (~np.isin(pool.label, trained_labels), plan.untrained),
+        *([] if plan.untrained is None else [(untrained, plan.untrained)]),
         (home, np.where(seen, Place.TRAIN, Place.OOD)),
         (pool.corpus.ordered & (pool.environment < max(plan.environments)), Place.EARLIER),
         (np.isin(pool.environment, same_scene), Place.SAME_SCENE),
@@ -118,9 +119,9 @@ def _keep_groups_whole(place: np.ndarray, groups: np.ndarray, trained: np.ndarra
     place[(place == Place.TRAIN) & np.isin(groups, groups[elsewhere & ~trained])] = Place.TOGETHER
 
 
-def _cut_training(pool: Pool, place: np.ndarray, hashes: np.ndarray, size: int) -> None:
-    """Keep `size` training photos, as even over labels and kinds as can be, and test on the rest."""
-    rows = np.flatnonzero((place == Place.TRAIN) & pool.kept)
+def _cut_training(pool: Pool, place: np.ndarray, hashes: np.ndarray, size: int, counted: np.ndarray) -> None:
+    """Keep `size` of the `counted` training photos, as even over labels and kinds as can be, and test on the rest."""
+    rows = np.flatnonzero((place == Place.TRAIN) & counted)
     rows = rows[np.argsort(hashes[rows], kind="stable")]
     rank_in_kind = ranks(pool.kind[rows])
     in_turn = np.argsort(rank_in_kind, kind="stable")

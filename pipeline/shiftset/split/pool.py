@@ -45,7 +45,7 @@ REASONS = {
     Place.COPY: "a copy of it is in another manifest",
     Place.UNPLACED: "it lacks the date or the coordinates that environments go by",
     Place.EARLIER: "it is older than the last training period and in none of them",
-    Place.SURPLUS: "the shortcut's share, or the match of species in id_test.csv, has no room for it",
+    Place.SURPLUS: "the shortcut's share, or the match between the sides of id_test.csv, has no room for it",
 }
 NO_KIND = -1
 

@@ -21,5 +21,6 @@ def summary(benchmark: Dealt) -> str:
         lines.append(f"{name:<9}{len(rows):>7,}" + (f" ({', '.join(details)})" if len(labels) else ""))
         if rows.empty:
             lines[-1] += f" (there are no {MANIFESTS[name]})"
+    lines += design.why_not_trained()
     lines += [f"{count:,} left out where {reason}" for reason, count in design.left_out.items()]
     return "\n  ".join(lines)

@@ -12,6 +12,7 @@ from shiftset.core.taxonomy import UNKNOWN, commonest_first, find_taxon, level_c
 
 ARTICLE_CLASSES = ("Aves", "Mammalia", "Amphibia")
 HELD_OUT_SHARE = 0.2  # of a multi-class task's classes, rounded down, unless split.held_out says otherwise
+ASKED_FOR = "split.held_out asks for it"
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Task:
     classes: list[str]  # the name of each label
     labels: dict[str, int]  # by taxon
     held_out: list[str]
+    why_held_out: str
 
     @property
     def binary(self) -> bool:
@@ -66,7 +68,9 @@ def _binary(photos: pd.DataFrame, levels: list[str], split: Split, seed: int) ->
             f"split.target: {target} needs one {kind_rank} to see and one to keep unseen, and has "
             f"{some(kinds) or 'none'}. Choose another target, or set split.task=multiclass."
         )
-    return Task("binary", rank, kind_rank, binary_classes(target), {target: 1} | dict.fromkeys(negatives, 0), held_out)
+    labels = {target: 1} | dict.fromkeys(negatives, 0)
+    why = "they are neither split.target nor among split.negatives" if split.held_out is None else ASKED_FOR
+    return Task("binary", rank, kind_rank, binary_classes(target), labels, held_out, why)
 
 
 def _usual_negatives(target: str, others: list[str]) -> list[str]:
@@ -91,7 +95,8 @@ def _multiclass(photos: pd.DataFrame, levels: list[str], taxonomy: bool, split: 
             "Change split.rank or split.held_out, or widen source.include."
         )
     labels = {name: label for label, name in enumerate(classes)}
-    return Task("multiclass", rank, _level_below(photos, levels, rank), classes, labels, held_out)
+    why = "a random fifth of the classes is kept back (split.held_out)" if split.held_out is None else ASKED_FOR
+    return Task("multiclass", rank, _level_below(photos, levels, rank), classes, labels, held_out, why)
 
 
 def _held_out(wanted: float | list[str], taxa: list[str], what: str, seed: int) -> list[str]:

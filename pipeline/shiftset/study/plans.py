@@ -9,8 +9,8 @@ from shiftset.core.design import LEARNABLE
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.params import Params
 from shiftset.core.seeds import derive
-from shiftset.split.choose import Unusable, check_manifests
 from shiftset.split.deal import SHARES, Deal, Plan, deal
+from shiftset.split.kinds import Unusable, check_manifests
 from shiftset.split.pool import Place, Pool
 from shiftset.split.task import choose_task
 
@@ -139,7 +139,7 @@ def _draw_kinds(
             seen[most_due_first[:how_many]] = True
         if SHARES[0] * at_home[seen].sum() < LEAST_TRAINING:
             raise Unusable("train.csv would have too few photos of kinds that can be learnt")
-        dealt = deal(pool, Plan(environments, seen, seed, untrained=Place.NEAR_OOD))
+        dealt = deal(pool, Plan(environments, seen, seed, untrained=None if pool.task.binary else Place.NEAR_OOD))
         thin = seen & (pool.count_kinds((dealt.place == Place.TRAIN) & pool.kept) < LEARNABLE)
         if not thin.any():
             check_manifests(pool, dealt)

@@ -459,6 +459,28 @@ def test_embedding_loads_no_faiss(tmp_path):
     assert "'faiss'" not in loaded
 
 
+def test_without_openvino_torch_embeds_under_a_key_of_its_own(tiny, tmp_path):
+    """The script sees this environment's packages, less OpenVINO's."""
+    installed, lean = Path(torch.__file__).parents[1], tmp_path / "packages"
+    lean.mkdir()
+    for package in installed.iterdir():
+        if not package.name.startswith("openvino"):
+            (lean / package.name).symlink_to(package)
+    files = photos(tmp_path, 2)
+    script = f"""
+import sys
+sys.path = [{str(lean)!r} if folder == {str(installed)!r} else folder for folder in sys.path]
+import numpy, shiftset.core.params, test_embed
+settings = shiftset.core.params.Embed(**{tiny.model_dump()!r})
+numpy.save({str(tmp_path / "found.npy")!r}, test_embed.embed(settings, {files!r})[0]["embedding"])
+"""
+    said = command(sys.executable, "-c", script, cwd=REPOSITORY / "tests")
+    assert "by torch in float32" in said
+    assert "OpenVINO" not in said
+    np.testing.assert_allclose(np.load(tmp_path / "found.npy"), plain_open_clip(tiny.model, None, files), atol=RESIZING)
+    assert not Embedder(tiny).cache.folder.exists()
+
+
 def test_a_worker_with_other_code_is_refused(tiny, vit):
     job = Embedder(tiny, vit).job()
     assert workers._encoders((job,))

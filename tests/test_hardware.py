@@ -1,14 +1,17 @@
 import platform
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 import torch
+from packaging.requirements import Requirement
 
-from helpers import command
+from helpers import REPOSITORY
 from shiftset import ShiftsetError, hardware
-from shiftset.runtime import in_openvino
 from shiftset.runtime.precision import pick_dtype
 
+CPU = torch.device("cpu")
 TOO_OLD = "CUDA error: no kernel image is available for execution on the device\nCompile with TORCH_USE_CUDA_DSA"
 
 
@@ -68,14 +71,60 @@ def test_only_a_lack_of_memory_is_called_so():
     assert not hardware.is_out_of_memory(RuntimeError(TOO_OLD))
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="limits an x86 instruction set")
-def test_a_cpu_without_bfloat16_runs_in_float32(tmp_path, monkeypatch):
-    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
-    script = "import torch, shiftset.runtime.precision as p; print(p.pick_dtype(torch.device('cpu'), 'auto'))"
-    assert "float32" in command(sys.executable, "-c", script, cwd=tmp_path)
+def pretend_cpu(monkeypatch, *instructions):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(instructions, True))
+    for variable in ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"):
+        monkeypatch.delenv(variable, raising=False)
+
+
+@pytest.mark.parametrize("instructions", [["avx2"], ["avx2", "avx512_f", "avx512_vnni"], ["neon", "bf16"]])
+def test_a_cpu_without_bfloat16_runs_in_float32(monkeypatch, instructions):
+    pretend_cpu(monkeypatch, *instructions)
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX512_CORE_AMX")  # a limit adds nothing
+    assert pick_dtype(CPU, "auto") == torch.float32
 
 
 @pytest.mark.parametrize(("precision", "expected"), [("auto", torch.bfloat16), ("float32", torch.float32)])
 def test_a_cpu_with_bfloat16_uses_it_unless_told_not_to(monkeypatch, precision, expected):
-    monkeypatch.setattr(in_openvino, "cpu_has_bfloat16", lambda: True)
-    assert pick_dtype(torch.device("cpu"), precision) == expected
+    pretend_cpu(monkeypatch, "avx512_f", "avx512_bf16")
+    assert pick_dtype(CPU, precision) == expected
+
+
+@pytest.mark.parametrize("variable", ["ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"])
+@pytest.mark.parametrize(
+    ("limit", "expected"),
+    [
+        ("AVX2", torch.float32),
+        ("avx2", torch.float32),
+        ("AVX512_CORE_VNNI", torch.float32),
+        ("AVX512_CORE_BF16", torch.bfloat16),
+        ("AVX512_CORE_AMX", torch.bfloat16),
+        ("DEFAULT", torch.bfloat16),
+    ],
+)
+def test_bfloat16_is_not_emulated_under_a_limit(monkeypatch, variable, limit, expected):
+    pretend_cpu(monkeypatch, "avx512_f", "avx512_bf16", "amx_bf16")
+    monkeypatch.setenv(variable, limit)
+    assert pick_dtype(CPU, "auto") == expected
+
+
+@pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="reads an x86 CPU's flags")
+def test_torch_and_the_kernel_agree_on_this_cpu():
+    assert torch.cpu.get_capabilities()["avx512_bf16"] == ("avx512_bf16" in Path("/proc/cpuinfo").read_text().split())
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "required"),
+    [
+        ("linux", "x86_64", True),
+        ("win32", "AMD64", True),
+        ("darwin", "arm64", True),
+        ("linux", "aarch64", False),
+        ("darwin", "x86_64", False),
+        ("win32", "ARM64", False),
+    ],
+)
+def test_openvino_is_required_only_where_it_has_a_wheel(system, machine, required):
+    listed = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["dependencies"]
+    markers = [each.marker for each in map(Requirement, listed) if each.name == "openvino"]
+    assert any(marker.evaluate({"sys_platform": system, "platform_machine": machine}) for marker in markers) == required

@@ -57,7 +57,7 @@ def spoil(monkeypatch, dtypes, change):
     def build(tower, shape, dtype):
         return lambda x: {"embedding": change(x, tower(x)["embedding"])} if dtype in dtypes else tower(x)
 
-    monkeypatch.setattr(in_openvino, "cpu_has_bfloat16", lambda: True)
+    monkeypatch.setattr("shiftset.runtime.precision.cpu_has_bfloat16", lambda: True)
     monkeypatch.setattr(in_openvino, "in_openvino", build)
 
 

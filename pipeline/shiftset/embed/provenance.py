@@ -2,7 +2,7 @@
 
 import ast
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from shiftset.core.syntax import imports, meaning
@@ -34,5 +34,13 @@ def provenance(family: str, package: Path = PACKAGE) -> str:
             imported = imports(trees[name], f"shiftset.{name}")
             waiting += [other.removeprefix("shiftset.") for other in imported if other.startswith("shiftset.")]
     code = [meaning(trees[name]) for name in sorted(trees)]
-    releases = [version(library).partition("+")[0] for library in [*SHARED_LIBRARIES, *libraries]]
+    releases = [_release(library) for library in [*SHARED_LIBRARIES, *libraries]]
     return digest([code, releases])
+
+
+def _release(library: str) -> str:
+    """Its version without the build, or "" if it is not installed, as OpenVINO need not be."""
+    try:
+        return version(library).partition("+")[0]
+    except PackageNotFoundError:
+        return ""

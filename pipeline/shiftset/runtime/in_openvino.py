@@ -17,11 +17,6 @@ sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 import openvino  # noqa: E402
 
 
-def cpu_has_bfloat16() -> bool:
-    """Whether the CPU multiplies bfloat16 natively, within any limit that ONEDNN_MAX_CPU_ISA sets."""
-    return openvino.Core().get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.bf16
-
-
 def in_openvino(tower: nn.Module, shape: tuple[int, ...], dtype: torch.dtype) -> Forward:
     """`tower`, compiled for uint8 inputs of one `shape`. Each calling thread runs its own batch on one core."""
     model, names = _convert(tower, shape)

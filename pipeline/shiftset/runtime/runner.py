@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import torch
@@ -111,6 +112,8 @@ def not_finite(fields: Fields) -> Tensor:
 
 
 def _fastest_first(device: torch.device, precision: str) -> list[Runtime]:
+    if device.type == "cpu" and find_spec("openvino") is None:  # it has no wheel for some systems
+        return [Runtime("torch", torch.float32)]
     library = "OpenVINO" if device.type == "cpu" else "torch"
     fastest = Runtime(library, pick_dtype(device, precision))
     return list(dict.fromkeys([fastest, Runtime(library, torch.float32), Runtime("torch", torch.float32)]))

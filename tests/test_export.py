@@ -63,9 +63,10 @@ def test_domainbed_gets_real_environments_and_cannot_train_on_a_test_photo(eithe
     loaded = domainbed["Shiftset"](str(out), test_envs, {"data_augmentation": True})
     assert sorted(path.name for path in out.iterdir() if path.is_dir()) == loaded.ENVIRONMENTS
 
+    original_of = read(out / "index.csv").set_index("sha256")["original_sha256"]
     trained_environments, exported = [], 0
     for number, dataset in enumerate(loaded.datasets):
-        own = rows.loc[[sha256(file) for file, _ in dataset.samples]]
+        own = rows.loc[[original_of[sha256(file)] for file, _ in dataset.samples]]
         assert own["label"].tolist() == dataset.targets
         assert own["manifest"].isin(["train", "val"]).tolist() == [number not in test_envs] * len(own)
         trained_environments += [] if number in test_envs else own["environment"].unique().tolist()
@@ -76,6 +77,22 @@ def test_domainbed_gets_real_environments_and_cannot_train_on_a_test_photo(eithe
     with pytest.raises(ValueError, match="would train on test photos"):
         domainbed["Shiftset"](str(out), [0], {"data_augmentation": True})
     assert not any(path.is_symlink() for path in tmp_path.rglob("*"))
+
+
+def test_domainbed_loads_on_the_torchvision_that_it_pins(dozen, tmp_path, monkeypatch):
+    """In 0.8.2, ImageFolder has no `allow_empty`, and passes over an empty class."""
+    from torchvision import datasets
+
+    class Pinned(datasets.ImageFolder):
+        def __init__(self, root, transform=None, target_transform=None, loader=None, is_valid_file=None):
+            super().__init__(root, transform, is_valid_file=is_valid_file, allow_empty=True)
+
+    monkeypatch.setattr(datasets, "ImageFolder", Pinned)
+    rows, domainbed = export(dozen, "domainbed", tmp_path), {"MultipleDomainDataset": object, "DATASETS": []}
+    exec((tmp_path / "dataset.py").read_text(), domainbed)
+    loaded = domainbed["Shiftset"](str(tmp_path), domainbed["Shiftset"].TEST_ENVS, {"data_augmentation": False})
+    labels = [label for dataset in loaded.datasets for label in dataset.targets]
+    assert sorted(labels) == sorted(rows["label"][rows["manifest"].isin(LABELLED)])
 
 
 def test_imagefolder_in_datasets(either, tmp_path, monkeypatch):

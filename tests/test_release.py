@@ -1,13 +1,17 @@
 """A benchmark as another team receives it: a folder of manifests, and the photos somewhere else."""
 
+import errno
+import json
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL.Image import Image
 
-from helpers import REPOSITORY, cli, command, picture, read
+from helpers import REPOSITORY, cli, command, read
 from made_up import corpus_of, photos_of, pool_of
 from shiftset import Benchmark, ShiftsetError
 from shiftset.core.files import sha256
@@ -15,6 +19,7 @@ from shiftset.core.params import Split
 from shiftset.export.write import export_benchmark
 from shiftset.split.benchmark import as_benchmark
 from shiftset.split.choose import choose_split
+from test_metadata import PLACE, located
 
 COUNTS = [
     ("Aves", "Passeriformes", [25, 25, 10]),
@@ -35,10 +40,10 @@ FACTS = {
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
     folder, photos = tmp_path_factory.mktemp("release"), photos_of(COUNTS)
-    photos["path"] = photos["order"] + "/é" + photos["path"] + ".jpg"
+    photos["path"] = photos["order"] + "/é" + photos["path"] + [".jpg", ".png", ".gif"] * 55
     for number, path in enumerate(photos["path"]):
         (folder / "photos" / path).parent.mkdir(parents=True, exist_ok=True)
-        picture(number, (24, 24)).save(folder / "photos" / path)
+        (folder / "photos" / path).write_bytes(located(["JPEG", "PNG", "GIF"][number % 3], seed=number))
     photos["sha256"] = [sha256(folder / "photos" / path) for path in photos["path"]]
     pool = pool_of(corpus_of(photos, names=["01", "02", "03"]))
     as_benchmark(pool, choose_split(pool, Split(ood_min=1), 0), "terms").write(folder / "manifests", FACTS)
@@ -116,7 +121,7 @@ def test_a_swapped_or_missing_photo_is_named(copy):
     swapped, missing, sound = opened(copy).manifest("val")["path"][:3]
     shutil.copy(copy / "photos" / sound, copy / "photos" / swapped)
     dataset = opened(copy).dataset("val")
-    assert dataset[2][0].size == (24, 24)
+    assert sorted(dataset[2][0].size) == [24, 40]
     for attempt in (lambda: dataset[0], lambda: export_benchmark(opened(copy), "openood", copy / "out", False)):
         with pytest.raises(ShiftsetError, match=r"changed"):
             attempt()
@@ -127,6 +132,57 @@ def test_a_swapped_or_missing_photo_is_named(copy):
         opened(copy).verify()
     with pytest.raises(ShiftsetError, match="have changed"):
         opened(copy).adopt()
+
+
+@pytest.mark.parametrize("copied", [True, False])
+@pytest.mark.parametrize("name", ["openood", "domainbed", "imagefolder"])
+def test_an_export_stands_in_for_the_photos(original, tmp_path, name, copied):
+    export_benchmark(opened(original), name, tmp_path, copied)
+    received, index = Benchmark(original / "manifests", tmp_path), read(tmp_path / "index.csv")
+    assert index["sha256"].tolist() == [sha256(tmp_path / file) for file in index["file"]]
+    assert index["original_sha256"].tolist() == [sha256(original / "photos" / path) for path in index["path"]]
+    assert any(PLACE in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()) != copied
+    assert index["file"].str.endswith(".gif").any() != copied
+    assert f"export's {len(index)} photos are unchanged" in received.verify()
+    assert ("no photos of far_ood" in received.verify()) == (name == "domainbed")
+    for dataset in (Benchmark.dataset, Benchmark.unlabelled):
+        assert list(dataset(received, "da", Image.tobytes)) == list(dataset(opened(original), "da", Image.tobytes))
+    for listing in tmp_path.glob("*/metadata.jsonl"):
+        for line in map(json.loads, listing.read_text().splitlines()):
+            assert line["sha256"] == sha256(listing.parent / line["file_name"])
+
+
+def test_a_changed_copy_and_a_copy_of_another_photo_are_refused(original, tmp_path):
+    export_benchmark(opened(original), "openood", out := tmp_path / "out", True)
+    received, index = Benchmark(original / "manifests", out), read(out / "index.csv")
+    export_benchmark(received, "openood", tmp_path / "again", True)
+    pd.testing.assert_frame_equal(read(tmp_path / "again/index.csv"), index)
+
+    shutil.copy(out / index["file"][1], out / index["file"][0])
+    with pytest.raises(ShiftsetError, match=f"1 photos have changed: {index['file'][0]} of train"):
+        received.verify()
+    with pytest.raises(ShiftsetError, match="has changed"):
+        received.dataset("train")[0]
+    index.loc[0, ["sha256", "original_sha256"]] = index.loc[1, ["sha256", "original_sha256"]]
+    index.to_csv(out / "index.csv", index=False)
+    with pytest.raises(ShiftsetError, match=f"1 photos are missing: {index['path'][0]} of train"):
+        received.verify()
+
+
+def test_a_sources_own_index_is_not_taken_for_an_exports(copy):
+    (copy / "photos/index.csv").write_text("name,notes\nmine,of another kind\n")
+    assert "All 165 photos are there" in opened(copy).verify()
+
+
+def test_a_link_that_cannot_be_made_names_copy(original, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EPERM, "Operation not permitted")
+
+    monkeypatch.setattr(Path, "symlink_to", refuse)
+    with pytest.raises(ShiftsetError, match=r"Operation not permitted.*--copy"):
+        export_benchmark(opened(original), "openood", tmp_path / "out", False)
+    assert not any(tmp_path.iterdir())
+    assert "copies of 165 photos" in export_benchmark(opened(original), "openood", tmp_path / "out", True)
 
 
 @pytest.mark.parametrize("root", ["/data/my photos/", "C:\\Users\\x\\", "//server/share/"])

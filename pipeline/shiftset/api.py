@@ -21,7 +21,7 @@ from shiftset.core.manifests import (
 )
 from shiftset.core.tables import read_table, tidy
 from shiftset.core.workspace import Workspace
-from shiftset.release import adopt, check_manifests, check_photos
+from shiftset.release import adopt, check_manifests, verify_photos, with_files
 from shiftset.scoring.outside import line_up, reversals
 from shiftset.scoring.predictions import stack_seeds
 from shiftset.scoring.results import Scores, score_models
@@ -38,8 +38,8 @@ Transform: TypeAlias = Callable[[Any], Any] | None
 class Benchmark:
     """A finished benchmark.
 
-    `path` is a workspace or a folder of manifests. `photos` is the folder that the manifests' paths are relative to;
-    a workspace knows its own.
+    `path` is a workspace or a folder of manifests. `photos` is the folder that the manifests' paths are relative to,
+    or an export of this benchmark; a workspace knows its own.
     """
 
     names = tuple(MANIFESTS)
@@ -91,14 +91,13 @@ class Benchmark:
             )
         if self._photos is None and not self._work.source.exists():
             return f"{checked} The photos were not checked: give their folder as --photos."
-        check_photos(self.photos, rows)
-        return f"{checked} All {len(rows):,} photos are there and unchanged."
+        return f"{checked} {verify_photos(self.photos, rows)}"
 
     def adopt(self) -> str:
         """Make manifests that were edited on purpose a new benchmark, with an id of its own."""
         rows = self._read()
         if self._photos is not None:
-            check_photos(self.photos, rows)
+            verify_photos(self.photos, rows)
         summary = adopt(self.folder, self.design, rows)
         self.design = read_design(self.folder)
         self.id = self.design.id
@@ -126,14 +125,14 @@ class Benchmark:
         from shiftset.train.dataset import ManifestDataset
 
         columns = ["label", "environment"] if environments else ["label"]
-        return ManifestDataset(self.photos, self._rows_of(name, part), transform, columns)
+        return ManifestDataset(self.photos, with_files(self.photos, self._rows_of(name, part)), transform, columns)
 
     def unlabelled(self, name: str = "da", transform: Transform = None) -> "ManifestDataset":
         """The `adapt` part of da or ood_da, as (image, environment). The order gives no label away."""
         from shiftset.train.dataset import ManifestDataset
 
         rows = self._rows_of(name, "adapt").sort_values("sha256")
-        return ManifestDataset(self.photos, rows, transform, ["environment"])
+        return ManifestDataset(self.photos, with_files(self.photos, rows), transform, ["environment"])
 
     def _rows_of(self, name: str, part: str | None) -> pd.DataFrame:
         rows, name = self.rows(), choose(name, MANIFESTS, "manifest")

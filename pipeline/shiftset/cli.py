@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 Set = Annotated[list[str] | None, typer.Option("--set", "-S", metavar="KEY=VALUE", help="Change a parameter.")]
 From = Annotated[Path, typer.Option("--benchmark", "--manifests", help="A workspace, or a folder of manifests.")]
-PhotoRoot = Annotated[Path | None, typer.Option(help="The folder that the manifests' paths start from.")]
+PhotoRoot = Annotated[Path | None, typer.Option(help="The folder that the manifests' paths start from, or an export.")]
 
 
 def _version(wanted: bool) -> None:
@@ -38,7 +38,7 @@ def _version(wanted: bool) -> None:
 def shiftset(
     version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
 ) -> None:
-    """Build OOD and domain-shift benchmarks from taxonomy-labelled photos, and score detectors on them."""
+    """Build OOD and domain-shift benchmarks from labelled photos, and score detectors on them."""
 
 
 @app.command()
@@ -113,7 +113,7 @@ def _add_stage(name: str, summary: str) -> None:
 
 
 _add_stage("fetch", "download iNaturalist 2021 unless the source is there.")
-_add_stage("scan", "list the photos with their taxonomy.")
+_add_stage("scan", "list the photos with their labels.")
 _add_stage("embed", "embed the photos that the cache lacks.")
 _add_stage("clean", "remove unreadable, duplicate, mislabelled and unclear photos.")
 _add_stage("cluster", "find the environments.")
@@ -276,7 +276,7 @@ def filter_(
     keep: Annotated[float, typer.Option(min=0.01, max=1, help="The share of good photos to keep.")] = 0.95,
     confidence: Annotated[float, typer.Option(min=0.5, max=0.999, help="How surely to keep that share.")] = 0.95,
     calibrate: Annotated[Path | None, typer.Option(help="A folder of good photos to set the threshold on.")] = None,
-    new_species: Annotated[bool, typer.Option(help="Whether new species of the seen kinds are good.")] = True,
+    new_species: Annotated[bool, typer.Option(help="Whether new subdivisions of the seen kinds are good.")] = True,
     device: Annotated[str | None, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = None,
 ) -> None:
     """Accept or reject each new photo with a trained detector."""
@@ -303,7 +303,7 @@ def export(
     folder: Annotated[Path, typer.Argument(help="A new or empty folder.")],
     benchmark: From = Path(),
     photos: PhotoRoot = None,
-    copy: Annotated[bool, typer.Option("--copy", help="Copy the photos in place of linking to them.")] = False,
+    copy: Annotated[bool, typer.Option("--copy", help="Copy the photos, less their metadata, for handing on.")] = False,
     name: Annotated[str | None, typer.Option(help="Croissant: the benchmark's name.")] = None,
     url: Annotated[str | None, typer.Option(help="Croissant: the address where you publish it.")] = None,
     creator: Annotated[str | None, typer.Option(help="Croissant: who made it.")] = None,

@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from shiftset.api import Benchmark
 from shiftset.core.console import warn
 from shiftset.core.files import sha256, write_json
 from shiftset.core.manifests import FLAGS, MANIFESTS, columns_of
+from shiftset.export.photos import Export
 
 CONTEXT = {
     "@language": "en",
@@ -34,7 +34,8 @@ class Citation:
     license: str | None = None
 
 
-def croissant(benchmark: Benchmark, rows: pd.DataFrame, folder: Path, citation: Citation) -> pd.Series:
+def croissant(export: Export, rows: pd.DataFrame, citation: Citation) -> None:
+    benchmark, folder = export.benchmark, export.folder
     design, files, records = benchmark.design, [], []
     columns = columns_of(rows, design)
     for name, part in rows.groupby("manifest", sort=False):
@@ -60,7 +61,6 @@ def croissant(benchmark: Benchmark, rows: pd.DataFrame, folder: Path, citation: 
     write_json(folder / "croissant.json", document)
     if not (citation.url and citation.creator):
         warn("Only you know Croissant's url and creator. Before you publish it, export with --url and --creator.")
-    return pd.Series(dtype="str")
 
 
 def _file_object(file: Path) -> dict[str, str]:

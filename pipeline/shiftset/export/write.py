@@ -1,18 +1,16 @@
 """Exporting: into a new folder, whole or not at all."""
 
-import shutil
 from pathlib import Path
 
 import pandas as pd
 
 from shiftset.api import Benchmark
-from shiftset.core.console import progress
 from shiftset.core.errors import ShiftsetError, choose
-from shiftset.core.files import atomic, write_text
+from shiftset.core.files import atomic
 from shiftset.core.images import WHOLE
 from shiftset.export.croissant import Citation
 from shiftset.export.formats import FORMATS
-from shiftset.release import check_photos
+from shiftset.export.photos import Export
 
 
 def export_benchmark(
@@ -25,22 +23,14 @@ def export_benchmark(
     _refuse_the_source(benchmark, rows, folder)
     with atomic(folder) as aside:
         aside.mkdir()
-        places = FORMATS[name](benchmark, rows, aside, citation or Citation())
-        if places.empty:
-            return f"Wrote {name} for {len(rows):,} rows to {folder}."
-        root = benchmark.photos
-        check_photos(root, rows.loc[places.index.unique()])
-        sources = [root / path for path in rows["path"][places.index]]
-        write_text(aside / ".gitignore", "# This folder holds photos, which stay out of git.\n*\n")
-        with progress("Exporting", len(places)) as advance:
-            for source, place in zip(sources, places):
-                (aside / place).parent.mkdir(parents=True, exist_ok=True)
-                if copy:
-                    shutil.copyfile(source, aside / place)
-                else:
-                    (aside / place).symlink_to(source)
-                advance(1)
-    how = f"copies of {len(places):,} photos. {benchmark.design.terms}" if copy else f"links to {len(places):,} photos."
+        export = Export(benchmark, aside, copy)
+        FORMATS[name](export, rows, citation or Citation())
+    if not (count := export.photos_added):
+        return f"Wrote {name} for {len(rows):,} rows to {folder}."
+    if copy:
+        how = f"copies of {count:,} photos, without their location and other metadata. {benchmark.design.terms}"
+    else:
+        how = f"links to {count:,} photos, which keep any location in their metadata. To hand them on, use --copy."
     if "box" in rows and (rows["box"] != WHOLE).any():
         how += " They are not cropped: the manifests' column `box` says what the benchmark's models see of each."
     return f"Wrote {name} to {folder}, with {how}"

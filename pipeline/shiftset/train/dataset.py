@@ -14,14 +14,15 @@ from shiftset.core.images import Unreadable, cropped, decode, read_bytes
 
 
 class ManifestDataset(Dataset[tuple[Any, ...]]):
-    """An item is the image, followed by the numbers in `columns`."""
+    """An item is the image, followed by the numbers in `columns`. Each row has a `file` and a `file_sha256`."""
 
     def __init__(
         self, root: Path, rows: pd.DataFrame, transform: Callable[[Any], Any] | None, columns: list[str]
     ) -> None:
         self.root, self.transform = root, transform
         self.paths: list[str] = rows["path"].tolist()
-        self.hashes: list[str] = rows["sha256"].tolist()
+        self.files: list[str] = rows["file"].tolist()
+        self.hashes: list[str] = rows["file_sha256"].tolist()
         self.boxes = boxes_of(rows)
         self.numbers: list[list[int]] = rows[columns].to_numpy().tolist()
         if "label" in columns:
@@ -31,7 +32,7 @@ class ManifestDataset(Dataset[tuple[Any, ...]]):
         return len(self.paths)
 
     def __getitem__(self, index: int) -> tuple[Any, ...]:
-        file = self.root / self.paths[index]
+        file = self.root / self.files[index]
         try:
             data = read_bytes(file)
             if hashlib.sha256(data).hexdigest() != self.hashes[index]:

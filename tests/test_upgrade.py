@@ -1,8 +1,9 @@
 """Workspaces of earlier releases. The stored files are the first release's demo's, and are never regenerated."""
 
+import os
 import re
 import shutil
-from pathlib import Path
+import sys
 
 import pytest
 
@@ -122,17 +123,70 @@ def test_a_users_edits_to_the_pipeline_are_kept_or_named(old):
     assert upgrade(old) == ""
 
 
-@pytest.mark.parametrize("renames", range(4))
-def test_an_interrupted_upgrade_is_taken_up_again(old, tmp_path, monkeypatch, renames):
-    edit(old.pipeline, ("[resnet, resnet_smooth, vae, clip]", "[clip]"), ("  report:", "  mine: {cmd: ls}\n  report:"))
-    upgrade(whole := Workspace(shutil.copytree(old.root, tmp_path / "whole")))
-    left, replace = list(range(renames)), Path.replace
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, "replace", lambda *both: (left.pop(), replace(*both)))
-        with pytest.raises(IndexError):
-            upgrade(old)
-    assert "NOT kept" not in upgrade(old)
-    assert files(whole).items() <= files(old).items()
+def whole_files(work):
+    return {name: text for name, text in files(work).items() if ".partial" not in name}
+
+
+def states_during_upgrade(work):
+    """The files after each call to the operating system, which is what a kill at that moment would leave."""
+    planned, states = plan_upgrade(work, {}), [whole_files(work)]
+
+    def watch(frame, event, function):
+        is_system_call = event == "c_return" and function.__module__ in (os.name, "io", "_io")
+        if is_system_call and (now := whole_files(work)) != states[-1]:
+            states.append(now)
+
+    sys.setprofile(watch)
+    try:
+        said = "\n".join(planned.apply())
+    finally:
+        sys.setprofile(None)
+    return states, said
+
+
+def restored(state, folder):
+    for name, text in state.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text)
+    return Workspace(folder)
+
+
+@pytest.mark.parametrize("release", ["first", "later"])
+def test_an_upgrade_that_is_killed_at_any_point_is_taken_up_again(old, tmp_path, monkeypatch, release):
+    if release == "later":  # it takes a dependency out of the list that the user adds to
+        upgrade(old)
+        later, template = LATEST.replace("      - data/embed/scenes.parquet\n", "", 1), settings.template
+        monkeypatch.setattr(settings, "template", lambda name: later if name == "dvc.yaml" else template(name))
+        edit(old.params, ("  keep: 0.95", "  # gone"))
+    else:
+        edit(old.pipeline, ("[resnet, resnet_smooth, vae, clip]", "[clip]"))
+    added = "      - data/code/cluster\n"
+    edit(
+        old.pipeline, (added, f"{added}      - notes.txt  # my reason\n"), ("  report:", "  mine: {cmd: ls}\n  report:")
+    )
+    edit(old.pipeline, ("      - data/code/audit\n", "      - data/code/audit\n      - rules.txt\n"))
+
+    (*unfinished, finished), said = states_during_upgrade(old)
+    assert all(words in finished["dvc.yaml"] for words in (b"notes.txt", b"rules.txt", b"mine:"))
+    assert "# my reason" in said
+    assert len(unfinished) >= 8
+    for number, state in enumerate(unfinished):
+        killed = restored(state, tmp_path / f"killed-{number}")
+        assert upgrade(killed) == said, number
+        assert files(killed) == finished, number
+
+
+def test_an_edit_after_a_killed_upgrade_is_kept_too(old, tmp_path):
+    states, _ = states_during_upgrade(old)
+    replaced = next(number for number, state in enumerate(states) if state["dvc.yaml"] != states[0]["dvc.yaml"])
+    for number in (replaced - 1, replaced):
+        killed = restored(states[number], tmp_path / f"killed-{number}")
+        edit(killed.pipeline, ("    cmd: shiftset audit\n", "    cmd: shiftset audit\n    frozen: true\n"))
+        edit(killed.params, ("seed: 0", "seed: 7"))
+        assert "before-upgrade-1." in upgrade(killed)
+        assert settings.read_yaml(killed.pipeline)["stages"]["audit"]["frozen"]
+        assert settings.load(killed.params).seed == 7
+        assert files(killed)["before-upgrade-1/params.yaml.bak"] == states[0]["params.yaml"]
 
 
 def test_the_next_release_needs_only_new_templates(old, monkeypatch):

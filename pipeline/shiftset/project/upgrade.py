@@ -2,6 +2,9 @@
 
 A workspace keeps the dvc.yaml that it was given in `SHIPPED`. Whatever differs from that is the user's, and is carried
 over to the next one. So a release that adds stages or parameters changes the two templates and nothing here.
+
+dvc.yaml and `SHIPPED` must change together, though a kill can come between any two writes. So the next form of each is
+first written aside, and one rename of `NEXT_PIPELINE` decides: once that file is gone, `PENDING` counts for `SHIPPED`.
 """
 
 import re
@@ -13,13 +16,16 @@ from pathlib import Path
 from typing import Any
 
 from shiftset.core.errors import ShiftsetError, some
-from shiftset.core.files import atomic, write_text
+from shiftset.core.files import atomic, read_json, remove, write_json, write_text
 from shiftset.core.params import BUILT_IN, Params
 from shiftset.core.workspace import Workspace
 from shiftset.project import first_release, settings
 from shiftset.project.merge import carry_edits, fill
 
 SHIPPED = ".dvc/shipped.yaml"
+NEXT_PIPELINE = ".dvc/upgrade.next"
+PENDING = ".dvc/upgrade.json"  # the backup's name, and the next `SHIPPED`
+NOTES = "notes.txt"  # in the backup: what the upgrade says, for the run that finishes it and for later
 NAMED = 40  # keys in one note
 
 
@@ -33,18 +39,21 @@ class Upgrade:
     outdated: bool
 
     def apply(self) -> list[str]:
-        """Write the files. `SHIPPED` comes last, so an upgrade that is interrupted is taken up again."""
-        work, notes = self.work, self.notes
+        """Write the files, and return the notes. An upgrade that was interrupted is taken up again."""
+        work = self.work
+        notes = _finish(work)
         if self.outdated:
-            backup = _back_up(work).relative_to(work.root).as_posix()
-            notes = [f"Upgraded this workspace. Its earlier settings and manifests are in {backup}.", *notes]
+            _begin(work, self.pipeline, self.notes)
         if self.params_text is not None:
             write_text(work.params, self.params_text)
         if self.outdated:
-            write_text(work.pipeline, self.pipeline)
+            (work.root / NEXT_PIPELINE).replace(work.pipeline)
+            return notes + _finish(work)
         if _shipped(work) != (latest := settings.template("dvc.yaml")):
             write_text(work.root / SHIPPED, latest)
-        return notes
+        for abandoned in (PENDING, NEXT_PIPELINE):  # the user has since put this release's dvc.yaml in place
+            remove(work.root / abandoned)
+        return notes + self.notes
 
 
 def plan_upgrade(work: Workspace, changes: Mapping[str, Any]) -> Upgrade:
@@ -88,6 +97,8 @@ def require_exact_models(work: Workspace, params: Params) -> None:
 
 
 def _shipped(work: Workspace) -> str | None:
+    if _pipeline_is_replaced(work):
+        return read_json(work.root / PENDING)["shipped"]
     return settings.read_text(work.root / SHIPPED) if (work.root / SHIPPED).exists() else None
 
 
@@ -134,13 +145,47 @@ def _merge_pipeline(work: Workspace, text: str) -> tuple[str, list[str]]:
     return merged, notes
 
 
-def _back_up(work: Workspace) -> Path:
+def _begin(work: Workspace, pipeline: str, notes: list[str]) -> None:
+    """Write all that comes before the first change to a user's file. A second attempt keeps the first one's backup."""
+    if (work.root / PENDING).exists():
+        name = read_json(work.root / PENDING)["backup"]
+    else:
+        name = next(name for number in count(1) if not (work.root / (name := f"before-upgrade-{number}")).exists())
+    write_text(work.root / NEXT_PIPELINE, pipeline)
+    write_json(work.root / PENDING, {"backup": name, "shipped": settings.template("dvc.yaml")})
+
+    backup = work.root / name
+    if not backup.exists():
+        _back_up(work, backup)
+    with atomic(backup / "dvc.yaml.bak") as aside:  # at each attempt, since the user may have edited it in between
+        shutil.copyfile(work.pipeline, aside)
+    write_text(backup / NOTES, "".join(f"{note}\n" for note in dict.fromkeys([*_notes_in(backup), *notes])))
+
+
+def _finish(work: Workspace) -> list[str]:
+    """Complete an upgrade that has replaced dvc.yaml, if there is one, and return its notes."""
+    if not _pipeline_is_replaced(work):
+        return []
+    pending = read_json(work.root / PENDING)
+    notes = _notes_in(work.root / pending["backup"])
+    write_text(work.root / SHIPPED, pending["shipped"])
+    remove(work.root / PENDING)
+    return [f"Upgraded this workspace. Its earlier settings and manifests are in {pending['backup']}.", *notes]
+
+
+def _pipeline_is_replaced(work: Workspace) -> bool:
+    return (work.root / PENDING).exists() and not (work.root / NEXT_PIPELINE).exists()
+
+
+def _notes_in(backup: Path) -> list[str]:
+    return settings.read_text(backup / NOTES).splitlines() if (backup / NOTES).exists() else []
+
+
+def _back_up(work: Workspace, folder: Path) -> None:
     """Copy to a new folder what the upgrade and the run after it replace. DVC would take a dvc.yaml for a pipeline."""
-    folder = next(path for number in count(1) if not (path := work.root / f"before-upgrade-{number}").exists())
     with atomic(folder) as aside:
         aside.mkdir()
         for file in filter(Path.exists, (work.pipeline, work.params, work.root / "dvc.lock")):
             shutil.copyfile(file, aside / f"{file.name}.bak")
         if work.manifests.is_dir():
             shutil.copytree(work.manifests, aside / "manifests")
-    return folder

@@ -1,4 +1,4 @@
-"""Keeping photos, and the files that show them, out of the workspace's git repository."""
+"""Keeping photos, and the files that show them, out of the git repository that holds the workspace."""
 
 import os
 import re
@@ -8,17 +8,17 @@ from pathlib import Path
 from shiftset.core.files import write_text
 from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
+from shiftset.project.repository import add_rules, outer_repository, unlisted
 
 HEADING = "# Photos, and files that show them, stay out of git."
 # The formats that scan reads, and others that cameras write.
 SUFFIXES = ("jpg", "jpeg", "jpe", "jfif", "png", "webp", "bmp", "gif", "tif", "tiff", "avif", "heic", "heif")
-PATTERNS = [
-    "/data/*",
-    "/.shiftset/",
+ANYWHERE = [
     "photos-*.npz",  # the embedding cache, which holds thumbnails
     ".*.partial",
     *("*." + "".join(f"[{letter}{letter.upper()}]" for letter in suffix) for suffix in SUFFIXES),
 ]
+PATTERNS = ["/data/*", "/.shiftset/", *ANYWHERE]
 
 
 def ignore_photos(work: Workspace, params: Params) -> None:
@@ -31,31 +31,58 @@ def ignore_photos(work: Workspace, params: Params) -> None:
         places.append(photo_folder(source if source.is_dir() else source.parent, params.source))
     holding_photos = [place for place in places if place.is_dir() or place.suffix.lower() == ".zip"]
     _ignore(work, [*PATTERNS, *_patterns(work, holding_photos)])
+    folders = [place for place in holding_photos if place.is_dir()]
+    cache = [work.locate(params.embed.cache)] if params.embed.cache else []
+    _ignore_beside(work, [*folders, *cache], [place for place in holding_photos if place not in folders])
 
 
-def ignore_listed(work: Workspace, root: Path, paths: Iterable[str]) -> None:
+def ignore_listed(work: Workspace, root: Path, paths: list[str]) -> None:
     """Ignore those of a table's photos that have no photo's suffix: by their folder, unless that is the workspace."""
     unusual = [root / path for path in paths if path.rpartition(".")[2].lower() not in SUFFIXES]
     own = (work.root, work.data)
     _ignore(work, _patterns(work, {file if file.parent in own else file.parent for file in unusual}))
+    root = Path(os.path.abspath(root))
+    folders = [Path(os.path.abspath(root / folder)) for folder in set(map(os.path.dirname, paths))]
+    _ignore_beside(work, {_widest(work, root, folder) for folder in folders}, unusual)
+
+
+def _widest(work: Workspace, root: Path, folder: Path) -> Path:
+    """The highest folder around `folder` that lies in `root` and does not hold the workspace. It takes fewer rules."""
+    around = (up for up in reversed(folder.parents) if up.is_relative_to(root) and not work.root.is_relative_to(up))
+    return next(around, folder)
 
 
 def _patterns(work: Workspace, paths: Iterable[Path]) -> list[str]:
-    """A pattern for each path inside the workspace, both as it is spelled and as its links resolve."""
+    return [pattern for pattern in _anchored(work.root, paths) if pattern and not pattern.startswith("/data/")]
+
+
+def _anchored(top: Path, paths: Iterable[Path]) -> list[str]:
+    """A pattern for each path in `top`, both as it is spelled and as its links resolve. That of `top` is empty."""
     spellings = {Path(spell(path)) for path in paths for spell in (os.path.abspath, os.path.realpath)}
-    names = sorted(path.relative_to(work.root).as_posix() for path in spellings if work.root in path.parents)
-    return ["/" + re.sub(r"([\\*?\[\] ])", r"\\\1", name) for name in names if not name.startswith("data/")]
+    inside = sorted(path.relative_to(top) for path in spellings if path.is_relative_to(top))
+    return [re.sub(r"([\\*?\[\] ])", r"\\\1", "".join(f"/{part}" for part in path.parts)) for path in inside]
 
 
 def _ignore(work: Workspace, patterns: list[str]) -> None:
-    """Add to git's local list, so that the user's .gitignore stays as it is. Nothing is ever taken off."""
+    """Add to the local list of the workspace's own repository, if it has one, so that .gitignore stays as it is."""
     shared, local = work.root / ".gitignore", work.root / ".git/info/exclude"
-    listed = {line for path in (shared, local) if path.is_file() for line in path.read_bytes().splitlines()}
-    if missing := [pattern for pattern in patterns if pattern.encode() not in listed]:
-        target = local if (work.root / ".git").is_dir() else shared
-        target.parent.mkdir(exist_ok=True)
-        with target.open("a", encoding="utf-8", newline="\n") as file:
-            file.write("\n".join(["", HEADING, *missing, ""]))
+    add_rules(local if (work.root / ".git").is_dir() else shared, HEADING, unlisted(shared, patterns))
+
+
+def _ignore_beside(work: Workspace, folders: Iterable[Path], files: Iterable[Path]) -> None:
+    """Have a repository around the workspace ignore these files, and the photos in these folders.
+
+    The rest of those folders is the user's, and may well belong in git.
+    """
+    if (outer := outer_repository(work)) is None:
+        return
+    top = Path(outer.path)
+
+    def beside(paths: Iterable[Path]) -> list[str]:
+        return _anchored(top, [path for path in paths if not path.resolve().is_relative_to(work.root)])
+
+    photos = [f"{folder}/**/{pattern}" for folder in beside(folders) for pattern in ANYWHERE]
+    add_rules(Path(outer.commondir(), "info/exclude"), HEADING, [*photos, *beside(files)])
 
 
 def write_gitignore(work: Workspace) -> None:

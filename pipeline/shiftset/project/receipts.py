@@ -9,9 +9,10 @@ from pathlib import Path
 
 from shiftset.core.console import warn
 from shiftset.core.errors import ShiftsetError, some
-from shiftset.core.files import hash_changed, read_json, write_json
+from shiftset.core.files import hash_changed, hash_files, read_json, write_json
 from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
+from shiftset.project.settings import can_write
 from shiftset.project.stages import Stage, read_stages
 
 OR_RUN = "first, or `shiftset run` for all that is due."
@@ -80,7 +81,8 @@ def hash_paths(work: Workspace, paths: Iterable[Path]) -> dict[str, str]:
         name = (path.relative_to(work.root) if path.is_relative_to(work.root) else path).as_posix()
         files = sorted(file for file in (path, *path.rglob("[!.~]*")) if file.is_file())
         memo = work.scratch / "hashes" / f"{_digest(name)[:16]}.json"
-        digests = hash_changed([str(file) for file in files], memo)
+        names = [str(file) for file in files]
+        digests = hash_changed(names, memo) if can_write(memo.parent) else hash_files(names)
         if path.is_dir():
             hashes[name] = _digest("".join(f"{f.relative_to(path).as_posix()} {d}\n" for f, d in zip(files, digests)))
         else:

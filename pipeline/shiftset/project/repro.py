@@ -7,12 +7,14 @@ import sys
 import sysconfig
 import threading
 import time
+import uuid
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TextIO
 
 from shiftset.core.console import say
-from shiftset.core.errors import choose
+from shiftset.core.errors import ShiftsetError, choose
 from shiftset.core.files import write_text
 from shiftset.core.params import Params
 from shiftset.core.workspace import Workspace
@@ -20,6 +22,7 @@ from shiftset.project import settings
 from shiftset.project.chatter import without_chatter
 from shiftset.project.locks import run_lock
 from shiftset.project.private import ignore_photos, write_gitignore
+from shiftset.project.repository import ensure_repository
 from shiftset.project.upgrade import plan_upgrade
 
 SUPPORT_FILES = {
@@ -38,11 +41,30 @@ def prepare(work: Workspace, params: Params) -> None:
         if not path.exists():
             write_text(path, text)
     write_gitignore(work)
-    if not (work.root / ".git").exists():
-        from dvc.scm import Git
-
-        Git.init(str(work.root)).close()
+    ensure_repository(work)
     ignore_photos(work, params)
+    if _has_braces(work.root):
+        _move_dvc_cache(work)
+
+
+def _has_braces(path: Path | str) -> bool:
+    return "{" in str(path) or "}" in str(path)
+
+
+def _move_dvc_cache(work: Workspace) -> None:
+    """DVC takes its cache's path for a format string, and fails on a brace. So the cache goes where there is none."""
+    from dvc.config import Config
+    from platformdirs import user_data_path
+
+    config = Config(str(work.root / ".dvc"))
+    if not _has_braces(config["cache"].get("dir", work.root)):
+        return
+    folder = user_data_path("shiftset") / "dvc" / uuid.uuid4().hex
+    if _has_braces(folder):
+        raise ShiftsetError("DVC fails if its cache's path has a brace. Choose another: `dvc cache dir --local PATH`.")
+    with config.edit("local") as local:
+        local["cache"]["dir"] = str(folder)
+    say(f"DVC fails if its cache's path has a brace, so this workspace's DVC cache is in {folder}.")
 
 
 def repro(work: Workspace, stage: str | None, changes: Mapping[str, Any]) -> int:

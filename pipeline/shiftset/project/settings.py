@@ -1,5 +1,6 @@
 """Reading params.yaml, applying `--set`, and saving it with its comments."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from io import StringIO
 from pathlib import Path
@@ -83,7 +84,13 @@ def embed_here(device: str | None) -> Embed:
         return validate({"embed": chosen}).embed
     section = read_yaml(work.params).get("embed") or {}  # the rest may be of an earlier release
     embed = validate({"embed": {key: section[key] for key in ("device", "cache") if key in section} | chosen}).embed
-    return embed.model_copy(update={"cache": embed.cache and str(work.locate(embed.cache))})
+    cache = work.locate(embed.cache) if embed.cache else None
+    return embed.model_copy(update={"cache": str(cache) if cache and can_write(cache) else None})  # None is the user's
+
+
+def can_write(folder: Path) -> bool:
+    """Whether files can be made in a folder, which need not exist yet. Commands that only read must not need to."""
+    return os.access(next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path)), os.W_OK)
 
 
 def change(document: Any, changes: Mapping[str, Any]) -> Any:

@@ -1,6 +1,6 @@
-"""Time every stage and command at iNaturalist's size and at ten times that, on features made from the stand-in's.
+"""Time every stage and command at iNaturalist's size and at ten times that, on the tree of real_tree.py.
 
-    python benchmarks/growth.py WORKSPACE [FACTOR ...]
+    python benchmarks/growth.py REAL_WORKSPACE FOLDER_NAMES [FACTOR ...]
 
 The networks train for one epoch, since every epoch costs the same, and `resnet_smooth` is left out, since it costs what
 `resnet` does. The larger size needs about 25 GB of disk.
@@ -14,14 +14,14 @@ from pathlib import Path
 
 import numpy as np
 
-import scaled
+import real_tree
 from shiftset import Benchmark
 from shiftset.core.workspace import Workspace
 from standin import StandIn
 from timing import Timed, timed
 
 MODELS = ["resnet", "vae", "clip", "dino"]
-STAGES = ["fetch", "scan", "embed", "clean", "cluster", "split", "audit", "review"]
+STAGES = ["scan", "embed", "clean", "cluster", "split", "audit", "review"]
 STAGES += [*(f"train {name}" for name in MODELS), "evaluate", "study", "report"]
 COMMANDS = ["verify", "score predictions.csv", "splits splits --task binary --split 0", "export openood openood"]
 COMMANDS += ["filter ../val --out filtered.csv"]
@@ -49,10 +49,10 @@ def measure(work: Workspace) -> Iterator[tuple[str, Timed]]:
     yield "shiftset methods", timed("shiftset", *METHODS.split(), cwd=work.root)
 
 
-def at_size(standin: StandIn, factor: int, folder: Path) -> dict[str, Timed]:
+def at_size(real: StandIn, names: Path, factor: int, folder: Path) -> dict[str, Timed]:
     changes = {"source.far_ood": 1000 * factor, "cluster.size_min": 2000 * factor, "train.models": MODELS}
     changes |= {"train.resnet.epochs": 1, "train.vae.epochs": 1}
-    work, times = scaled.build(standin, folder, 24_160 * factor, 1000 * factor, 0, **changes), {}
+    work, times = real_tree.with_features(real, names, folder, factor, **changes), {}
     os.sync()
     for name, run in measure(work):
         print(f"{factor}× {name}: {run}", file=sys.stderr, flush=True)
@@ -61,10 +61,10 @@ def at_size(standin: StandIn, factor: int, folder: Path) -> dict[str, Timed]:
 
 
 if __name__ == "__main__":
-    standin, columns = StandIn.open(Path(sys.argv[1])), {}
-    for factor in map(int, sys.argv[2:] or (1, 10)):
+    real, columns = StandIn.open(Path(sys.argv[1])), {}
+    for factor in map(int, sys.argv[3:] or (1, 10)):
         with tempfile.TemporaryDirectory() as scratch:
-            columns[f"{24_160 * factor:,} chordates"] = at_size(standin, factor, Path(scratch))
+            columns[f"{24_160 * factor:,} chordates"] = at_size(real, Path(sys.argv[2]), factor, Path(scratch))
     print("| Work |", " | ".join(columns), "|\n|---|" + "---|" * len(columns))
     for name in next(iter(columns.values())):
         print(f"| {name} |", " | ".join(str(times[name]) for times in columns.values()), "|")

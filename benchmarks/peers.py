@@ -16,7 +16,8 @@ from torchvision.datasets import ImageFolder
 from shiftset.core.machine import cores
 from shiftset.embed.framing import Framing
 from shiftset.embed.normalising import Normalise
-from shiftset.runtime.in_openvino import cpu_has_bfloat16, openvino
+from shiftset.runtime.in_openvino import openvino
+from shiftset.runtime.precision import cpu_has_bfloat16
 from timing import run_contender
 
 CLIP = "ViT-B-32-quickgelu"

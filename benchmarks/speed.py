@@ -1,9 +1,10 @@
 """Time shiftset and each peer in turn on the same input, and check that they agree.
 
-    python benchmarks/speed.py WORKSPACE [RACE ...]
+    python benchmarks/speed.py WORKSPACE REAL_WORKSPACE FOLDER_NAMES [RACE ...]
 
-WORKSPACE has been run on the stand-in tree. The races are the public methods of `Races`, and all run by default. They
-use a CUDA card if there is one. On two cores `manifests` takes over an hour, and `default_run` three quarters of one.
+WORKSPACE has been run on the stand-in tree, and the next two are as real_tree.py takes them. The races are the public
+methods of `Races`, and all run by default. They use a CUDA card if there is one. On two cores `manifests` takes over an
+hour, and `default_run` three quarters of one.
 """
 
 import os
@@ -18,13 +19,14 @@ import numpy as np
 import torch
 
 import photo_sets
+import real_tree
 from shiftset import Benchmark
 from shiftset.core.arrays import unit
 from shiftset.core.files import read_json
 from shiftset.core.params import DINO, Embed
 from shiftset.core.workspace import Workspace
 from shiftset.runtime.check import LEAST_COSINE, MEAN_COSINE
-from shiftset.runtime.in_openvino import cpu_has_bfloat16
+from shiftset.runtime.precision import cpu_has_bfloat16
 from standin import StandIn
 from timing import Timed, contender, timed
 
@@ -39,8 +41,11 @@ def show(work: str, ours: Timed, peer: Timed, note: str = "") -> None:
 
 
 class Races:
-    def __init__(self, standin: StandIn, folder: Path) -> None:
-        self.standin, self.folder = standin, folder
+    def __init__(self, standin: StandIn, real: StandIn, folder_names: Path, folder: Path) -> None:
+        self.standin = standin
+        self.real = real
+        self.folder_names = folder_names
+        self.folder = folder
         photo_sets.web_photos(standin.tree, folder / "warm-up", 16)
 
     def clip(self) -> None:
@@ -80,7 +85,7 @@ class Races:
             show(f"training {name}, and predicting {len(rows):,} photos", ours, peer)
 
     def manifests(self) -> None:
-        photo_sets.inaturalist_tree(self.standin.tree, self.folder / "val")
+        real_tree.with_photos(self.real, self.folder_names, self.folder / "val")
         os.sync()
         self._to_manifests("inaturalist", self.folder / "val")
 
@@ -131,6 +136,7 @@ class Races:
 if __name__ == "__main__":
     print("| Work | shiftset | Peer | Ratio | Check |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
-        races = Races(StandIn.open(Path(sys.argv[1])), Path(scratch))
-        for race in sys.argv[2:] or [name for name in vars(Races) if not name.startswith("_")]:
+        standin, real, folder_names = map(Path, sys.argv[1:4])
+        races = Races(StandIn.open(standin), StandIn.open(real), folder_names, Path(scratch))
+        for race in sys.argv[4:] or [name for name in vars(Races) if not name.startswith("_")]:
             getattr(races, race)()

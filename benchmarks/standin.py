@@ -1,4 +1,4 @@
-"""What the benchmarks share: a finished workspace on the stand-in photos, and embedding photos made from them."""
+"""What the benchmarks share: a workspace with its photos and features, and embedding photos made from them."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -12,20 +12,21 @@ SORTS_BY_TAXON = 0.35  # AMI; backgrounds that a model labelled on the stand-in 
 STABLE = 0.75  # AMI
 
 
-def explain(audit: dict[str, Any]) -> list[str]:
+def explain(audit: dict[str, Any], finest: str) -> list[str]:
+    """`finest` names the source's finest level, such as species."""
     shifts = audit["shifts"]
-    lines, planted = [_precision(audit["sizes"])], audit.get("planted_shortcut")
+    lines, planted = [_precision(audit["sizes"], finest)], audit.get("planted_shortcut")
     if planted:
         lines.append(
             f"The surroundings agree with the label in {planted['train']:.1%} of train.csv, {planted['val']:.1%} of "
             f"val.csv and {planted['id_test']:.1%} of id_test.csv."
         )
     if "da" in shifts:
-        lines.append(_surroundings(shifts["da"], "da.csv", "train.csv"))
+        lines.append(_surroundings(shifts["da"], "da.csv", "train.csv", finest))
     if "against" in shifts.get("ood", {}):
         lines.append(_kinds(shifts["ood"]))
     if "against" in shifts.get("ood_da", {}):
-        lines.append(_surroundings(shifts["ood_da"], "ood_da.csv", "ood.csv"))
+        lines.append(_surroundings(shifts["ood_da"], "ood_da.csv", "ood.csv", finest))
     if not planted and shown(shifts["id_test"], "scene", LEAST_SEPARATION):
         lines.append("id_test.csv should look like train.csv, yet its backgrounds differ. It may have too few groups.")
     return [*lines, _shortcut(audit["shortcut"]), *_environments(audit["environments"])]
@@ -45,32 +46,32 @@ def _unconvincing(shift: dict[str, Any], measure: str) -> str:
     return f"{_auroc(shift, measure)}, but on too few photos to rule out chance"
 
 
-def _precision(sizes: dict[str, Any]) -> str:
+def _precision(sizes: dict[str, Any], finest: str) -> str:
     margins = {name: sizes[name]["margin"] for name in TESTS if sizes[name]["margin"] is not None}
     widest = max(margins, key=margins.__getitem__)
     return (
-        f"The least certain test set is {widest}.csv: given how few species or groups it has, a balanced accuracy "
-        f"on it may be off by as much as ±{margins[widest]:.2f}."
+        f"The least certain test set is {widest}.csv: photos of one {finest} or group are so alike that a balanced "
+        f"accuracy on it may be off by as much as ±{margins[widest]:.2f}."
     )
 
 
-def _surroundings(shift: dict[str, Any], name: str, against: str) -> str:
+def _surroundings(shift: dict[str, Any], name: str, against: str, finest: str) -> str:
     if "scene" not in shift:
-        line = f"{name} and {against} have too few species in common to show whether the surroundings differ."
+        line = f"{name} and {against} have too few photos of the same {finest} to show whether the surroundings differ."
     elif shown(shift, "scene", LEAST_SEPARATION):
         line = (
-            f"{name} has other surroundings than {against}: among photos of one species, the border alone tells them "
-            f"apart with {_auroc(shift, 'scene')}."
+            f"{name} has other surroundings than {against}: among photos of one {finest}, the border alone tells "
+            f"them apart with {_auroc(shift, 'scene')}."
         )
     else:
         line = (
-            f"No real change of surroundings was found between {against} and {name}: among photos of one species, "
+            f"No real change of surroundings was found between {against} and {name}: among photos of one {finest}, "
             f"the border reaches {_unconvincing(shift, 'scene')}."
         )
     if shown(shift, "species", LEAST_MIX):
         line += (
-            f" Its mix of species differs, by {shift['species']:.2f} on a scale from 0 to 1, so a plain drop on it "
-            "also counts a change of species; the matched drop and the study do not."
+            f" Its mix by {finest} differs, by {shift['species']:.2f} on a scale from 0 to 1, so a plain drop on it "
+            "also counts that change; the matched drop and the study do not."
         )
     return line
 

@@ -42,7 +42,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     features, phrases = Features(work.features), pd.read_parquet(work.scenes)
     audit |= measure(rows, corpus, design, features, phrases, params.seed)
     audit["environments"]["stability"] = read_json(work.clustering)["stability"]
-    write_json(out.audit, audit | {"findings": (findings := explain(audit))})
+    write_json(out.audit, audit | {"findings": (findings := explain(audit, design.levels[-1]))})
     return "\n  ".join([f"passed {len(faults)} checks on {len(rows):,} photos.", *findings])
 
 

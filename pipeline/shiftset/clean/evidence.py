@@ -23,6 +23,7 @@ class Evidence:
     root: Path  # the folder that the photos' paths start from
     levels: Sequence[str]  # the columns with labels, coarse to fine
     taxonomy: bool  # whether those are Linnaean ranks
+    attention: np.ndarray | None = None  # the second encoder's, if it is a plain ViT
 
     @property
     def area(self) -> np.ndarray:
@@ -36,8 +37,10 @@ class Evidence:
     @classmethod
     def read(cls, work: Workspace, params: Clean) -> "Evidence":
         features, source = Features(work.features), read_json(work.source)
-        embeddings = [features["embedding"]]
+        embeddings, attention = [features["embedding"]], None
         if params.second_encoder:
-            embeddings.append(Features(work.store(params.second_encoder) / "photos")["embedding"])
+            second = Features(work.store(params.second_encoder) / "photos")
+            embeddings.append(second["embedding"])
+            attention = second["attention"] if "attention" in second else None
         prompts = load_file(work.prompts)
-        return cls(embeddings, features, prompts, work.source_root(), source["levels"], source["taxonomy"])
+        return cls(embeddings, features, prompts, work.source_root(), source["levels"], source["taxonomy"], attention)

@@ -47,8 +47,8 @@ class Findings:
         if animals.empty or not evidence.taxonomy:
             return pd.DataFrame({"score": np.zeros(0), "hidden": np.zeros(0, dtype=bool)})
         files = animals["sha256"].drop_duplicates()
-        embeddings = [embedding[files.index] for embedding in evidence.embeddings]
-        seen = visibility(embeddings, evidence.area[files.index], evidence.prompts)
+        attention = None if evidence.attention is None else evidence.attention[files.index]
+        seen = visibility(evidence.embeddings[0][files.index], evidence.area[files.index], attention, evidence.prompts)
         return seen.set_axis(files).loc[animals["sha256"]].set_axis(animals.index)
 
     @cached_property

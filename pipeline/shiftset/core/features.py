@@ -1,6 +1,6 @@
 """The feature store that embed writes: one `.npy` for each field, with a row for each scanned photo.
 
-The judge's store has every field. The store of a further encoder has the embedding alone.
+The judge's store has every field. The store of a further encoder has the embedding, and a plain ViT's its attention.
 
 | field | shape | what |
 |---|---|---|
@@ -8,6 +8,7 @@ The judge's store has every field. The store of a further encoder has the embedd
 | surround | (D,) float16 | the outer patches, in the space that text is embedded in |
 | texture | (W,) float16 | the outer patches after two thirds of the blocks |
 | area | () float32 | the share of patches that look more like an animal than like scenery |
+| attention | (patches,) float16 | how much the class token looks at each patch in the last block |
 | pixels | (64, 64, 3) uint8 | the centre square, for training and for comparing duplicates |
 """
 
@@ -31,6 +32,9 @@ class Features:
     def __getitem__(self, field: str) -> np.ndarray:
         """One field, mapped from disk."""
         return np.asarray(np.load(self.folder / f"{field}.npy", mmap_mode="r"))
+
+    def __contains__(self, field: str) -> bool:
+        return (self.folder / f"{field}.npy").exists()
 
     def problems(self) -> pd.Series:
         """Why each photo could not be read; "" for the rest."""

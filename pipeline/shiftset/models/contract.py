@@ -42,6 +42,7 @@ class Photos(Protocol):
 class Examples:
     photos: Photos
     targets: "np.ndarray"  # for each photo, the number of the output that it should raise
+    labels: "np.ndarray"  # which may each have several outputs
     environments: "np.ndarray"  # numbered from 0
     groups: "np.ndarray"  # numbered from 0: a label in one environment, or on one side of a shortcut
 

@@ -67,8 +67,7 @@ def run_epoch(
     train, device = photos.train, photos.unlabelled.device
     count = len(train.targets)
     steps = max(1, min(math.ceil(count / schedule.batch_size), count // 2))  # batch normalisation needs two photos
-    equal_shares = bool((train.shares == train.shares[0]).all())
-    order = torch.randperm(count) if equal_shares else torch.multinomial(train.shares.cpu(), count, replacement=True)
+    order = draw_by_shares(train.shares.cpu())
 
     def images(pixels: Tensor, rows: Tensor) -> Tensor:
         return augment(pixels, rows) if schedule.augment else pixels[rows]
@@ -88,6 +87,15 @@ def run_epoch(
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
+
+
+def draw_by_shares(shares: Tensor) -> Tensor:
+    """An epoch's rows in random order, each as often as its share asks to within one: systematic resampling."""
+    count = len(shares)
+    shuffled = torch.randperm(count)
+    ends = shares[shuffled].double().cumsum(dim=0)
+    ticks = (torch.arange(count).double() + torch.rand(1)) / count * ends[-1]
+    return shuffled[torch.searchsorted(ends, ticks)][torch.randperm(count)]
 
 
 def learning_rate(schedule: Schedule, epoch: float) -> float:

@@ -54,17 +54,17 @@ class MethodSettings(ModelSettings):
         return self.model_copy(update={key: MethodSettings.model_fields[key].default for key in METHOD_KEYS})
 
     def shares(self, examples: "Examples") -> "np.ndarray":
-        """How much each photo counts. They sum to 1."""
+        """How much each photo counts. They sum to 1, and labels count equally unless the method evens out more."""
         import numpy as np
 
-        evened = getattr(examples, self.how.evens_out) if self.how.evens_out else np.zeros(len(examples.targets), int)
-        shares = 1 / np.bincount(evened)[evened]
+        shares = 1 / np.bincount(examples.labels)[examples.labels]
+        evened = getattr(examples, self.how.evens_out)
+        shares /= np.bincount(evened, shares)[evened]
         return shares / shares.sum()
 
     def chosen_by(self, what: str) -> str:
         weight = " and the method's weight" if len(self.weights_to_try()) > 1 else ""
-        mean = f", as a mean over {self.how.evens_out}" if self.how.evens_out else ""
-        return f"{what}{weight} of least loss on val.csv{mean}"
+        return f"{what}{weight} of least loss on val.csv, as a mean over {self.how.evens_out}"
 
     def with_method(self, description: str) -> str:
         return f"{description}, with {self.how.title}" if self.has_method() else description

@@ -33,10 +33,10 @@ class Step:
 
 
 class Method:
-    """Plain training: the mean of ℓ."""
+    """Plain training: the mean over labels of their mean ℓ, since the scores weigh labels equally too."""
 
     title: ClassVar[str] = "plain training"
-    evens_out: ClassVar[Literal["groups", "environments"] | None] = None  # whose photos count equally in total
+    evens_out: ClassVar[Literal["labels", "groups", "environments"]] = "labels"  # each counts equally in total
     adapts_with: ClassVar[Literal["photos", "labels"] | None] = None  # what it gets of the adapt part
     usual_weight: ClassVar[float | None] = None  # λ; None if it has none
     # How it trains a probe: by `loss`, by a plain fit on the features that `align` gives, or not at all.

@@ -44,12 +44,12 @@ def train_and_predict(model: Model, photos: StoredPhotos, design: Design, head: 
     else:
         outputs, labels = design.classes, list(range(len(design.classes)))
         targets = labelled["label"].to_numpy(np.int64)
-    environments, groups = _environments_and_groups(labelled, design)
+    columns = targets, labelled["label"].to_numpy(np.int64), *_environments_and_groups(labelled, design)
     of_train, of_val = slice(len(in_train)), slice(len(in_train), None)
 
     def examples(positions: np.ndarray, part: slice) -> Examples:
         known = targets[part] >= 0  # val.csv may have been given a kind that train.csv lacks
-        return Examples(photos.take(positions[known]), *(each[part][known] for each in (targets, environments, groups)))
+        return Examples(photos.take(positions[known]), *(each[part][known] for each in columns))
 
     prompts = kind_prompts(train, design.class_rank, design.kind_rank)
     unlabelled = photos.take(in_target).without_labels()

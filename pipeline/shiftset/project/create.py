@@ -12,13 +12,15 @@ from shiftset.core.workspace import Workspace
 from shiftset.project import settings
 from shiftset.project.private import ignore_listed
 from shiftset.project.repro import prepare
-from shiftset.project.understood import describe_listing, describe_task, has_taxon
+from shiftset.project.task import pick_task
+from shiftset.project.understood import describe_listing, describe_task
 from shiftset.project.upgrade import plan_upgrade
 from shiftset.scan.select import list_source
 from shiftset.split.preflight import try_split
 
 SHARE = 0.08  # 2,000 of iNaturalist's 24,160 chordates
 HEADROOM = 0.9  # the share of photos that cleaning can be counted on to keep
+ASKS_FOR_A_TASK = {f"split.{key}" for key in ("task", "target", "negatives", "seen_target", "seen_negatives")}
 
 
 def create(folder: Path, source: Path, changes: Mapping[str, Any]) -> list[str]:
@@ -41,11 +43,10 @@ def create(folder: Path, source: Path, changes: Mapping[str, Any]) -> list[str]:
     notes = [f"Made a workspace in {folder} for {photos:,} photos.", *describe_listing(listing, params)]
     if not listing.taxonomy and "source.include" not in changes:
         changes["source.include"] = None
-    if not {"split.task", "split.target"} & changes.keys() and not has_taxon(
-        included, listing.levels, params.split.target
-    ):
-        changes["split.task"] = "multiclass"
-        notes.append(f"The source has no {params.split.target}, so split.task is multiclass.")
+    if not ASKS_FOR_A_TASK & changes.keys():
+        task, why = pick_task(listing, params)
+        changes |= task
+        notes += why
     wanted, clusters = params.cluster.size_min, params.cluster.n_clusters
     placed = has_value(params.cluster.features, included).sum() or photos  # iNaturalist's JSON is yet to be read
     too_few = wanted * clusters > placed * HEADROOM

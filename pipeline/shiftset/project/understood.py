@@ -2,18 +2,14 @@
 
 import pandas as pd
 
+from shiftset.core.design import Design
 from shiftset.core.errors import some
 from shiftset.core.limits import is_given
 from shiftset.core.params import Params
-from shiftset.core.taxonomy import UNKNOWN, spelling_key
+from shiftset.core.taxonomy import UNKNOWN
 from shiftset.scan.listing import Listing
-from shiftset.split.task import Task
 
 NAMED = 8  # names in one line
-
-
-def has_taxon(photos: pd.DataFrame, levels: list[str], name: str) -> bool:
-    return any(spelling_key(name) in map(spelling_key, photos[level].unique()) for level in levels)
 
 
 def describe_listing(listing: Listing, params: Params) -> list[str]:
@@ -25,7 +21,11 @@ def describe_listing(listing: Listing, params: Params) -> list[str]:
             f"{included['environment'].nunique():,} environments from the source: {_counted(included['environment'])}."
         )
     else:
-        lines.append(f"{params.cluster.n_clusters} environments will be found, by {params.cluster.features}.")
+        by_appearance = params.cluster.features == "scene" and not listing.taxonomy
+        otherwise = ", or up to as many by appearance if the photos are not of nature" if by_appearance else ""
+        lines.append(
+            f"{params.cluster.n_clusters} environments will be found, by {params.cluster.features}{otherwise}."
+        )
     if others:
         lines.append(f"{others:,} more photos are outside {listing.include}, and far_ood.csv is drawn from them.")
     if listing.strays:
@@ -33,19 +33,18 @@ def describe_listing(listing: Listing, params: Params) -> list[str]:
     return lines + listing.notes + ([f"`shiftset run` will stop: {listing.refusal}"] if listing.refusal else [])
 
 
-def describe_task(task: Task, included: pd.DataFrame) -> list[str]:
-    taxa = included[task.class_rank]
-    labelled = taxa[taxa.isin(task.labels)]
-    if task.binary:
-        target = labelled == task.classes[1]
-        lines = [f"The task is binary: {_counted(labelled[target])} against {_counted(labelled[~target])}."]
+def describe_task(design: Design, included: pd.DataFrame) -> list[str]:
+    taxa = included[design.class_rank]
+    if design.binary:
+        target, negatives = (_counted(taxa[taxa.isin(names)]) for names in ([design.target], design.negatives))
+        task = f"The task is binary: {target} against {negatives}."
     else:
-        lines = [f"The task has {len(task.classes):,} classes, by {task.class_rank}: {_counted(labelled)}."]
-    if task.held_out:
-        lines.append(f"Held out for near_ood.csv: {_counted(taxa[taxa.isin(task.held_out)])}.")
-    if task.kind_rank:
-        return [*lines, f"Kinds are seen or unseen by {task.kind_rank}."]
-    return [*lines, f"There is no level below {task.class_rank}, so no kind can be unseen: ood.csv will be empty."]
+        counts = _counted(taxa[taxa.isin(design.classes)])
+        task = f"The task has {len(design.classes):,} classes, by {design.class_rank}: {counts}."
+    kinds = f"Kinds are seen or unseen by {design.kind_rank}."
+    if not design.kind_rank:
+        kinds = f"There is no level below {design.class_rank}, so no kind can be unseen: ood.csv will be empty."
+    return [task, *design.why_not_trained(NAMED), kinds]
 
 
 def _counted(names: pd.Series) -> str:

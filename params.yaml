@@ -13,6 +13,9 @@ source:
   environment_column: null  # a table column to use in place of clustering
   environments: null  # cluster, to find them even if the source has sites
   crop: null  # box, whole or centre
+  wildlife: null  # true leaves out people, vehicles and blanks; false keeps them as classes
+  keep_doubtful: false  # true also uses the records that the source marks as doubtful
+  date_order: null  # day_first or month_first, for dates such as 1/2/2024
   extra_ood: {}  # further OOD sets, as name: folder
 
 embed:

@@ -27,6 +27,7 @@ from surveys import OWN_COLUMNS, SITES, save, survey
 
 TRAPS = ["wildlife_insights", "camtrap_dp", "coco"]
 FORMATS = [*TRAPS, "inaturalist", "darwin_core", "bioclip", "own_table"]
+UNCREDITED = ["wildlife_insights", "camtrap_dp", "darwin_core"]  # their observers are field workers
 SEEN, FEW = survey(), survey(sequences=2)
 
 
@@ -101,6 +102,7 @@ def test_from_init_to_audited_manifests(name, disk, tiny_clip, tmp_path):
     shared = "".join(file.read_text() for file in work.manifests.iterdir())
     assert not [degrees for place in SITES.values() for degrees in place if str(degrees) in shared]
     assert "Mill Lane" not in shared
+    assert ("by B" in shared) == (name not in (*UNCREDITED, "bioclip"))
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -119,8 +121,11 @@ def test_details_are_kept_and_the_rest_is_counted(name, tmp_path):
         assert photos["class"].tolist() == truth["class"].tolist()
     if name != "bioclip":
         assert photos["date"].tolist() == [when[: len(photos["date"][0])] for when in truth["when"]]
-        assert photos["rights_holder"].tolist() == truth["observer"].tolist()
-        assert set(photos["license"]) == {"CC-BY"}
+        assert photos["field_worker"].tolist() == truth["observer"].tolist()
+        assert photos["rights_holder"].tolist() == (
+            [""] * len(truth) if name in UNCREDITED else truth["observer"].tolist()
+        )
+        assert set(photos["license"]) == {"" if name == "inaturalist" else "CC-BY"}
         np.testing.assert_array_equal(photos[["latitude", "longitude"]], truth[["latitude", "longitude"]])
     if name not in ("bioclip", "inaturalist"):
         assert pd.factorize(photos["group"])[0].tolist() == pd.factorize(truth["sequence"])[0].tolist()

@@ -8,8 +8,11 @@ from datetime import date, datetime
 import pandas as pd
 from dateutil import parser
 
+from shiftset.core.errors import ShiftsetError
+
 SPREADSHEET_EPOCH = pd.Timestamp("1899-12-30")  # day 0 in Excel, LibreOffice and Google Sheets
 SECONDS_A_DAY = 86_400
+ORDERS = DAY_FIRST, MONTH_FIRST = ("day_first", "month_first")
 YEARS = range(1800, 2200)
 
 # Spellings that are rewritten to the usual ones: EXIF's 2020:12:31, a file name's 20201231_101500, and 10-15-00.
@@ -24,16 +27,15 @@ ZONE = r"\s*(?:[A-Z]{1,5})?\s*(?:[+-]\d\d?(?::?\d\d)?)?"
 YEAR_LAST = re.compile(r"\d{1,2}[/. -]+\d{1,2}[/. -]+(?:\d\d|\d{4})\.?")
 
 
-def read_dates(texts: pd.Series) -> pd.DataFrame:
+def read_dates(texts: pd.Series, order: str | None = None) -> pd.DataFrame:
     """The `day` and the `time` of day that each text gives, NaT where it gives none, and whether the day is `guessed`.
 
     Times are read as the clock showed them, without their zone. A column that is mostly at midnight has no times.
+    `order` is one of ORDERS, and says how 1/2/2024 is read.
     """
-    text = texts.astype("str").fillna("").str.strip()
-    for pattern, usual in REWRITES:
-        text = text.str.replace(pattern, usual, regex=True)
-    day_text = text.str.replace(f"(?:T|_|\\bat )?{CLOCK}{ZONE}", " ", regex=True).str.strip(" ,")
-    days, guessed = _days(day_text.unique())
+    text = _rewritten(texts)
+    day_text = _without_clock(text)
+    days, guessed = _days(day_text.unique(), order)
     day = day_text.map(days).astype("datetime64[s]")
     time = _clock_times(text)
 
@@ -44,6 +46,19 @@ def read_dates(texts: pd.Series) -> pd.DataFrame:
     if at_midnight.sum() > time.notna().sum() / 2:
         time = time.mask(at_midnight)
     return pd.DataFrame({"day": day, "time": time, "guessed": day_text.isin(guessed)})
+
+
+def shown_order(texts: pd.Series) -> str | None:
+    """The order of day and month, if some dates allow only that one and none allows only the other."""
+    return _only_order(_without_clock(_rewritten(texts)).unique())
+
+
+def unknown_order(example: str, stake: str) -> ShiftsetError:
+    """The refusal to guess, where something that is at `stake` depends on the order."""
+    return ShiftsetError(
+        f"The date {example} could have the day or the month first, and {stake}. "
+        f"Say which with --set source.date_order={DAY_FIRST} or --set source.date_order={MONTH_FIRST}."
+    )
 
 
 def iso_texts(moments: pd.DataFrame) -> pd.Series:
@@ -58,6 +73,17 @@ def with_times(moments: pd.DataFrame, texts: pd.Series) -> pd.DataFrame:
     spelled = texts.str.replace(r"^(\d\d?)[-.h]?(\d\d)(?:[-.m]?(\d\d))?$", r"\1:\2:\3", regex=True)
     time = pd.to_timedelta((fraction * SECONDS_A_DAY).round(), unit="s").fillna(_clock_times(spelled))
     return moments.assign(time=moments["time"].fillna(time.astype("timedelta64[s]")).where(moments["day"].notna()))
+
+
+def _rewritten(texts: pd.Series) -> pd.Series:
+    text = texts.astype("str").fillna("").str.strip()
+    for pattern, usual in REWRITES:
+        text = text.str.replace(pattern, usual, regex=True)
+    return text
+
+
+def _without_clock(text: pd.Series) -> pd.Series:
+    return text.str.replace(f"(?:T|_|\\bat )?{CLOCK}{ZONE}", " ", regex=True).str.strip(" ,")
 
 
 def _clock_times(text: pd.Series) -> pd.Series:
@@ -81,24 +107,26 @@ def _counted_moments(text: pd.Series) -> pd.Series:
     return pd.to_datetime(unix_seconds.round(), unit="s").astype("datetime64[s]")
 
 
-def _days(spellings: Iterable[str]) -> tuple[dict[str, date | None], list[str]]:
+def _only_order(spellings: Iterable[str]) -> str | None:
+    numbers = [re.findall(r"\d+", text) for text in spellings if YEAR_LAST.fullmatch(text) and _day(text, True)]
+    shown = [order for day_at, order in enumerate(ORDERS) if any(int(parts[day_at]) > 12 for parts in numbers)]
+    return shown[0] if len(shown) == 1 else None
+
+
+def _days(spellings: Iterable[str], order: str | None) -> tuple[dict[str, date | None], list[str]]:
     """The day that each spelling means, and the spellings for which that is a guess.
 
-    1/2/2024 is read in the order that the rest of the column supports. If nothing settles it, the day comes first,
-    as it always does in 1.2.2024.
+    Without an `order`, 1/2/2024 is read in the one that the rest of the column shows. If nothing settles it, the guess
+    is the reading that shares more days with the dates that are certain. In 1.2.2024 the day is known to come first.
     """
     day_first = {text: _day(text, day_first=True) for text in spellings}
     month_first = {text: _day(text, day_first=False) for text in day_first}
+    if order := order or _only_order(day_first):
+        return day_first if order == DAY_FIRST else month_first, []
     certain = {day for text, day in day_first.items() if day == month_first[text]}
-
-    def support(reading: dict[str, date | None], day_at: int) -> tuple[int, int]:
-        """How many spellings allow only this order, and how many days it shares with spellings that are certain."""
-        numbers = [re.findall(r"\d+", text) for text in reading if YEAR_LAST.fullmatch(text)]
-        return sum(int(parts[day_at]) > 12 for parts in numbers), sum(day in certain for day in reading.values())
-
-    for_day, for_month = support(day_first, 0), support(month_first, 1)
-    guessed = [text for text, day in day_first.items() if for_day == for_month and day != month_first[text]]
-    return month_first if for_month > for_day else day_first, [text for text in guessed if "." not in text]
+    guessed = [text for text, day in day_first.items() if day != month_first[text] and "." not in text]
+    likelier = max(day_first, month_first, key=lambda reading: sum(reading[text] in certain for text in guessed))
+    return day_first | {text: likelier[text] for text in guessed}, guessed
 
 
 def _day(text: str, day_first: bool) -> date | None:

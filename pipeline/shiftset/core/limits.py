@@ -4,7 +4,7 @@ import math
 
 import pandas as pd
 
-from shiftset.core.dates import read_dates
+from shiftset.core.dates import read_dates, unknown_order
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.params import Cluster
 
@@ -45,7 +45,9 @@ def has_value(features: str, photos: pd.DataFrame) -> pd.Series:
 
 
 def check_values(cluster: Cluster, photos: pd.DataFrame) -> pd.Series:
-    """As `has_value`, but refuses a source in which no photo of the benchmark has it."""
+    """As `has_value`, but refuses a source in which no photo of the benchmark has it, or whose dates are guessed."""
+    if cluster.features in BY_TIME and "guessed_date" in photos:
+        raise unknown_order(photos["guessed_date"].iloc[0], f"cluster.features={cluster.features} goes by dates")
     placed = has_value(cluster.features, photos)
     if not placed[photos["included"]].any():
         what = "latitude and longitude" if cluster.features == "place" else "date"

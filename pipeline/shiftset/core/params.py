@@ -85,6 +85,9 @@ class Source(Section):
     environment_column: Text | None = None
     environments: Annotated[Literal["cluster"] | None, Word] = None
     crop: Annotated[Literal["box", "whole", "centre"] | None, Word] = None
+    wildlife: bool | None = None
+    keep_doubtful: bool = False
+    date_order: Annotated[Literal["day_first", "month_first"] | None, Word] = None
     extra_ood: Annotated[dict[Text, Text], BeforeValidator(lambda value: value or {})] = {}
 
     @model_validator(mode="before")

@@ -15,12 +15,13 @@ ANY_TAXON_GAP = pd.Timedelta(minutes=2)  # frames so close show one scene, whate
 # One camera does not record more than this at one instant, so such a timestamp is a date alone or a reset clock.
 MAX_TAXA_AT_ONCE = 3
 MAX_FRAMES_AT_ONCE = 30
+MAX_FRAMES_A_MINUTE = 180  # the same for a timestamp that may have lost its seconds
 
 
 def together(photos: pd.DataFrame, levels: Sequence[str] = RANKS) -> dict[str, pd.Series]:
     """For each way of belonging together, a key that such photos share, or "". The keys do not depend on row order.
 
-    - outing: one rights holder's photos of one taxon on one day, at one site if the source has sites
+    - outing: one field worker's or rights holder's photos of one taxon on one day, at one site if the source has sites
     - burst: a chain of frames at one site
     - group: the source's own `group` column
 
@@ -29,7 +30,8 @@ def together(photos: pd.DataFrame, levels: Sequence[str] = RANKS) -> dict[str, p
     rows = photos.reset_index(drop=True)
     dates = _column(rows, "date")
     moments = read_dates(dates)
-    holders = _column(rows, "rights_holder")
+    workers = _column(rows, "field_worker")
+    holders = workers.mask(workers == "", _column(rows, "rights_holder"))
     unread = dates.mask(dates != "", "unread")  # dates that cannot be read may all be the same day
     frames = pd.DataFrame(
         {
@@ -54,6 +56,26 @@ def together(photos: pd.DataFrame, levels: Sequence[str] = RANKS) -> dict[str, p
     }
 
 
+def taken_near(frames: pd.DataFrame, chosen: pd.Series) -> pd.Series:
+    """Whether each frame is in an unbroken run with a chosen one. `frames` has `site`, `moment` and `taxon`.
+
+    A run counts for SAME_TAXON_GAP to either side, since that of a time-lapse camera never breaks.
+    """
+    timed = frames[frames["moment"].notna()].sort_values(["site", "moment"])
+    timed = timed[_believable(timed, MAX_FRAMES_A_MINUTE)]
+    run = (~(timed.groupby("site")["moment"].diff() <= ANY_TAXON_GAP)).cumsum()
+    of_chosen = timed["moment"].where(chosen[timed.index]).groupby(run)
+    since = timed["moment"] - of_chosen.ffill()
+    until = of_chosen.bfill() - timed["moment"]
+    near = (since <= SAME_TAXON_GAP) | (until <= SAME_TAXON_GAP)
+    return near.reindex(frames.index, fill_value=False)
+
+
+def _believable(timed: pd.DataFrame, most_frames: int) -> pd.Series:
+    at_once = timed.groupby(["site", "moment"])["taxon"]
+    return (at_once.transform("nunique") <= MAX_TAXA_AT_ONCE) & (at_once.transform("size") <= most_frames)
+
+
 def _column(photos: pd.DataFrame, name: str) -> pd.Series:
     return photos[name].astype("str").fillna("") if name in photos else pd.Series("", photos.index, dtype="str")
 
@@ -65,15 +87,13 @@ def _bursts(dated: pd.DataFrame) -> pd.Series:
     ordered = dated.sort_values(["site", "day", "moment", "taxon"])
     frames = ordered.reset_index(drop=True)
     timed = frames[frames["moment"].notna()]
-    at_once = timed.groupby(["site", "moment"])["taxon"]
-    believable = (at_once.transform("nunique") <= MAX_TAXA_AT_ONCE) & (at_once.transform("size") <= MAX_FRAMES_AT_ONCE)
     whole_day = ["site", "taxon", "day"]
     some_untimed = frames.assign(untimed=frames["moment"].isna()).groupby(whole_day)["untimed"].transform("any")
 
     links = np.hstack(  # [2, links]
         [
             _successive(timed, ["site", "taxon"], SAME_TAXON_GAP),
-            _successive(timed[believable], ["site"], ANY_TAXON_GAP),
+            _successive(timed[_believable(timed, MAX_FRAMES_AT_ONCE)], ["site"], ANY_TAXON_GAP),
             _successive(frames[some_untimed], whole_day, None),
         ]
     )

@@ -14,7 +14,7 @@ from shiftset.scan.records import Records, as_paths
 from shiftset.scan.sites import has_fixed_cameras
 
 OURS = ("path", *RANKS, "label", "environment", *HEADINGS, "box")
-SYNONYMS = {"observer": "rights_holder", "licence": "license", "sequence": "group", "datetime": "date"}
+SYNONYMS = {"observer": "field_worker", "licence": "license", "sequence": "group", "datetime": "date"}
 FIELD = re.compile(r"\{([^{}]+)\}")
 
 
@@ -46,12 +46,14 @@ def apply_columns(records: Records, file: Path, source: Source) -> Records:
         records.names, records.observations = [as_paths(cells.pop("path"))], None
     if "label" in cells and not cells.keys() & set(RANKS):
         ours = ours.drop(columns=[*RANKS, "class_name", "label_name"], errors="ignore")
+    if "rights_holder" in cells:  # whose outings they then are
+        ours = ours.drop(columns="field_worker", errors="ignore")
     for name in cells.keys() & HEADINGS.keys() - {"time"}:
         rivals = {heading.replace("_", "") for heading in HEADINGS[name]}
         ours = ours.drop(columns=[heading for heading in ours if str(heading).replace("_", "") in rivals])
     records.ours = ours.assign(**cells)
     if records.traps is None:
-        details = read_details(records.ours.reset_index(drop=True))[0].set_axis(ours.index)
+        details = read_details(records.ours.reset_index(drop=True), source.date_order)[0].set_axis(ours.index)
         records.ours = records.ours.assign(**details.filter(["site", "group"]))
         records.traps = "site" in cells or has_fixed_cameras(details)
     return records

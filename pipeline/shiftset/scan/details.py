@@ -4,14 +4,17 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from shiftset.core.dates import iso_texts, read_dates, with_times
-from shiftset.core.errors import some
+from shiftset.core.dates import iso_texts, read_dates, shown_order, with_times
+from shiftset.core.errors import ShiftsetError, some
+from shiftset.core.manifests import CREDITS
+from shiftset.core.params import Source
 from shiftset.scan.names import is_placeholder, one_spelling, without_missing
 
 # The headings that each detail goes by, best first. They are compared without their underscores.
 HEADINGS = {
-    "license": ("license", "licence"),
+    "license": tuple(f"{of}{word}" for of in ("photo_", "image_", "media_", "") for word in ("license", "licence")),
     "rights_holder": ("rights_holder",),
+    "field_worker": ("field_worker",),
     "group": ("group", "group_id", "sequence_id", "seq_id"),
     "site": (
         *("site", "site_id", "site_name", "station", "station_id", "location_id", "location_name"),
@@ -27,18 +30,20 @@ HEADINGS = {
 }
 
 
-def read_details(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+def read_details(table: pd.DataFrame, date_order: str | None) -> tuple[pd.DataFrame, list[str]]:
     """The details that the table has, under the names in HEADINGS, and notes on those that are in doubt."""
     details, notes = pd.DataFrame(index=table.index), []
-    for name in ("license", "rights_holder"):
-        if columns := _columns(table, HEADINGS[name]):
+    for name in CREDITS:  # where the photo's own is empty, no other stands in
+        if columns := _columns(table, HEADINGS[name], empty=True):
             details[name] = without_missing(columns[0])
+    if columns := _columns(table, HEADINGS["field_worker"]):
+        details["field_worker"] = without_missing(columns[0])
     if columns := _columns(table, HEADINGS["group"]):
         details["group"] = one_spelling(_given(columns[0]))
     if columns := [column for column in _columns(table, HEADINGS["site"]) if not column.str.contains("://").any()]:
-        details["site"] = one_spelling(columns[0])
+        details["site"] = site_names(table, str(columns[0].name))
     if columns := _date_columns(table):
-        moments = _moments(columns, _columns(table, HEADINGS["time"]))
+        moments = _moments(columns, _columns(table, HEADINGS["time"]), date_order)
         details["date"] = iso_texts(moments).fillna(moments["text"])
         notes = _date_notes(moments)
     latitudes, longitudes = _columns(table, HEADINGS["latitude"]), _columns(table, HEADINGS["longitude"])
@@ -49,6 +54,33 @@ def read_details(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
                 f"{len(unread):,} places are not in decimal degrees and count as missing: line {some(unread)}."
             )
     return details, notes
+
+
+def site_names(table: pd.DataFrame, heading: str) -> pd.Series:
+    """The names under a heading such as `site` or `site_name`, with the `site_id` added where two places share one."""
+    names = one_spelling(table[heading])
+    columns = _columns(table, [heading.removesuffix("name") + "id"])
+    if not columns:
+        return names
+    ids = one_spelling(_given(columns[0]))
+    shared = ids.where(ids != "").groupby(names.to_numpy()).transform("nunique") > 1
+    return names.mask(shared & (names != "") & (ids != ""), names + " (" + ids + ")")
+
+
+def settle_date_order(table: pd.DataFrame, source: Source) -> tuple[Source, str]:
+    """The settings with the order that the table's dates show, or else with one of the dates that leave it open."""
+    columns = _date_columns(table)
+    if not columns:
+        return source, ""
+    shown = shown_order(pd.concat(columns).drop_duplicates())
+    if shown and source.date_order not in (None, shown):
+        raise ShiftsetError(
+            f"source.date_order is {source.date_order}, and some dates can only be {shown}. Set it to null."
+        )
+    if order := source.date_order or shown:
+        return source.model_copy(update={"date_order": order}), ""
+    moments = _moments(columns, [], None)
+    return source, min(moments["text"][moments["guessed"]], default="")
 
 
 def read_coordinates(latitudes: pd.Series, longitudes: pd.Series) -> pd.DataFrame:
@@ -65,11 +97,11 @@ def _degrees(cells: pd.Series) -> pd.Series:
     return values.mask(text.str.contains("[SW]"), -values.abs())
 
 
-def _columns(table: pd.DataFrame, headings: Sequence[str]) -> list[pd.Series]:
-    """The columns that have one of these headings and are not empty."""
+def _columns(table: pd.DataFrame, headings: Sequence[str], empty: bool = False) -> list[pd.Series]:
+    """The columns that have one of these headings, without the `empty` ones unless they are asked for."""
     present = {str(name).replace("_", ""): name for name in table}
     columns = [table[present[bare]] for heading in headings if (bare := heading.replace("_", "")) in present]
-    return [column for column in columns if (column != "").any()]
+    return [column for column in columns if empty or (column != "").any()]
 
 
 def _given(cells: pd.Series) -> pd.Series:
@@ -87,9 +119,9 @@ def _date_columns(table: pd.DataFrame) -> list[pd.Series]:
     return [_given(column) for column in columns]
 
 
-def _moments(dates: list[pd.Series], times: list[pd.Series]) -> pd.DataFrame:
+def _moments(dates: list[pd.Series], times: list[pd.Series], order: str | None) -> pd.DataFrame:
     """What `read_dates` gives, and the `text` that it read, from the best column that has a day and a time."""
-    moments, *others = (read_dates(column).assign(text=column) for column in dates)
+    moments, *others = (read_dates(column, order).assign(text=column) for column in dates)
     for other in others:
         adds_text = (moments["text"] == "") & (other["text"] != "")
         adds_day, adds_time = (moments[part].isna() & other[part].notna() for part in ("day", "time"))
@@ -102,7 +134,7 @@ def _moments(dates: list[pd.Series], times: list[pd.Series]) -> pd.DataFrame:
 def _date_notes(moments: pd.DataFrame) -> list[str]:
     faults = {
         "cannot be read, and all count as one day": (moments["text"] != "") & moments["day"].isna(),
-        "could have the day or the month first, and are read day first": moments["guessed"],
+        "could have the day or the month first, which source.date_order can say": moments["guessed"],
     }
     notes = []
     for fault, faulty in faults.items():

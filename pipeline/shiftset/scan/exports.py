@@ -52,7 +52,8 @@ def _list(exports: dict[Path, Format], path: Path, folder: Path, source: Source)
         names = some(f"{file.name} ({kind.title})" for file, kind in exports.items())
         raise ShiftsetError(f"{path} holds more than one export: {names}. Point source.path to one of them.")
     ((file, kind),) = exports.items()
-    listing = list_records(apply_columns(kind.read(file), file, source), file, photo_folder(folder, source), source)
+    records = apply_columns(kind.read(file, source), file, source)
+    listing = list_records(records, file, photo_folder(folder, source), source)
     listing.layout = kind.layout
     listing.facts.insert(0, f"Read {file.name} as {kind.title}.")
     return listing

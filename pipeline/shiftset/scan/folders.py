@@ -12,6 +12,8 @@ from shiftset.scan.known import is_taxonomy
 from shiftset.scan.layout import folder_labels
 from shiftset.scan.listing import Listing, filled_levels, with_all_ranks
 from shiftset.scan.names import one_spelling, taxon_names
+from shiftset.scan.records import Records
+from shiftset.scan.screening import counted, nothing_left, screen_plainly
 from shiftset.scan.walk import walk
 
 TAXON_FOLDER = re.compile(r"\d+" + r"_([^_/]+)" * 6 + r"_([^/]+)")
@@ -35,12 +37,20 @@ def from_folders(path: Path, source: Source) -> Listing | None:
     labels, layout = _inaturalist_labels(path, [] if source.ranks else folders), "inaturalist"  # [folder, level]
     if labels.empty:
         labels, layout = _nested_labels(path, folders, source.ranks), "nested"
+    strays = sorted(folder + name for folder in folders if folder not in labels.index for name in files[folder])
+
+    records = Records(labels, labels, [labels.index.to_series()])
+    screening, kept, reasons = screen_plainly(records, source)
+    left_out = counted(reasons.repeat([len(files[folder]) for folder in labels.index]))
+    if not kept.any():
+        raise nothing_left(path, left_out)
+    labels = labels[kept]
     levels = filled_levels(labels)
 
     photos = labels.loc[labels.index.repeat([len(files[folder]) for folder in labels.index])]
     photos = photos.assign(path=[folder + name for folder in labels.index for name in files[folder]])
-    strays = [folder + name for folder in folders if folder not in labels.index for name in files[folder]]
-    return Listing(path, with_all_ranks(photos), layout, levels, is_taxonomy(labels, levels), sorted(strays))
+    listing = Listing(path, with_all_ranks(photos), layout, levels, is_taxonomy(labels, levels), strays)
+    return screening.record(listing, left_out)
 
 
 def _inaturalist_labels(root: Path, folders: list[str]) -> pd.DataFrame:

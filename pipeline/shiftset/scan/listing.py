@@ -10,6 +10,7 @@ from shiftset.core.errors import ShiftsetError, some
 from shiftset.core.taxonomy import RANKS, level_column
 
 COORDINATES = ("latitude", "longitude")
+LABEL_HEADINGS = ("class_name", "label_name", "label", "category")  # the best one is the level of a table with no rank
 
 
 @dataclass
@@ -18,7 +19,8 @@ class Listing:
 
     `photos` has text columns: `path`, the seven RANKS ("" where absent) and each other level. Where the source gives
     them, it also has `environment`, `site`, `group`, `date`, `license`, `rights_holder` and `box`, and as floats
-    `latitude` and `longitude`.
+    `latitude` and `longitude`. `field_worker` tells outings apart, and is never shared. `guessed_date` is the field
+    of that name, for later stages, and is there only if that is not empty.
     """
 
     root: Path  # paths are relative to this folder
@@ -33,6 +35,7 @@ class Listing:
     left_out: dict[str, int] = field(default_factory=dict)  # how many photos of the source are not listed, by reason
     traps: bool = False  # whether the photos come from fixed cameras, where the animal is not in the middle
     refusal: str = ""  # why the source is understood but cannot be scanned
+    guessed_date: str = ""  # one of the dates that could have the day or the month first, if there are any
 
     def account(self) -> list[str]:
         """The facts, and the counts of what is left out."""

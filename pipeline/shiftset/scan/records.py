@@ -7,6 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 import pandas as pd
 
+from shiftset.core.params import Source
 from shiftset.core.tables import possible_headers
 from shiftset.scan.names import without_missing
 
@@ -24,6 +25,7 @@ class Records:
     observations: pd.Series | None = None  # the id of the observation, which files may also be named after
     marks: list[pd.Series] = field(default_factory=list)  # words such as `blank` or `human` that are not in the labels
     traps: bool | None = False  # whether the photos come from camera traps; None if only the columns can tell
+    wildlife: bool = False  # whether the format is one for organisms alone
     facts: list[str] = field(default_factory=list)
 
 
@@ -33,7 +35,7 @@ class Format:
     title: str
     # Given any file, the one that `read` starts from if it is part of an export in this format.
     recognise: Callable[[Path], Path | None]
-    read: Callable[[Path], Records]
+    read: Callable[[Path, Source], Records]
 
 
 def has_columns(file: Path, *wanted: str) -> bool:

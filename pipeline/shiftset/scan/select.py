@@ -7,16 +7,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from shiftset.core.dates import ORDERS, unknown_order
 from shiftset.core.errors import ShiftsetError, some
 from shiftset.core.params import Source
 from shiftset.core.seeds import derive
 from shiftset.core.taxonomy import UNKNOWN, find_taxon, spelling_key
+from shiftset.core.together import together
 from shiftset.scan.boxes import choose_boxes
 from shiftset.scan.exports import from_export
 from shiftset.scan.folders import from_folders
 from shiftset.scan.known import CLASSES, HIGH_TAXA, KINGDOM_SYNONYMS
 from shiftset.scan.listing import Listing
-from shiftset.scan.sites import without_environments
+from shiftset.scan.sites import hide_places, without_environments
 from shiftset.scan.table import from_table
 from shiftset.scan.walk import tails
 
@@ -26,14 +28,31 @@ SOURCES: tuple[Callable[[Path, Source], Listing | None], ...] = (from_export, fr
 
 def list_source(path: Path, source: Source) -> Listing:
     """Every photo of the source that can be placed, with a column `included`."""
+    listing = _read(path, source)
+    if listing.guessed_date:
+        one, other = (_read(path, source.model_copy(update={"date_order": order})) for order in ORDERS)
+        if not _groups(one).equals(_groups(other)):
+            raise unknown_order(f"{listing.guessed_date} in {path}", "that decides which photos belong together")
+        listing.photos = listing.photos.assign(guessed_date=listing.guessed_date)
+    if source.environments == "cluster":
+        listing = without_environments(listing)
+    return _include(choose_boxes(hide_places(listing), source.crop), _lineage(listing, source.include))
+
+
+def _read(path: Path, source: Source) -> Listing:
     for read in SOURCES:
         if listing := read(path, source):
             if listing.photos.empty:
                 raise ShiftsetError(f"{path} lists no photo with a label. Add some, or mend source.path.")
-            if source.environments == "cluster":
-                listing = without_environments(listing)
-            return _include(choose_boxes(listing, source.crop), _lineage(listing, source.include))
+            return listing
     raise ShiftsetError(f"There is nothing at {path}. Mend source.path, or run `shiftset fetch` to download it.")
+
+
+def _groups(listing: Listing) -> pd.DataFrame:
+    """[path, way of belonging together]: a number for each group, which does not depend on the dates in its key."""
+    photos = listing.photos.set_index("path").sort_index()
+    ways = together(photos, listing.levels)
+    return pd.DataFrame({way: pd.factorize(keys)[0] for way, keys in ways.items()}, photos.index)
 
 
 def _lineage(listing: Listing, typed: str) -> str:

@@ -5,17 +5,19 @@ from pathlib import Path
 import pandas as pd
 
 from shiftset.core.errors import ShiftsetError, some
+from shiftset.core.manifests import CREDITS
 from shiftset.core.params import Source
 from shiftset.core.tables import column_name
-from shiftset.core.taxonomy import ENVIRONMENT_LEVELS, RANKS, finest_taxon
+from shiftset.core.taxonomy import ENVIRONMENT_LEVELS
 from shiftset.scan.boxes import BOX_HEADINGS, largest_boxes
 from shiftset.scan.finding import AMBIGUOUS, find_photos
 from shiftset.scan.listing import Listing
-from shiftset.scan.marks import REASONS, UNIDENTIFIED, marks_of, reasons_by_photo
-from shiftset.scan.names import is_placeholder, one_spelling
+from shiftset.scan.marks import REASONS
+from shiftset.scan.names import one_spelling
 from shiftset.scan.records import Records, first_of
+from shiftset.scan.screening import counted, nothing_left, reasons_by_photo, screen
 from shiftset.scan.sites import why_not_environments
-from shiftset.scan.table import LABEL_HEADINGS, list_table
+from shiftset.scan.table import list_table
 
 NAMELESS = "with no file name"
 MISSING = "not on the disk"
@@ -27,11 +29,11 @@ def list_records(records: Records, file: Path, base: Path, source: Source) -> Li
     """`file` is the export's main file, and `base` is the folder in which the photos are looked for."""
     if records.ours.empty:
         raise ShiftsetError(f"{file} lists no photo. Add some, or mend source.path.")
-    root, rows = _found_rows(records, base, source)
-    table = records.ours.iloc[rows["row"]].reset_index(drop=True)
-    groups = first_of(table, "group")
-    groups = one_spelling(groups.mask(is_placeholder(groups), ""))
-    rows["reason"] = reasons_by_photo(rows["photo"], rows["mark"], rows["taxon"], groups)
+    screening = screen(records, source)
+    source = screening.source
+    root, rows = _found_rows(records, screening.rows, base, source)
+    table = _own_credits(records.ours.iloc[rows["row"]].reset_index(drop=True), rows)
+    rows["reason"] = reasons_by_photo(rows)
     refusal, notes = _check_missing(rows[rows["reason"] == ""].drop_duplicates("photo"), root, file, source)
     if refusal:  # the listing then describes the table as if the photos were there
         rows["path"] = rows["photo"]
@@ -49,30 +51,29 @@ def list_records(records: Records, file: Path, base: Path, source: Source) -> Li
         else:
             rows.loc[(rows["reason"] == "") & (table["site"] == ""), "reason"] = NO_SITE
             source = source.model_copy(update={"environment_column": "site"})
-    counts = rows.drop_duplicates("photo")["reason"].value_counts()
-    left_out = {why: int(counts[why]) for why in (*REASONS, NAMELESS, MISSING, UNSURE, NO_SITE) if why in counts}
+    left_out = counted(rows.drop_duplicates("photo")["reason"], (*REASONS, NAMELESS, MISSING, UNSURE, NO_SITE))
 
     kept = (rows["reason"] == "") & (rows["mark"] == "")
     if not kept.any():
-        reasons = some((f"{count:,} {reason}" for reason, count in left_out.items()), len(left_out))
-        raise ShiftsetError(f"{file} leaves no photo of one animal: {reasons}. Mend source.path or source.root.")
+        raise nothing_left(file, left_out)
     photos = _one_row_each(table.assign(path=rows["path"])[kept], rows["line"], source.crop == "box")
     if "box" in photos and source.crop is None and (boxed := (photos["box"] != "").sum()):
         facts.append(f"{boxed:,} photos have a box, which source.crop=box would crop them to.")
     listing = list_table(photos, file, source, found_in=root)
-    if records.traps and listing.taxonomy and "kingdom" not in listing.levels:
+    if records.traps and screening.wildlife and listing.taxonomy and "kingdom" not in listing.levels:
         listing.photos = listing.photos.assign(kingdom="Animalia")  # which cleaning asks before it looks for an animal
     listing.facts, listing.notes = facts + listing.facts, notes + listing.notes
-    listing.left_out, listing.refusal, listing.traps = left_out, refusal, listing.traps or bool(records.traps)
-    return listing
+    listing.refusal = refusal
+    listing.traps |= bool(records.traps)
+    return screening.record(listing, left_out)
 
 
-def _found_rows(records: Records, base: Path, source: Source) -> tuple[Path, pd.DataFrame]:
-    """The root, and for each record and each of its files: `row`, `line`, `name`, `path`, `photo`, `taxon`, `mark`."""
+def _found_rows(records: Records, screened: pd.DataFrame, base: Path, source: Source) -> tuple[Path, pd.DataFrame]:
+    """The root, and each row of `screened` once for each of its files, with `row`, `line`, `name`, `path`, `photo`."""
     names = [way.reset_index(drop=True) for way in records.names]
     observations = None if records.observations is None else records.observations.reset_index(drop=True)
     ways = pd.DataFrame(dict(enumerate([*names, observations]))).rename(columns=str)
-    rows = _labels(records, source).assign(line=records.ours.index, name=first_of(ways, *ways.columns))
+    rows = screened.assign(line=records.ours.index, name=first_of(ways, *ways.columns))
     ids = rows["name"] if records.photos is None else records.photos.reset_index(drop=True)
     ids = ids.mask(ids == "", rows["name"]).replace("", None).fillna("row " + rows.index.to_series().astype("str"))
 
@@ -82,23 +83,18 @@ def _found_rows(records: Records, base: Path, source: Source) -> tuple[Path, pd.
     return root, rows.astype({"path": "str", "photo": "str"})
 
 
-def _labels(records: Records, source: Source) -> pd.DataFrame:
-    """Each record's `taxon`, and its `mark`: the reason that it gives for leaving the photo out, or ""."""
-    ours = records.ours.reset_index(drop=True)
-    typed = [column_name(name) for name in source.ranks or [] if column_name(name) not in ENVIRONMENT_LEVELS]
-    levels = [name for name in dict.fromkeys([*RANKS, *LABEL_HEADINGS, *typed]) if name in ours]
-    if not levels:  # which list_table explains
-        return pd.DataFrame({"taxon": "", "mark": ""}, ours.index, dtype="str")
-    labels = pd.DataFrame({level: one_spelling(first_of(ours, level)) for level in levels})
-    words = [*(column.reset_index(drop=True) for column in records.marks), *(labels[level] for level in levels)]
-    marks = pd.DataFrame({number: marks_of(column, bool(records.traps)) for number, column in enumerate(words)})
-    # A finer rank that is unknown does not undo a coarser one that is known.
-    named = (labels != "") & ~labels.apply(is_placeholder) & (marks.iloc[:, -len(levels) :] == "").to_numpy()
-    mark = pd.Series(UNIDENTIFIED, ours.index, dtype="str").mask(named.any(axis=1), "")
-    for reason in reversed(REASONS):
-        if reason != UNIDENTIFIED:
-            mark = mark.mask((marks == reason).any(axis=1), reason)
-    return pd.DataFrame({"taxon": finest_taxon(labels, levels), "mark": mark})
+def _own_credits(table: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    """Empty the credits that may be another photo's: where a file's records disagree, or are too few for their files.
+
+    That happens when files are named after their observation, and nothing says which of its photos each one is.
+    """
+    files = rows.groupby("row")["photo"].transform("size")
+    records = rows.groupby("photo")["row"].transform("size")
+    table = table.assign(field_worker=first_of(table, "field_worker", "rights_holder"))
+    for name in table.columns.intersection(list(CREDITS)):
+        disputed = table[name].groupby(rows["photo"]).transform("nunique") > 1
+        table[name] = table[name].mask(disputed | ((files > records) & (name == "license")), "")
+    return table
 
 
 def _check_missing(photos: pd.DataFrame, root: Path, file: Path, source: Source) -> tuple[str, list[str]]:

@@ -11,21 +11,30 @@ from shiftset.core.tables import cell_texts, column_name, read_table
 from shiftset.core.taxonomy import ENVIRONMENT_LEVELS, RANKS, UNKNOWN, level_column
 from shiftset.scan.boxes import BOX_HEADINGS, largest_boxes
 from shiftset.scan.classes import settle_class
-from shiftset.scan.details import HEADINGS, read_details
+from shiftset.scan.details import HEADINGS, read_details, site_names
 from shiftset.scan.known import is_taxonomy
 from shiftset.scan.lineages import complete, contradictions
-from shiftset.scan.listing import Listing, filled_levels, level_columns, with_all_ranks
+from shiftset.scan.listing import LABEL_HEADINGS, Listing, filled_levels, level_columns, with_all_ranks
 from shiftset.scan.names import one_spelling, taxon_names, without_missing
 from shiftset.scan.paths import locate, photo_folder
-from shiftset.scan.sites import has_fixed_cameras, hide_places
+from shiftset.scan.records import Records
+from shiftset.scan.screening import counted, nothing_left, screen_plainly
+from shiftset.scan.sites import has_fixed_cameras
 
-LABEL_HEADINGS = ("class_name", "label_name", "label", "category")  # the best one is the level of a table with no rank
 MAX_CONTRADICTING = 0.1  # of the rows. With more, the table mixes two taxonomies rather than has a few slips.
 
 
 def from_table(path: Path, source: Source) -> Listing | None:
     """A CSV or Parquet file of `path` and some labels."""
-    return list_table(read_table(path).apply(cell_texts), path, source) if path.is_file() else None
+    if not path.is_file():
+        return None
+    table = read_table(path).apply(cell_texts)
+    if table.empty:
+        raise ShiftsetError(f"{path} lists no photo. Add some, or mend source.path.")
+    screening, kept, reasons = screen_plainly(Records(table, table, [table["path"]]), source)
+    if not kept.any():
+        raise nothing_left(path, counted(reasons))
+    return screening.record(list_table(table[kept], path, screening.source), counted(reasons))
 
 
 def list_table(table: pd.DataFrame, file: Path, source: Source, found_in: Path | None = None) -> Listing:
@@ -33,24 +42,22 @@ def list_table(table: pd.DataFrame, file: Path, source: Source, found_in: Path |
 
     Paths are absolute or relative to `source.root`, unless they have already been `found_in` a folder.
     """
-    if table.empty:
-        raise ShiftsetError(f"{file} lists no photo. Add some, or mend source.path.")
     table, facts = (table, []) if source.ranks else settle_class(table)
     headings = _level_headings(table, file, source)
     labels = pd.DataFrame({level: table[heading] for level, heading in headings.items()})
-    environments = labels.pop("environment") if "environment" in labels else None
-    labels = labels.apply(without_missing)
+    labels = labels.drop(columns="environment", errors="ignore").apply(without_missing)
     taxonomy = is_taxonomy(labels, filled_levels(labels))
     labels = _lineages(labels) if taxonomy else labels.apply(one_spelling)
     levels = filled_levels(labels)
 
     label_headings = [name for level, name in headings.items() if level != "environment"]
-    details, notes = read_details(table.drop(columns=label_headings))
-    if environments is not None:
-        details["environment"] = one_spelling(environments)
-        if headings["environment"] in HEADINGS["site"]:
-            details["site"] = details["environment"]
-    details, renamed = hide_places(details)
+    details, notes = read_details(table.drop(columns=label_headings), source.date_order)
+    if heading := headings.get("environment"):
+        details["environment"] = one_spelling(table[heading])
+        if heading in HEADINGS["site"]:
+            details["environment"] = details["site"] = site_names(table, heading)
+    elif "environment" in table and table["environment"].nunique() > 1:
+        facts.append("Beside Linnaean ranks, `environment` is used only if source.environment_column names it.")
     if found_in:
         root, paths = found_in, table["path"]
     else:
@@ -62,8 +69,9 @@ def list_table(table: pd.DataFrame, file: Path, source: Source, found_in: Path |
 
     unlabelled = (photos[levels if taxonomy else levels[:1]] == "").all(axis=1)
     listing = Listing(root, photos[~unlabelled], "table", levels, taxonomy, list(photos["path"][unlabelled]))
-    _require_environments(listing.photos, file)
-    listing.facts, listing.traps = facts + renamed, has_fixed_cameras(details)
+    if source.environments != "cluster":
+        _require_environments(listing.photos, file)
+    listing.facts, listing.traps = facts, has_fixed_cameras(details)
     listing.notes += notes + ([] if found_in else _absent_photos(listing))
     return _without_contradictions(listing, file) if taxonomy else listing
 
@@ -81,10 +89,14 @@ def _level_headings(table: pd.DataFrame, file: Path, source: Source) -> dict[str
                 f"{file} has no labels. Call a column `class`, `label` or another of {', '.join(RANKS)}, "
                 f"or name yours in source.ranks or source.columns. It has {some(table.columns, 12)}."
             )
-        # Beside a taxonomy, `domain` is the rank above kingdom, and `environment` may be marine or terrestrial.
-        if len(found) == 1 or not is_taxonomy(table, found):
-            found += [name for name in ENVIRONMENT_LEVELS if name in table and table[name].nunique() > 1][:1]
         headings = {level_column(name): name for name in found}
+    # Beside a taxonomy, `domain` is the rank above kingdom, and `environment` may be marine or terrestrial.
+    candidates: tuple[str, ...] = ENVIRONMENT_LEVELS
+    if len(found) > 1 and is_taxonomy(table, found):
+        candidates = ("environment",) if source.ranks else ()
+    for name in candidates:
+        if name in table and table[name].nunique() > 1:
+            headings.setdefault("environment", name)
     if source.environment_column:
         headings["environment"] = choose(column_name(source.environment_column), table, what)
     return headings

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from shiftset.core.params import Source
 from shiftset.core.tables import read_texts
 from shiftset.scan.records import Format, Records, as_paths, first_of, has_columns
 
@@ -13,7 +14,7 @@ def recognise(file: Path) -> Path | None:
     return file if is_theirs and not has_columns(file, "path") else None
 
 
-def read(file: Path) -> Records:
+def read(file: Path, _: Source) -> Records:
     """The columns have our names. Where `class` holds the species and `cls` the class, `settle_class` sees to it."""
     table = read_texts(file, next(name for name in NAMES if has_columns(file, name)))
     return Records(table, table, [as_paths(first_of(table, name)) for name in NAMES if name in table])

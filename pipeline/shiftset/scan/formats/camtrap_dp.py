@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shiftset.core.dates import read_dates
+from shiftset.core.dates import DAY_FIRST, read_dates, shown_order
 from shiftset.core.errors import ShiftsetError, some
 from shiftset.core.files import read_json
+from shiftset.core.params import Source
 from shiftset.core.tables import read_texts
 from shiftset.core.taxonomy import RANKS
+from shiftset.scan.details import site_names
 from shiftset.scan.known import HIGH_TAXA, has_scientific_name
 from shiftset.scan.names import one_spelling
 from shiftset.scan.records import Format, Records, as_paths, beside, first_of, has_columns, joined, within
@@ -34,20 +36,22 @@ def recognise(file: Path) -> Path | None:
     return next(iter(beside(file, *TABLES["media"])), None)
 
 
-def read(file: Path) -> Records:
+def read(file: Path, source: Source) -> Records:
     package = read_json(file) if file.name == DESCRIPTOR else {}
     media, observations, deployments = (_read_resource(file, name) for name in TABLES)
-    table = joined(media, _observed(media, observations).drop(columns="deploymentid"), ["mediaid"])
+    observed = _observed(media, observations, source.date_order)
+    table = joined(media, observed.drop(columns="deploymentid"), ["mediaid"])
     table = joined(table, deployments.drop_duplicates("deploymentid"), ["deploymentid"])
 
     deployment, scientific = table["deploymentid"], one_spelling(first_of(table, "scientificname"))
     ranks, facts = _ranks(scientific, package.get("taxonomic") or [])
     box = pd.Series([" ".join(sides) for sides in zip(*(first_of(table, side) for side in BOX))], table.index)
     ours = ranks.assign(
-        site=first_of(table, "locationname", "locationid", "deploymentid"),
+        site=_sites(table),
         group=within(deployment, first_of(table, "eventid", "sequenceid")),
         date=first_of(table, "timestamp"),
-        rights_holder=_rights_holder(package) or first_of(table, "setupby"),
+        rights_holder=_rights_holder(package),
+        field_worker=_rights_holder(package) or first_of(table, "setupby"),
         license=_media_licence(package),
         latitude=first_of(table, "latitude"),
         longitude=first_of(table, "longitude"),
@@ -64,7 +68,7 @@ def read(file: Path) -> Records:
     paths = first_of(table, "filepath")
     local = as_paths(paths.mask(paths.str.contains("://"), ""))
     names = [local, within(deployment, first_of(table, "filename")), as_paths(paths), table["mediaid"]]
-    return Records(table, ours, names, photos=table["mediaid"], marks=marks, traps=True, facts=facts)
+    return Records(table, ours, names, photos=table["mediaid"], marks=marks, traps=True, wildlife=True, facts=facts)
 
 
 def _resources(descriptor: Path) -> dict[str, list[Path]]:
@@ -92,7 +96,7 @@ def _read_resource(file: Path, name: str) -> pd.DataFrame:
     return table
 
 
-def _observed(media: pd.DataFrame, observations: pd.DataFrame) -> pd.DataFrame:
+def _observed(media: pd.DataFrame, observations: pd.DataFrame, date_order: str | None) -> pd.DataFrame:
     """Each observation with the `mediaid` of each frame that it is of.
 
     A frame's own observations take the place of its event's, except that a person in the event always counts.
@@ -100,7 +104,7 @@ def _observed(media: pd.DataFrame, observations: pd.DataFrame) -> pd.DataFrame:
     kind, frame = first_of(observations, "observationtype").str.lower(), first_of(observations, "mediaid")
     of_frame = (frame != "") & (first_of(observations, "observationlevel").str.lower() != "event")
     events = observations[~of_frame].drop(columns=["mediaid", *BOX], errors="ignore").reset_index(drop=True)
-    members = _frames_of(events, media)
+    members = _frames_of(events, media, date_order)
     inherited = events.iloc[members["event"]].assign(mediaid=members["mediaid"].to_numpy())
     own = observations[of_frame & ((kind != "unclassified") | ~frame.isin(members["mediaid"]))]
 
@@ -112,13 +116,16 @@ def _observed(media: pd.DataFrame, observations: pd.DataFrame) -> pd.DataFrame:
     return rows.astype("str").fillna("")
 
 
-def _frames_of(events: pd.DataFrame, media: pd.DataFrame) -> pd.DataFrame:
+def _frames_of(events: pd.DataFrame, media: pd.DataFrame, date_order: str | None) -> pd.DataFrame:
     """Pairs of `event`, a row number, and `mediaid`: by sequence in version 0.1, and by time in version 1."""
     if "sequenceid" in events and "sequenceid" in media:
         numbered = events[events["sequenceid"] != ""].rename_axis("event").reset_index()
         return numbered[["event", "deploymentid", "sequenceid"]].merge(media)[["event", "mediaid"]]
-    frames = media.assign(moment=_moments(first_of(media, "timestamp"))).dropna(subset="moment").sort_values("moment")
-    spans = events.assign(start=_moments(first_of(events, "eventstart")), end=_moments(first_of(events, "eventend")))
+    texts = [first_of(media, "timestamp"), first_of(events, "eventstart"), first_of(events, "eventend")]
+    order = date_order or shown_order(pd.concat(texts).drop_duplicates()) or DAY_FIRST  # the same one for all three
+    taken, start, end = (_moments(column, order) for column in texts)
+    frames = media.assign(moment=taken).dropna(subset="moment").sort_values("moment")
+    spans = events.assign(start=start, end=end)
     at_deployment = dict(list(frames.groupby("deploymentid")))
     pairs: list[tuple[Any, str]] = []
     for deployment, own in spans.dropna(subset=["start", "end"]).groupby("deploymentid"):
@@ -129,10 +136,10 @@ def _frames_of(events: pd.DataFrame, media: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(pairs, columns=["event", "mediaid"]).astype({"event": int, "mediaid": "str"})
 
 
-def _moments(texts: pd.Series) -> pd.Series:
+def _moments(texts: pd.Series, order: str) -> pd.Series:
     """In UTC, since frames and events can be written in different zones. A spreadsheet may have dropped the zone."""
     moments = pd.to_datetime(texts, utc=True, format="ISO8601", errors="coerce").dt.tz_localize(None).dt.floor("s")
-    rewritten = read_dates(texts.where(moments.isna(), "").reset_index(drop=True))
+    rewritten = read_dates(texts.where(moments.isna(), "").reset_index(drop=True), order)
     return moments.mask(moments.isna(), (rewritten["day"] + rewritten["time"]).to_numpy()).astype("datetime64[s]")
 
 
@@ -159,6 +166,14 @@ def _is_above_genus(name: str) -> bool:
     return any(has_scientific_name([name], rank) for rank in ("class", "order", "family"))
 
 
+def _sites(table: pd.DataFrame) -> pd.Series:
+    """A place is its `locationID`, and goes by its name if it has one."""
+    ids, names = first_of(table, "locationid"), first_of(table, "locationname")
+    names = names.mask(ids != "", names.groupby(ids.to_numpy()).transform("max"))
+    names = first_of(table.assign(name=names), "name", "locationid", "deploymentid")
+    return site_names(pd.DataFrame({"site": names, "site_id": ids}), "site")
+
+
 def _rights_holder(package: dict[str, Any]) -> str:
     people = package.get("contributors") or []
     holders = [person.get("title", "") for person in people if person.get("role") == "rightsHolder"]
@@ -167,7 +182,8 @@ def _rights_holder(package: dict[str, Any]) -> str:
 
 def _media_licence(package: dict[str, Any]) -> str:
     licences = [licence for licence in package.get("licenses") or [] if licence.get("scope") == "media"]
-    return str(licences[0].get("name") or licences[0].get("path") or "") if licences else ""
+    names = {str(licence.get("name") or licence.get("path") or "") for licence in licences}
+    return names.pop() if len(names) == 1 else ""  # of several, nothing says which is a photo's
 
 
 FORMAT = Format("camtrap_dp", "a Camtrap DP package", recognise, read)

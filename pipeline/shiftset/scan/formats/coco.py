@@ -8,11 +8,14 @@ import pandas as pd
 
 from shiftset.core.errors import ShiftsetError, some
 from shiftset.core.files import read_json
+from shiftset.core.manifests import CREDITS
+from shiftset.core.params import Source
 from shiftset.core.tables import cell_texts, column_name
 from shiftset.core.taxonomy import RANKS
+from shiftset.scan.details import site_names
 from shiftset.scan.folders import TAXON_FOLDER
-from shiftset.scan.names import one_spelling
 from shiftset.scan.records import Format, Records, as_paths, first_of, joined, within
+from shiftset.scan.wildlife import is_wildlife
 
 SNIFFED = 2**18  # bytes at each end of the file. Any of its three lists can come first, and be very long.
 
@@ -30,34 +33,40 @@ def describes_a_tree(file: Path) -> bool:
     return file.suffix.lower() == ".json" and any(map(TAXON_FOLDER.fullmatch, _ends(file).split("/")))
 
 
-def read(file: Path) -> Records:
+def read(file: Path, source: Source) -> Records:
     document = read_json(file)
     images = _frame(document, "images", ["id", "file_name"], file).rename(columns={"id": "image_id"})
     annotations = _frame(document, "annotations", ["image_id", "category_id"], file).drop(columns="id", errors="ignore")
     categories = _frame(document, "categories", ["id", "name"], file).rename(columns={"id": "category_id"})
     if unknown := sorted(set(annotations["category_id"]) - set(categories["category_id"]) - {""}):
         raise ShiftsetError(f"{file} has annotations of the category {some(unknown)}, which it does not name. Add it.")
-    table = joined(images, joined(annotations, categories, ["category_id"]), ["image_id"])
+    labels = joined(annotations, categories, ["category_id"]).drop(columns=list(CREDITS), errors="ignore")
+    table = joined(images, labels, ["image_id"])
 
     licences = {
         str(one.get("id")).removesuffix(".0"): one.get("name")
         for one in document.get("licenses") or []
         if isinstance(one, dict)
     }
-    site, licence = first_of(table, "location", "location_id", "site"), first_of(table, "license")
-    ours = _ranks(table).assign(
+    licence = first_of(table, "license")
+    places = {"site": first_of(table, "location", "location_id", "site"), "site_id": first_of(table, "location_id")}
+    site, sequence = site_names(pd.DataFrame(places), "site"), first_of(table, "seq_id", "sequence_id")
+    in_the_field = bool((site != "").any() or (sequence != "").any())
+    wildlife = is_wildlife(table["name"].unique(), in_the_field) if source.wildlife is None else source.wildlife
+    ours = _ranks(table, wildlife).assign(
         site=site,
-        group=within(one_spelling(site), first_of(table, "seq_id", "sequence_id")),
+        group=within(site, sequence),
         date=first_of(table, "datetime", "date_captured", "date"),
         rights_holder=first_of(table, "rights_holder"),
-        license=licence.map(licences).fillna(licence).astype("str"),
+        license=licence.map(licences).astype("str").fillna(licence.mask(licence.str.isdigit(), "")),
         latitude=first_of(table, "latitude"),
         longitude=first_of(table, "longitude"),
         box=_boxes(table, file),
     )
     corrupt = first_of(table, "corrupt").str.lower().isin(["true", "1"]).map({True: "corrupt", False: ""})
     names = [as_paths(table["file_name"]), table["image_id"]]
-    return Records(table, ours, names, marks=[table["name"], corrupt], traps="image_dir_name" not in table)
+    traps = (wildlife or in_the_field) and "image_dir_name" not in table
+    return Records(table, ours, names, marks=[table["name"], corrupt], traps=traps, wildlife=wildlife)
 
 
 def _ends(file: Path) -> str:
@@ -76,11 +85,11 @@ def _frame(document: Any, name: str, keys: list[str], file: Path) -> pd.DataFram
     return frame.loc[:, ~frame.columns.duplicated()].apply(cell_texts)
 
 
-def _ranks(table: pd.DataFrame) -> pd.DataFrame:
-    """Some sets give their categories a taxonomy, often in lower case. In the others, each name is a species."""
+def _ranks(table: pd.DataFrame, wildlife: bool) -> pd.DataFrame:
+    """Some sets give their categories a taxonomy, often in lower case. In the others, an animal's name is a species."""
     ranks = pd.DataFrame({rank: first_of(table, rank).str.capitalize() for rank in RANKS[:-1]})
     if ranks["order"][ranks["order"] != ""].nunique() < 2 or (ranks["class"] == "").all():
-        return pd.DataFrame({"species": table["name"]})
+        return pd.DataFrame({"species" if wildlife else "class": table["name"]})
     species = first_of(table, "species", "specific_epithet")
     return ranks.assign(species=species.mask(species.str.contains(" "), species.str.capitalize()))
 

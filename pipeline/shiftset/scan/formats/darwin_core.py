@@ -10,6 +10,7 @@ from dwca.exceptions import InvalidArchive
 from dwca.files import CSVDataFile
 
 from shiftset.core.errors import ShiftsetError
+from shiftset.core.params import Source
 from shiftset.core.tables import CELLS_AT_ONCE, column_name, possible_headers, read_texts
 from shiftset.core.taxonomy import RANKS
 from shiftset.scan.records import Format, Records, as_paths, beside, by_photo_number, first_of, has_columns, joined
@@ -32,7 +33,7 @@ def recognise(file: Path) -> Path | None:
     return next(iter(beside(file, *OCCURRENCES)), None) if is_part else None
 
 
-def read(file: Path) -> Records:
+def read(file: Path, _: Source) -> Records:
     occurrences, media = _read_archive(file) if file.name == DESCRIPTOR else _read_loose(file)
     if media is None:
         addresses = first_of(occurrences, "associatedmedia").str.split(r"\s*[|;]\s*", regex=True)
@@ -46,8 +47,9 @@ def read(file: Path) -> Records:
         group=first_of(table, "key"),
         site=first_of(table, "locationid"),
         date=_dates(table),
-        rights_holder=first_of(table, "media_rightsholder", "media_creator", "recordedby", "rightsholder"),
-        license=first_of(table, "media_license", "media_rights", "license"),
+        rights_holder=first_of(table, "media_rightsholder", "media_owner", "media_creator"),
+        field_worker=first_of(table, "media_rightsholder", "media_creator", "recordedby", "rightsholder"),
+        license=first_of(table, "media_license", "media_rights", "media_usageterms"),  # `license` is the occurrence's
         latitude=first_of(table, "decimallatitude"),
         longitude=first_of(table, "decimallongitude"),
     )
@@ -61,6 +63,7 @@ def read(file: Path) -> Records:
         observations=table["key"].where(has_photo, ""),
         marks=[first_of(table, "scientificname")],
         traps=bool(traps),
+        wildlife=True,
     )
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from shiftset.core.params import Source
 from shiftset.core.tables import read_texts
 from shiftset.core.taxonomy import RANKS
 from shiftset.scan.known import CLASSES
@@ -19,12 +20,12 @@ def recognise(file: Path) -> Path | None:
     return file if has_columns(file, "id", "scientific_name|taxon_class_name|taxon_species_name", SIGNS) else None
 
 
-def read(file: Path) -> Records:
+def read(file: Path, _: Source) -> Records:
     table = read_texts(file, "id")
     ours = _ranks(table).assign(
         group=table["id"],
         rights_holder=first_of(table, "user_login", "user_name", "user_id"),
-        license=first_of(table, "license"),
+        license=first_of(table, "photo_license", "image_license"),  # `license` is the observation's
         date=first_of(table, "observed_on", "time_observed_at"),  # the first is the local day; the second is in UTC
         latitude=first_of(table, "private_latitude", "latitude"),
         longitude=first_of(table, "private_longitude", "longitude"),
@@ -33,7 +34,8 @@ def read(file: Path) -> Records:
     has_photo = (addresses != "") | ("image_url" not in table)  # some observations are sounds
     names = [addresses, *by_photo_number(addresses), first_of(table, "uuid").where(has_photo, "")]
     observations = table["id"].where(has_photo, "")
-    return Records(table, ours, names, observations=observations, marks=[first_of(table, "scientific_name")])
+    marks = [first_of(table, "scientific_name")]
+    return Records(table, ours, names, observations=observations, marks=marks, wildlife=True)
 
 
 def _ranks(table: pd.DataFrame) -> pd.DataFrame:

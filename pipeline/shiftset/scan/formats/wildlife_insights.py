@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from shiftset.core.errors import ShiftsetError
+from shiftset.core.params import Source
 from shiftset.core.tables import read_texts
 from shiftset.scan.records import Format, Records, as_paths, beside, first_of, has_columns, joined, within
 
@@ -25,7 +26,7 @@ def recognise(file: Path) -> Path | None:
     return None
 
 
-def read(file: Path) -> Records:
+def read(file: Path, _: Source) -> Records:
     parts = [read_texts(part, "image_id") for part in _parts(file)]
     table = pd.concat(parts).fillna("")
     if "sequence_id" in table and (sequences := beside(file, *SEQUENCES)):
@@ -41,7 +42,8 @@ def read(file: Path) -> Records:
         site=_sites(table),
         group=within(deployment, first_of(table, "sequence_id")),
         date=first_of(table, "timestamp", "start_time"),
-        rights_holder=first_of(table, "recorded_by"),
+        rights_holder="",
+        field_worker=first_of(table, "recorded_by"),
         license=first_of(table, "license"),
         latitude=first_of(table, "latitude"),
         longitude=first_of(table, "longitude"),
@@ -49,7 +51,8 @@ def read(file: Path) -> Records:
     blank = first_of(table, "is_blank").str.lower().isin(["1", "1.0", "true", "yes"]) & (ours["class"] == "")
     names = [within(deployment, first_of(table, "filename")), as_paths(first_of(table, "location")), table["image_id"]]
     marks = [first_of(table, "common_name"), blank.map({True: "blank", False: ""})]
-    return Records(table, ours, names, photos=within(deployment, table["image_id"]), marks=marks, traps=True)
+    photos = within(deployment, table["image_id"])
+    return Records(table, ours, names, photos=photos, marks=marks, traps=True, wildlife=True)
 
 
 def _parts(file: Path) -> list[Path]:

@@ -70,6 +70,7 @@ def as_coco(folder, names):
         ("dog,elephant,giraffe,guitar,horse,house,person", ""),
         ("deer,frog,truck", ""),
         ("horses,humans", ""),
+        ("animal,cat,dog,person", ""),
         ("person,forklift,pallet", ""),
         ("empty,occupied", ""),
         ("sun,fog,rain", ""),

@@ -41,10 +41,10 @@ def is_wildlife(labels: Iterable[str], as_survey: bool = False, fixed_cameras: b
         return True
     marks = marks_of(names, traps=True)
     traffic = names[marks.isin([PERSON, VEHICLE])]
-    others = names[(marks == "") | (names == "animal")]
+    from_traps = as_survey or fixed_cameras or bool((marks == BLANK).any())
+    others = names[(marks == "") | ((names == "animal") & from_traps)]  # elsewhere it heads cats and dogs too
     things = _ending_in(others, THINGS)
     wild = len(wild_animals(others.drop(things.index)))
-    from_traps = as_survey or fixed_cameras or bool((marks == BLANK).any())
 
     if traffic.empty and len(others) < 2 and not as_survey:  # the task is to tell `animal` from `empty`
         return False

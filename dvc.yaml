@@ -60,10 +60,12 @@ stages:
     deps:
       - data/code/cluster
       - data/scan/photos.parquet
+      - data/scan/source.json
       - data/embed/photos
       - data/embed/scenes.parquet
+      - data/embed/prompts.safetensors
       - data/clean/status.parquet
-    params: [seed, cluster]
+    params: [seed, cluster, embed.scenes]
     outs:
       - data/cluster: {persist: true}
       - data/manifests/environments.csv: {persist: true}

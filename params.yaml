@@ -37,7 +37,7 @@ clean:
 cluster:
   n_clusters: 10
   size_min: 2000  # below 1 it is a share of the photos
-  features: scene  # scene, embedding, place, season or year
+  features: scene  # scene, appearance, embedding, place, season or year
 
 split:
   task: binary  # binary or multiclass
@@ -99,6 +99,7 @@ train:
     encoder: null  # any timm or open_clip model; null is embed.model
     pretrained: null
     size: null
+    zoom: null
     strengths: [1, 10, 100, 1000]  # inverse regularisation; chosen on val.csv
     method: plain
     method_weights: null
@@ -108,6 +109,7 @@ train:
     encoder: vit_small_patch14_dinov2.lvd142m
     pretrained: null
     size: null
+    zoom: null  # whether a small subject is embedded in the photo's place
     strengths: [1, 10, 100, 1000]
     method: plain
     method_weights: null

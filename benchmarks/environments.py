@@ -42,7 +42,9 @@ def cluster(standin: StandIn, photos: pd.DataFrame, features: str = "scene", see
     scenery = Scenery.read(standin.features, rows, pd.read_parquet(standin.work.scenes))
     points = scenery.features() if features == "scene" else standin.features["embedding"][rows]
     size = fitted_size(minimum_size(settings, len(rows)), settings.n_clusters, len(rows))
-    found = find_environments(points, scenery, Looks(standin.features, rows), settings, size, seed)
+    found = find_environments(
+        points, scenery, Looks(standin.features, rows, np.full(len(rows), "")), settings, size, seed
+    )
     return photos.assign(environment=np.array(found.names)[found.labels], typical=found.typical)
 
 

@@ -7,10 +7,22 @@ from sklearn.metrics import silhouette_score
 from shiftset.cluster.kmeans import search
 from shiftset.core.arrays import principal_axes, unit
 from shiftset.core.taxonomy import finest_taxon
+from shiftset.embed.vocabulary import NO_SCENE, NOT_NATURE, PHOTOS, STYLES
 
 AXES = 32  # principal components
 SAMPLE = 2000  # photos that choose the axes and the number of environments
 AMPLE_CLASS = 30  # photos; the mean of fewer holds much of their environments too
+
+
+def judge_styles(embedding: np.ndarray, prompts: np.ndarray) -> np.ndarray:
+    """The name of the style that each photo is most like. `prompts` are the judge's for the styles."""
+    directions = unit(prompts.reshape(len(STYLES), -1, prompts.shape[1]).mean(axis=1))
+    return np.array(list(STYLES))[(embedding @ directions.T).argmax(axis=1)]
+
+
+def scenes_fit(scenes: pd.Series, styles: np.ndarray) -> bool:
+    """Whether most pictures are photos of the outdoors, going by the scene and the style that each is most like."""
+    return bool((~scenes.isin([*NOT_NATURE, NO_SCENE]) & (styles == PHOTOS)).mean() >= 0.5)
 
 
 def appearance_points(embedding: np.ndarray, classes: np.ndarray, fitted: slice) -> np.ndarray:

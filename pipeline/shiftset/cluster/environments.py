@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from shiftset.cluster.centres import scene_centres
 from shiftset.cluster.kmeans import assign, search
 from shiftset.cluster.looks import Looks
-from shiftset.cluster.names import name_environments
+from shiftset.cluster.names import name_by_style, name_environments
 from shiftset.cluster.scene import Scenery
 from shiftset.cluster.typical import margins, mark_typical
 from shiftset.core.arrays import group_means
@@ -39,7 +39,11 @@ def find_environments(
     centres, origins = find_centres(points[fitted], scenery.shares[fitted], cluster, size, seed)
     labels, typical = assign_photos(points, centres, origins, fitted, size)
     samples = [np.flatnonzero((typical & (labels == label))[fitted])[:NAMING_SAMPLE] for label in range(count)]
-    names, scenes = name_environments([scenery.votes(photos).join(looks.of(photos)) for photos in samples], origins)
+    described = [scenery.votes(photos).join(looks.of(photos)) for photos in samples]
+    if cluster.features == "appearance":
+        names = scenes = name_by_style(described)
+    else:
+        names, scenes = name_environments(described, origins)
     return numbered_by_name(Environments(names, scenes, centres, labels, typical))
 
 

@@ -18,6 +18,7 @@ ARRAYS = ("labels", "typical", "costs", "distances", "on_map")
 class Fitted:
     """Photos are in fitting order."""
 
+    features: str  # what the environments go by
     names: list[str]
     scenes: list[str]  # equal for environments that show one scene
     stability: float | None  # see stability.py
@@ -28,13 +29,13 @@ class Fitted:
     on_map: np.ndarray  # (photos, 2): for the report, from how the photos look and never from coordinates
 
     def save(self, path: Path) -> None:
-        described = json.dumps([self.names, self.scenes, self.stability])
+        described = json.dumps([self.features, self.names, self.scenes, self.stability])
         with atomic(path) as temporary, temporary.open("wb") as file:
             np.savez(file, described=described, **{name: getattr(self, name) for name in ARRAYS})
 
     @classmethod
     def load(cls, path: Path) -> Self | None:
         with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
-            names, scenes, stability = json.loads(str(stored["described"]))
-            return cls(names, scenes, stability, **{name: stored[name] for name in ARRAYS})
+            features, names, scenes, stability = json.loads(str(stored["described"]))
+            return cls(features, names, scenes, stability, **{name: stored[name] for name in ARRAYS})
         return None

@@ -24,9 +24,10 @@ HUES = {"red": 15, "brown": 60, "green": 170, "blue": 260, "purple": 335}  # the
 class Looks:
     features: Features
     rows: np.ndarray
+    styles: np.ndarray  # of each of `rows`
 
     def of(self, photos: np.ndarray) -> pd.DataFrame:
-        """`colour`, `brightness`, `flat`, `blurred` and `close_up` for some positions in `rows`."""
+        """`colour`, `brightness`, `flat`, `blurred`, `close_up` and `style` for some positions in `rows`."""
         rows = self.rows[photos]
         pixels = self.features["pixels"][rows]
         y, x = _ring(pixels.shape[1])
@@ -40,6 +41,7 @@ class Looks:
                 "flat": detail < FLAT,
                 "blurred": detail < BLURRED,
                 "close_up": self.features["area"][rows] > CLOSE_UP,
+                "style": self.styles[photos],
             }
         )
 

@@ -12,12 +12,10 @@ from scipy.sparse.csgraph import connected_components
 
 from shiftset.embed.vocabulary import NO_SCENE
 
-# The share of photos that must bear out each kind of word. Votes understate a scene: one in five goes astray.
-SCENE = 0.55
-TWO_SCENES = 0.75
-DETAIL = 0.6
+# The share of photos that must bear out one word, and either of two. Votes understate a scene: one in five goes astray.
+ONE, TWO = 0.55, 0.75
 
-PLAIN = "plain"
+PLAIN, MIXED, AND = "plain", "mixed", " and "
 VEGETATION = ("foliage", "grass")  # out of focus they look alike, and CLIP still calls them a forest or a meadow
 
 
@@ -34,30 +32,43 @@ def name_environments(samples: list[pd.DataFrame], origins: np.ndarray) -> tuple
     Environments with the same number in `origins` are parts of one group, so they get one scene whatever their names.
     """
     descriptions = [describe(sample) for sample in samples]
-    names = [_with_detail(each, descriptions) for each in descriptions]
-    names = _numbered([name.replace(",", "") for name in names], [sample["brightness"].mean() for sample in samples])
+    names = _distinct_names(descriptions, samples)
     return names, _scene_keys(names, [set(each.scenes) for each in descriptions], origins)
+
+
+def name_by_style(samples: list[pd.DataFrame]) -> list[str]:
+    """Each environment's name, where the samples also have each photo's `style`. Its surroundings come second."""
+    descriptions = []
+    for sample in samples:
+        style, surroundings = _usual(sample["style"]) or _either(sample["style"]), describe(sample).name
+        detail = "" if surroundings == MIXED else surroundings
+        descriptions.append(Description(style, detail=detail) if style else Description(surroundings))
+    return _distinct_names(descriptions, samples)
 
 
 def describe(photos: pd.DataFrame) -> Description:
     """The first of these that fits: blurred plants, a scene, a plain border, two scenes, what else they share."""
-    colour, scene = _usual(photos["colour"], DETAIL), _usual(photos["scene"], SCENE)
-    if photos["blurred"].mean() >= SCENE and photos["scene"].isin(VEGETATION).mean() >= SCENE:
+    colour, scene = _usual(photos["colour"]), _usual(photos["scene"])
+    if photos["blurred"].mean() >= ONE and photos["scene"].isin(VEGETATION).mean() >= ONE:
         return Description(_background("blurred", colour), VEGETATION[:1])
     if scene not in ("", NO_SCENE, PLAIN):
-        phrase = re.sub("^(a|an|the) ", "", _usual(photos["phrase"], DETAIL))
+        phrase = re.sub("^(a|an|the) ", "", _usual(photos["phrase"]))
         return Description(scene, (scene,), colour if phrase in ("", scene) else phrase)
-    if (photos["flat"] | (photos["scene"] == PLAIN)).mean() >= SCENE:
+    if (photos["flat"] | (photos["scene"] == PLAIN)).mean() >= ONE:
         return Description(_background(PLAIN, colour), (PLAIN,))
 
-    votes = photos["scene"].value_counts(normalize=True).drop(NO_SCENE, errors="ignore").nlargest(2)
-    if votes.sum() >= TWO_SCENES:
-        return Description(" and ".join(sorted(votes.index)), tuple(votes.index))
-    if photos["close_up"].mean() >= DETAIL:
+    if both := _either(photos["scene"]):
+        return Description(both, tuple(both.split(AND)))
+    if photos["close_up"].mean() >= ONE:
         return Description("close-ups", ("close-ups",), colour)
     if colour in ("white", "black"):
         return Description(f"{colour} background", (PLAIN,))
-    return Description("mixed")
+    return Description(MIXED)
+
+
+def _distinct_names(descriptions: list[Description], samples: list[pd.DataFrame]) -> list[str]:
+    names = [_with_detail(each, descriptions).replace(",", "") for each in descriptions]
+    return _numbered(names, [sample["brightness"].mean() for sample in samples])
 
 
 def _with_detail(described: Description, descriptions: list[Description]) -> str:
@@ -66,10 +77,16 @@ def _with_detail(described: Description, descriptions: list[Description]) -> str
     return f"{described.name}: {described.detail}" if described.detail and len(details) > 1 else described.name
 
 
-def _usual(values: pd.Series, share: float) -> str:
-    """The value that `share` of the photos have, or "" if none is so common."""
+def _usual(values: pd.Series) -> str:
+    """The value that most of the photos have, or "" if none is so common."""
     shares = values.value_counts(normalize=True)
-    return str(shares.index[0]) if shares.max() >= share else ""
+    return str(shares.index[0]) if shares.max() >= ONE else ""
+
+
+def _either(values: pd.Series) -> str:
+    """The two values that nearly all photos have between them, or ""."""
+    shares = values.value_counts(normalize=True).drop(NO_SCENE, errors="ignore").nlargest(2)
+    return AND.join(sorted(shares.index)) if shares.sum() >= TWO else ""
 
 
 def _background(kind: str, colour: str) -> str:

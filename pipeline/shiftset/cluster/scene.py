@@ -45,7 +45,7 @@ class Scenery:
         directions = unit(vectors - vectors.mean(axis=0)).T
         border_likeness = normalize(surround.astype(np.float32), copy=False) @ directions  # (photos, phrases)
         likeness = border_likeness + EMBEDDING_WEIGHT * (embedding @ directions)
-        self._best_phrase = likeness.argmax(axis=1)
+        self._likeness = likeness
         scene_of_phrase, self.names = pd.factorize(phrases["scene"][is_scene])
 
         view = self._centred(surround)
@@ -67,9 +67,17 @@ class Scenery:
         """Which scene it is, beside what its border looks like."""
         return np.hstack([self.shares, TEXTURE_WEIGHT * unit(self.texture)])
 
-    def votes(self, photos: np.ndarray) -> pd.DataFrame:
-        """The `scene` and `phrase` that fit each of `photos` best, judged from that photo alone."""
-        return self.phrases[["scene", "phrase"]].iloc[self._best_phrase[photos]].reset_index(drop=True)
+    def votes(self, photos: np.ndarray | slice) -> pd.DataFrame:
+        """The `scene` and `phrase` that fit each of `photos` best, judged from that photo alone.
+
+        CLIP sees some foliage in nearly any photo, so the runner-up wins where `shares` agree with it.
+        """
+        likeness, scenes = self._likeness[photos], self.phrases["scene"].to_numpy()
+        best = likeness.argmax(axis=1)
+        runner_up = np.where(scenes == scenes[best, None], -np.inf, likeness).argmax(axis=1)
+        likeliest = self.names[self.shares[photos].argmax(axis=1)]
+        overruled = (scenes[runner_up] == likeliest) & (scenes[best] != NO_SCENE)
+        return self.phrases[["scene", "phrase"]].iloc[np.where(overruled, runner_up, best)].reset_index(drop=True)
 
     def _centred(self, rows: np.ndarray) -> np.ndarray:
         """Each row less the mean of the fitted ones, at unit length."""

@@ -31,7 +31,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     if not (fitted := Fitted.load(memo)):
         from shiftset.cluster.fit import fit_environments  # its libraries take longer to load than a review takes
 
-        fitted = fit_environments(photos, included, features, pd.read_parquet(work.scenes), params, size_min)
+        fitted = fit_environments(photos, included, work, params, size_min)
         fitted.save(memo)
     refilled_to = 0 if cluster.features in BY_TIME else size_min  # a photo cannot be moved to another date
     members = list_members(photos, fitted, refilled_to)
@@ -40,19 +40,19 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     out.members.parent.mkdir()
     members.to_parquet(out.members)
     write_table(out.environments, kept[["path", "environment", "environment_name", "typical"]].astype({"typical": int}))
-    method = {"given": given, "features": cluster.features, "size_min": size_min, "ordered": cluster.features == "year"}
+    method = {"given": given, "features": fitted.features, "size_min": size_min, "ordered": cluster.features == "year"}
     found = {"names": fitted.names, "scenes": fitted.scenes, "distances": fitted.distances.round(5).tolist()}
     write_json(out.clustering, method | found | {"stability": fitted.stability})
-    summary = f"{len(fitted.names)} environments from the source." if given else _summary(kept, fitted.names, size_min)
+    summary = f"{len(fitted.names)} environments from the source." if given else _summary(kept, fitted, size_min)
     if unplaced := (~placed & included["kept"]).sum():
         summary += f"\n  {unplaced:,} photos have no {cluster.features}, and are left out."
     return summary
 
 
-def _summary(kept: pd.DataFrame, names: list[str], size_min: int) -> str:
-    sizes = np.bincount(kept["environment"], minlength=len(names))
+def _summary(kept: pd.DataFrame, fitted: Fitted, size_min: int) -> str:
+    sizes = np.bincount(kept["environment"], minlength=len(fitted.names))
     typical = np.bincount(kept["environment"], kept["typical"], len(sizes)) / np.maximum(sizes, 1)
-    lines = [f"{len(sizes)} environments of at least {size_min:,}:"]
-    for number, name in enumerate(names):
+    lines = [f"{len(sizes)} environments of at least {size_min:,}, by {fitted.features}:"]
+    for number, name in enumerate(fitted.names):
         lines.append(f"{number:>2}  {sizes[number]:>6,}  {typical[number]:>4.0%} typical  {name}")
     return "\n  ".join(lines)

@@ -29,7 +29,7 @@ def minimum_size(cluster: Cluster, photos: int) -> int:
 
 def is_given(cluster: Cluster, photos: pd.DataFrame) -> bool:
     """Whether the source's own environments are used. Asking for place or time overrules them."""
-    return "environment" in photos and cluster.features in ("scene", "embedding")
+    return "environment" in photos and cluster.features in ("scene", "appearance", "embedding")
 
 
 def has_value(features: str, photos: pd.DataFrame) -> pd.Series:

@@ -124,7 +124,7 @@ class Clean(Section):
 class Cluster(Section):
     n_clusters: Annotated[Count, Field(ge=2, le=200)] = 10
     size_min: Annotated[float, BeforeValidator(_number), Field(ge=0)] = 2000
-    features: Annotated[Literal["scene", "embedding", "place", "season", "year"], Word] = "scene"
+    features: Annotated[Literal["scene", "appearance", "embedding", "place", "season", "year"], Word] = "scene"
 
     @model_validator(mode="after")
     def _possible(self) -> Self:

@@ -17,7 +17,7 @@ ENVIRONMENT_LEVELS = ("environment", "domain")
 # Columns that mean something else in photos.parquet or in a manifest.
 RESERVED = (
     *("path", "sha256", "included", "license", "rights_holder", "date", "site", "group"),
-    *("latitude", "longitude", "box"),
+    *("latitude", "longitude", "box", "field_worker", "guessed_date"),
     *("manifest", "label", "environment_name", "borrowed", "part", "typical", "reason", "status"),
     *("passed", "kept", "basis", "row", "file", "extra", "restored", "detected"),
 )

@@ -26,17 +26,28 @@ SCENES = {
 
 # What environments are made of. It has no "fingers", which CLIP sees in any white background.
 BACKGROUNDS = {
-    "sky": [*SCENES["sky"], "clouds", "a pale white sky"],
+    "sky": [
+        *SCENES["sky"],
+        *("clouds", "a pale white sky", "power lines against the sky", "bare branches against the sky"),
+    ],
     "foliage": [*SCENES["foliage"], "tree bark", "a large leaf", "pine needles", "flowers"],
     "grass": ["green grass", "a dry grassland", "a meadow", "reeds", "a lawn", "tall dry grass"],
     "ground": [*SCENES["ground"], "a stone surface", "a sandy beach", "concrete", "leaf litter", "a dirt road"],
-    "water": [*SCENES["water"], "murky water", "a river", "shallow water with reflections"],
-    "underwater": [*SCENES["underwater"], "an aquarium"],
-    "hand": ["a human hand", "the palm of a hand"],
+    "water": [
+        *SCENES["water"],
+        *("murky water", "a river", "shallow water with reflections", "a shoreline with shallow water", "a marsh"),
+    ],
+    "underwater": [*SCENES["underwater"], "an aquarium", "a river bed under water"],
+    "hand": ["a human hand", "the palm of a hand", "a person holding something", "an arm"],
     "snow": SCENES["snow"],
     "plain": [*SCENES["plain"], "a plain black background"],
-    "built": [*SCENES["built"], "wooden planks", "a metal railing", "a building", "a plastic container"],
+    "built": [
+        *SCENES["built"],
+        *("wooden planks", "a metal railing", "a building", "a plastic container"),
+        *("a hanging feeder", "a roof", "a window", "a wooden deck"),
+    ],
 }
+NOT_NATURE = ("plain", "built")
 
 # Rivals of the scenes when an environment is named. Without them every picture would be most like some scene.
 NO_SCENE = "no scene"
@@ -44,6 +55,23 @@ NOT_SCENES = ["random noise", "television static", "colourful blotches", "printe
 
 FOREGROUNDS = ("bird", "mammal", "frog", "lizard", "fish", "snake")
 ANIMALS = (*FOREGROUNDS, "turtle", "animal", "insect", "spider", "shark", "deer", "crab", "snail")
+
+# How a picture was made. These name the environments of a source that the scenes do not fit.
+PHOTOS = "photos"
+STYLES = {
+    PHOTOS: "a photo of {}",
+    "product shots": "a product photo of {} on a white background",
+    "indoor photos": "a close-up snapshot of {} on a desk",
+    "paintings": "a painting of {}",
+    "cartoons": "a cartoon of {}",
+    "sketches": "a black and white sketch of {}",
+    "clip art": "a clip art icon of {}",
+    "renderings": "a 3D rendering of {}",
+    "diagrams": "a diagram of {}",
+    "medical scans": "an X-ray or MRI scan of {}",
+    "microscope images": "a microscope image of {}",
+}
+SUBJECTS = ("something", "an animal", "a person", "an object", "a machine", "a house")
 
 
 def _of_any_animal(*templates: str) -> list[str]:
@@ -61,6 +89,7 @@ PROMPTS = {
     ),
     "hidden": _of_any_animal("a {} hidden and camouflaged", "a photo where the {} is hard to see"),
     "blurred": _of_any_animal("a blurry photo of a {}", "a low quality photo of a {}"),
+    "styles": [template.format(subject) for template in STYLES.values() for subject in SUBJECTS],
 }
 
 

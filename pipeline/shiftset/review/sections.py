@@ -14,6 +14,7 @@ ENVIRONMENTS_SHOWN = 24  # with a sample of photos; the table lists them all
 CLASSES_NAMED = 4
 GROUPED_BY = {
     "scene": "what surrounds the subject",
+    "appearance": "how they look, whatever their class",
     "embedding": "their whole appearance",
     "place": "where they were taken",
     "season": "the time of year",

@@ -33,7 +33,7 @@ def try_split(photos: pd.DataFrame, levels: list[str], taxonomy: bool, params: P
         pool = Pool(_uncleaned_corpus(photos, levels, taxonomy, photos["environment"], given=True), task)
         return as_benchmark(pool, choose_split(pool, split, params.seed), "", pinned_kinds(pool, split)).design
 
-    if "sha256" in photos:  # a bare listing lacks the dates and coordinates that scan reads from files beside it
+    if "sha256" in photos or "date" in photos:  # a bare tree lacks the values that scan reads from a file beside it
         check_values(params.cluster, photos)
     count = params.cluster.n_clusters
     if beyond := [name for name in split.train_environments or [] if name.isdigit() and int(name) >= count]:

@@ -14,7 +14,7 @@ from shiftset.audit import checks, measures
 from shiftset.audit.contrasts import mix_distance, separability
 from shiftset.audit.explain import _surroundings, explain
 from shiftset.audit.shifts import measure_shifts
-from shiftset.cluster.stability import stability
+from shiftset.cluster.stability import measure_stability
 from shiftset.core.files import sha256
 from shiftset.core.params import Cluster
 from shiftset.core.workspace import Workspace
@@ -160,13 +160,13 @@ def test_the_demos_shifts_are_as_drawn(demo):
     assert audit["shifts"]["da"]["scene"] > 0.8 > 0.3 > audit["shifts"]["ood"]["scene"]
     assert "da.csv has other surroundings than train.csv" in findings
     assert "unseen kinds of ood.csv look different" in findings
-    assert "mix of species differs" not in findings
+    assert "mix by species differs" not in findings
     assert "No background shortcut" in findings
     assert "partly sort" not in findings
     assert "much the same environments" in findings
 
 
-def findings_on(corpus, backgrounds, subjects, environments=None):
+def findings_on(corpus, backgrounds, subjects, environments=None, finest="species"):
     """The audit's words for photos of noise, whose backgrounds and embeddings have means that go by these keys."""
     random, (rows, design) = np.random.default_rng(0), benchmark_of(corpus)
     backgrounds, subjects = (pd.factorize(keys)[0] for keys in (backgrounds, subjects))
@@ -180,13 +180,13 @@ def findings_on(corpus, backgrounds, subjects, environments=None):
         "shortcut": measures.shortcut(labelled, backgrounds[labelled.index]),
         "environments": environments or {"ami_with": measures.follows_taxa(corpus.photos, design), "stability": None},
     }
-    return " ".join(explain(audit))
+    return " ".join(explain(audit, finest))
 
 
 CLAIMS = {
     "surroundings": "da.csv has other surroundings than train.csv",
     "surroundings among unseen": "ood_da.csv has other surroundings than ood.csv",
-    "species": "mix of species differs",
+    "species": "mix by species differs",
     "kinds": "look different from the seen ones",
     "borders of ood": "Its borders differ too",
     "shortcut": "background is a",
@@ -208,8 +208,15 @@ def test_a_benchmark_with_no_real_shift_is_called_so():
     assert "No real change of kind" in text
 
 
+def test_outside_a_taxonomy_the_audit_speaks_of_the_sources_own_level():
+    corpus = wildlife(0, orders=5, each=80)
+    text = findings_on(corpus, corpus.photos["environment"], np.zeros(len(corpus.photos)), finest="model")
+    assert "among photos of one model" in text
+    assert "species" not in text
+
+
 def test_a_high_auroc_on_few_photos_is_not_called_low():
-    high, low = (_surroundings({"scene": scene, "scene_p": 0.03}, "da.csv", "train.csv") for scene in (0.94, 0.1))
+    high, low = (_surroundings({"scene": scene, "scene_p": 0.03}, "da.csv", "train.csv", "") for scene in (0.94, 0.1))
     assert high.endswith("AUROC 0.97, but on too few photos to rule out chance.")
     assert low.endswith("only AUROC 0.55, where 0.5 is chance.")
 
@@ -230,11 +237,11 @@ def test_environments_that_are_unstable_or_follow_taxa_are_called_so():
     labels = np.repeat(np.arange(5), 100)
     noise = random.normal(size=(500, 60)).astype(np.float32)
     rest = np.ones((500, 1)), labels, Cluster(n_clusters=5, features="embedding"), 50, 0
-    assert stability(noise + 8 * np.eye(60, dtype=np.float32)[labels], *rest) > 0.95
+    assert measure_stability(noise + 8 * np.eye(60, dtype=np.float32)[labels], *rest) > 0.95
     by_class = corpus.photos.assign(environment=pd.factorize(corpus.photos["class"])[0])
     environments = {
         "ami_with": measures.follows_taxa(by_class, benchmark_of(corpus)[1]),
-        "stability": stability(noise, *rest),
+        "stability": measure_stability(noise, *rest),
     }
     text = findings_on(corpus, *[np.zeros(len(corpus.photos))] * 2, environments)
     assert "noticeably different" in text

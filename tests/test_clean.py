@@ -179,7 +179,7 @@ def blobs(labels, seed=0, noise=0.12):
     return unit(vectors).astype(np.float32)
 
 
-def embedded(embeddings, taxonomy=False, **columns):
+def embedded(embeddings, taxonomy=False, attention=None, **columns):
     """Findings on made-up embeddings of photos whose thumbnails match nothing."""
     count = len(embeddings[0])
     prompts = {
@@ -187,7 +187,7 @@ def embedded(embeddings, taxonomy=False, **columns):
     }
     pixels = np.zeros((count, 64, 64, 3), np.uint8)
     cues = {"area": np.full(count, 0.3), "pixels": pixels}
-    evidence = Evidence(embeddings, cues, prompts, Path(), ["class", "order"], taxonomy)
+    evidence = Evidence(embeddings, cues, prompts, Path(), ["class", "order"], taxonomy, attention)
     findings = Findings(frame_of(count, columns), evidence, 1)
     findings.matches = pd.DataFrame(columns=["a", "b", "score", "copy"]).astype(int).astype({"copy": bool})
     return findings
@@ -248,7 +248,12 @@ def with_empty_scenes(rows, encoders=(0, 1), **options):
     embeddings = [blobs(truth, seed) for seed in (0, 1)]
     for encoder in encoders:
         embeddings[encoder][rows] = unit(SCENERY + blobs(np.where(truth == 2, 2, 1), encoder)[rows])
-    return embedded(embeddings, **{"taxonomy": True, "kingdom": "Animalia", "class": truth.astype(str)} | options)
+    attention = np.tile(np.repeat([0.1, 0], [10, 246]), (600, 1))  # on ten patches, or else on the whole frame
+    attention[rows if 1 in encoders else []] = 1 / 256
+    return embedded(
+        embeddings,
+        **{"attention": attention, "taxonomy": True, "kingdom": "Animalia", "class": truth.astype(str)} | options,
+    )
 
 
 def test_an_empty_scene_is_unclear_and_not_a_wrong_label():
@@ -270,10 +275,8 @@ def test_clear_photos_plants_and_things_are_never_unclear(options):
 
 def test_a_photo_that_only_the_judge_cannot_read_stays():
     findings = with_empty_scenes([0], encoders=(0,))
-    judge, second = findings.evidence.embeddings
-    second[0] = unit(second[3::3].mean(axis=0))
     assert removals(findings, rules.unclear, unclear_fraction=0.1) == {}
-    alone = replace(findings, evidence=replace(findings.evidence, embeddings=[judge]))
+    alone = replace(findings, evidence=replace(findings.evidence, attention=None))
     assert list(removals(alone, rules.unclear, unclear_fraction=0.1)) == [0]
 
 

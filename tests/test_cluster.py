@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from k_means_constrained import KMeansConstrained
 from PIL import Image
+from safetensors.numpy import save_file
 from sklearn.metrics import adjusted_mutual_info_score
 from threadpoolctl import threadpool_limits
 
@@ -21,12 +22,12 @@ from shiftset.cluster.typical import margins, mark_typical
 from shiftset.core.arrays import unit
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.features import FeatureWriter
-from shiftset.core.files import hash_files, read_json, remove
+from shiftset.core.files import hash_files, read_json, remove, write_json
 from shiftset.core.limits import fitted_size
 from shiftset.core.params import Embed, Params
 from shiftset.core.workspace import Workspace
 from shiftset.embed.service import Embedder
-from shiftset.embed.vocabulary import NO_SCENE
+from shiftset.embed.vocabulary import NO_SCENE, STYLES, SUBJECTS
 
 # Planted scenes of very unequal size, and photos that show none.
 MIX = {"foliage": 330, "ground": 240, "water": 130, "grass": 90, "sky": 50, "hand": 30, NO_SCENE: 130}
@@ -43,7 +44,7 @@ class Result:
 class Source:
     """What scan, embed and clean would write for made-up photos. Tests change `photos` and `arrays`, then cluster."""
 
-    def __init__(self, folder, mix=MIX):
+    def __init__(self, folder, mix=MIX, taxonomy=True):
         self.work, random = Workspace(folder), np.random.default_rng(0)
         words, textures = unit(random.normal(size=(2, len(MIX), WIDTH)))
         self.phrases = pd.DataFrame({"scene": list(MIX), "phrase": list(MIX), "vector": list(words.astype("f4"))})
@@ -54,6 +55,9 @@ class Source:
         )
         self.photos["sha256"] = [random.bytes(32).hex() for _ in range(count)]
         self.photos[["included", "passed", "kept", "readable"]] = True
+        self.photos["class"] = (np.arange(count) % 7).astype(str)
+        self.taxonomy = taxonomy
+        self.styles = unit(np.random.default_rng(1).normal(size=(len(STYLES), WIDTH))).astype("f4")
 
         def noisy(vectors):
             return unit(vectors[scene] + 0.15 * random.normal(size=(count, WIDTH))).astype(np.float32)
@@ -79,6 +83,8 @@ class Source:
         writer.add(list(photos["sha256"]), self.arrays)
         writer.finish(dict.fromkeys(photos["sha256"][~photos["readable"]], "broken"))
         self.phrases.to_parquet(work.scenes)
+        save_file({"styles": np.repeat(self.styles, len(SUBJECTS), axis=0)}, work.prompts)
+        write_json(work.source, {"levels": ["class"], "taxonomy": self.taxonomy})
         stage.run(work, work, Params.model_validate({"cluster": {"size_min": 0.08} | cluster}))
         members = pd.read_parquet(work.members).merge(photos[["path", "scene"]]).set_index("path")
         return Result(members, read_json(work.clustering), read(work.environments))
@@ -223,6 +229,45 @@ def test_groups_that_have_no_scene_in_common_are_mixed_and_stay_apart(tmp_path):
     assert clustering["names"] == clustering["scenes"] == [f"mixed ({number})" for number in range(1, 6)]
 
 
+def in_styles(source, styles):
+    """Give each photo one of the styles, and a class that shows three times as strongly."""
+    random, count = np.random.default_rng(2), len(source.photos)
+    style = random.choice([list(STYLES).index(name) for name in styles], count)
+    classes = random.normal(size=(7, WIDTH))
+    classes -= classes @ np.linalg.pinv(source.styles) @ source.styles  # so that a class says nothing about the style
+    signal = source.styles[style] + 3 * unit(classes)[source.photos["class"].astype(int)]
+    source.arrays["embedding"] = unit(signal + 0.1 * random.normal(size=(count, WIDTH))).astype("f4")
+    return np.array(list(STYLES))[style]
+
+
+@pytest.mark.parametrize(
+    "styles", [["cartoons", "paintings", "photos", "sketches"], ["clip art", "diagrams", "photos"]]
+)
+def test_pictures_that_are_not_of_nature_go_by_appearance_and_not_by_class(tmp_path, styles):
+    source = Source(tmp_path, taxonomy=False)
+    truth, result = in_styles(source, styles), source.cluster()
+    assert result.clustering["features"] == "appearance"
+    assert result.clustering["names"] == result.clustering["scenes"] == styles
+    assert (result.members["environment_name"] == truth).mean() > 0.99
+    assert adjusted_mutual_info_score(result.members["environment"], source.photos["class"]) < 0.02
+    assert len(source.cluster(features="appearance", n_clusters=5).clustering["names"]) == 5
+
+
+@pytest.mark.parametrize(("taxonomy", "styles"), [(False, ["photos"]), (True, ["cartoons", "sketches"])])
+def test_photos_of_the_outdoors_and_any_taxonomy_keep_their_ten_scenes(tmp_path, taxonomy, styles):
+    source = Source(tmp_path, taxonomy=taxonomy)
+    in_styles(source, styles)
+    clustering = source.cluster().clustering
+    assert (clustering["features"], len(clustering["names"])) == ("scene", 10)
+
+
+def test_a_scene_that_the_judge_puts_just_behind_foliage_still_names_its_environment(source):
+    words = np.stack(source.phrases["vector"])
+    for field in ("embedding", "surround"):
+        source.arrays[field][source.photos["scene"] == "water"] += 0.8 * words[0]
+    assert "water" in source.cluster().clustering["scenes"]
+
+
 def test_a_source_of_one_scene_has_no_other(tmp_path):
     clustering = Source(tmp_path, {"water": 400}).cluster().clustering
     assert all(name.startswith("water") for name in clustering["names"])
@@ -324,6 +369,7 @@ def test_pictures_of_noise_get_no_scenes_name_from_the_real_clip(tmp_path):
     embedder, hashes = Embedder(Embed()), hash_files(files)
     source = Source(tmp_path / "work", {NO_SCENE: len(files)})
     source.arrays, source.phrases = embedder.collect(dict(zip(hashes, files)), hashes)[0], embedder.scenes()
+    source.styles = np.zeros((len(STYLES), 512), "f4")
     assert all(name.startswith("mixed") for name in source.cluster(n_clusters=4).clustering["names"])
 
 

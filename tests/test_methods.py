@@ -48,7 +48,34 @@ def problem(name, random):
 
 
 def examples_of(features, labels, environments):
-    return Examples(features, labels, environments, 2 * labels + environments)
+    return Examples(features, labels, labels, environments, 2 * labels + environments)
+
+
+def test_labels_count_equally_however_many_photos_and_outputs_each_has():
+    labels, outputs = np.array([0, 0, 0, 1]), np.array([0, 1, 1, 2])
+    examples = Examples(None, outputs, labels, np.zeros(4, int), labels)
+    assert HeadSettings(kind="probe").shares(examples) == pytest.approx([1 / 6, 1 / 6, 1 / 6, 1 / 2])
+
+
+def test_a_probe_on_nine_birds_to_one_does_not_call_everything_a_bird():
+    def sample(seed):
+        labels = np.repeat([1, 0], [900, 100])
+        features = (labels - 0.5)[:, None] + np.random.default_rng(seed).normal(size=(1000, 1))
+        return examples_of(features, labels, np.zeros(1000, int))
+
+    data = TrainingData(sample(0), sample(1), ["a", "b"], [], [])
+    head, _ = fit_probe(data, lambda features: features, HeadSettings(kind="probe"))
+    answers = apply_head(head, np.array([[-0.2], [0.2]]))["logits"].argmax(axis=1)
+    assert answers.tolist() == [0, 1]  # halfway between the means, where the photos' counts would put it at −2.2
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_epoch_draws_each_photo_as_often_as_its_share_asks_to_within_one(seed):
+    torch.manual_seed(seed)
+    shares = torch.rand(50).softmax(dim=0) if seed else torch.full((50,), 1 / 50)
+    drawn = torch.bincount(fit.draw_by_shares(shares), minlength=50)
+    assert drawn.sum() == 50
+    assert (drawn - 50 * shares).abs().max() < (1 if seed else 1e-4)
 
 
 def probe_accuracy(method, name):

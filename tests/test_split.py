@@ -70,7 +70,7 @@ def test_pinned_choices_in_any_letter_case():
     rows, design = split(**pins, train_environments=["Place 3"])
     assert design.train_environments == [3]
     train = rows.query("manifest == 'train'")
-    assert train.groupby("order")["label"].agg(["size", "max"]).to_numpy().tolist() == [[18, 0], [36, 1]]
+    assert train.groupby("order")["label"].agg(["size", "max"]).to_numpy().tolist() == [[18, 0], [24, 1]]
     assert set(rows.query("manifest == 'near_ood'")["class"]) == {"Amphibia", "Reptilia"}
 
 
@@ -93,10 +93,88 @@ def test_refusals_say_why(choices, message):
 
 
 def test_a_kind_with_too_few_training_photos_is_unseen():
-    rare_frogs = [*COUNTS[:3], ("Amphibia", "Anura", [7, 7, 90, 90]), ("Mammalia", "Carnivora", [2, 2, 4, 200])]
-    rows, design = split(photos_of(rare_frogs), train_environments=[0, 1])
+    rare_cats = [*COUNTS[:3], ("Mammalia", "Carnivora", [7, 7, 90, 90]), ("Mammalia", "Primates", [2, 2, 4, 200])]
+    rows, design = split(photos_of(rare_cats), train_environments=[0, 1])
     assert design.seen_negatives == ["Rodentia"]
-    assert set(rows.query("order == 'Anura'")["manifest"]) == {"ood", "ood_da"}
+    assert set(rows.query("order == 'Carnivora'")["manifest"]) == {"ood", "ood_da"}
+
+
+SCENES = ["foliage"] * 3 + ["ground"] * 2 + ["grass", "sky", "water", "hand", "underwater"]
+WILD = [
+    ("Aves", "Passeriformes", [1400, 1300, 1200, 450, 400, 550, 1000, 100, 80, 20]),
+    ("Aves", "Anseriformes", [400, 400, 400, 500, 500, 500, 900, 2000, 100, 300]),
+    ("Mammalia", "Rodentia", [250, 200, 200, 90, 80, 60, 10, 10, 20, 0]),
+    ("Mammalia", "Primates", [150, 150, 150, 10, 10, 10, 5, 0, 0, 0]),
+    ("Mammalia", "Carnivora", [60, 60, 60, 100, 100, 120, 5, 80, 0, 10]),
+    ("Mammalia", "Artiodactyla", [50, 50, 50, 50, 50, 300, 5, 20, 0, 0]),
+    ("Mammalia", "Lagomorpha", [30, 30, 30, 30, 30, 70, 0, 0, 0, 0]),
+    ("Amphibia", "Anura", [20, 20, 20, 400, 400, 60, 0, 100, 200, 30]),
+    ("Amphibia", "Caudata", [0, 0, 0, 150, 150, 10, 0, 20, 90, 20]),
+]
+
+
+def test_a_tree_of_mostly_birds_trains_every_class_on_a_thousand_balanced_photos():
+    corpus = corpus_of(photos_of(WILD), scenes=SCENES)
+    rows, design = benchmark_of(corpus)
+    train = rows.query("manifest == 'train'")
+    assert 0.4 <= train["label"].mean() <= 0.6
+    assert len(train) >= 1000
+    assert set(train["class"]) == {"Aves", *design.negatives} == {"Aves", "Mammalia", "Amphibia"}
+    assert not design.not_trained
+    assert not faults(rows, corpus, design)
+
+
+def test_the_surplus_of_the_larger_label_is_tested_on():
+    rows, design = benchmark_of(corpus_of(photos_of(WILD), scenes=SCENES), train_environments=[0, 1, 2])
+    negatives = round(0.6 * (650 + 450 + 180 + 60))
+    assert design.seen_negatives == ["Rodentia", "Primates", "Carnivora", "Anura"]
+    assert sizes(rows)["train"] == (int(negatives / 0.42) - negatives, negatives)
+    assert sum(sizes(rows)[name][0] for name in ("train", "val", "id_test")) == 3900
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 10**6), st.integers(4, 20), st.booleans())
+def test_any_sites_give_a_balanced_task_that_names_what_it_trains(seed, sites, mostly_birds):
+    random = np.random.default_rng(seed)
+    abundance = {"Aves": 200 if mostly_birds else 15, "Mammalia": 15 if mostly_birds else 200, "Amphibia": 10}
+    counts = [
+        (group, f"{group}{order}", random.poisson(mean * random.exponential(size=sites)))
+        for group, mean in abundance.items()
+        for order in range(3)
+    ]
+    corpus = corpus_of(photos_of(counts), given=True)
+    rows, design = benchmark_of(corpus, seed)
+    train = rows.query("manifest == 'train'")
+    assert 0.4 <= train["label"].mean() <= 0.6 or len(train) == 40
+    assert set(train["class"]) == {"Aves", *design.negatives}
+    assert not faults(rows, corpus, design)
+
+
+def test_training_goes_to_the_one_site_of_a_class():
+    frogs = ("Amphibia", "Anura", [0] * 14 + [30])
+    others = [(group, order, [*range(60, 46, -1), 10]) for group, order, _ in WILD[:4]]
+    _, design = benchmark_of(corpus_of(photos_of([*others, frogs]), given=True))
+    assert design.title == "Aves against Mammalia and Amphibia"
+    assert 14 in design.train_environments
+
+
+def test_a_class_that_cannot_be_trained_is_not_named_and_the_reason_is_given():
+    rare_frogs = [*COUNTS[:3], ("Amphibia", "Anura", [1, 1, 1, 1]), *COUNTS[4:]]
+    rows, design = split(photos_of(rare_frogs))
+    assert (design.title, design.held_out) == ("Aves against Mammalia", ["Amphibia", "Reptilia"])
+    assert set(rows.query("order == 'Anura'")["manifest"]) == {"near_ood"}
+    assert design.why_not_trained() == [
+        "Held out for near_ood.csv, since they are neither split.target nor among split.negatives: Reptilia.",
+        "Held out for near_ood.csv, since the training environments have too few of their photos: Amphibia.",
+    ]
+    assert "Amphibia" not in " ".join(split()[1].why_not_trained())
+
+
+def test_a_class_that_is_not_trained_stays_in_ood_if_label_0_has_no_other_unseen_kind():
+    rows, design = split(photos_of(COUNTS[:4]))
+    assert design.title == "Aves against Mammalia"
+    assert set(rows.query("manifest == 'ood' and label == 0")["class"]) == {"Amphibia"}
+    assert design.why_not_trained()[0].startswith("Not trained")
 
 
 def test_many_small_sites_are_pooled_or_refused():
@@ -260,6 +338,17 @@ def test_what_a_listing_rules_out_is_refused_from_the_listing():
         attempt(unsited, train_environments=[3, 10])
     with pytest.raises(ShiftsetError, match="Did you mean Anura"):
         attempt(unsited, seen_negatives="Anora")
+
+
+@pytest.mark.parametrize(("each", "refused"), [(20, True), (36, True), (40, False)])
+def test_too_few_photos_are_refused_from_the_listing_with_advice_that_helps(each, refused):
+    listing = named(taxa([{"thing": name, "included": True} for name in ("cup", "pen") for _ in range(each)]))
+    params = Params(split={"task": "multiclass"})
+    if not refused:
+        assert try_split(listing, ["thing"], False, params).classes == ["cup", "pen"]
+        return
+    with pytest.raises(ShiftsetError, match=r"too few photos.*at least 74 photos.*Add photos\.$"):
+        try_split(listing, ["thing"], False, params)
 
 
 def test_the_demos_manifests(demo, truth):

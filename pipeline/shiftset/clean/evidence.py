@@ -41,6 +41,6 @@ class Evidence:
         if params.second_encoder:
             second = Features(work.store(params.second_encoder) / "photos")
             embeddings.append(second["embedding"])
-            attention = second["attention"] if "attention" in second else None
+            attention = second.get("attention")
         prompts = load_file(work.prompts)
         return cls(embeddings, features, prompts, work.source_root(), source["levels"], source["taxonomy"], attention)

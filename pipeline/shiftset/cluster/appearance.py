@@ -11,6 +11,7 @@ from shiftset.embed.vocabulary import NO_SCENE, NOT_NATURE, PHOTOS, STYLES
 
 AXES = 32  # principal components
 SAMPLE = 2000  # photos that choose the axes and the number of environments
+FEWEST = 3  # environments; with two, the study could never train in a choice of them
 AMPLE_CLASS = 30  # photos; the mean of fewer holds much of their environments too
 
 
@@ -51,4 +52,4 @@ def clearest_count(points: np.ndarray, most: int, size: int, seed: int) -> int:
         labels = search(sample, count, size_in_sample, seed)[1]
         return silhouette_score(sample, labels) if 1 < len(np.unique(labels)) < len(sample) else -1
 
-    return max(range(2, most + 1), key=silhouette)
+    return max(range(min(FEWEST, most), most + 1), key=silhouette)

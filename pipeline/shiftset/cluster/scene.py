@@ -23,6 +23,7 @@ ROUNDS = 3
 SHRINKAGE = 0.3  # times the mean variance, added to every axis
 TEMPERATURE = 3  # the cues are not independent, so the sum of their log-odds is too sure
 TEXTURE_WEIGHT = 0.4  # beside the shares, so that texture only divides a scene
+CLOSE = 2 / 3  # of a photo's likeness to its best phrase
 
 
 class Scenery:
@@ -70,14 +71,15 @@ class Scenery:
     def votes(self, photos: np.ndarray | slice) -> pd.DataFrame:
         """The `scene` and `phrase` that fit each of `photos` best, judged from that photo alone.
 
-        CLIP sees some foliage in nearly any photo, so the runner-up wins where `shares` agree with it.
+        CLIP sees some foliage in nearly any photo, so the scene that `shares` favour also wins if it comes close.
         """
         likeness, scenes = self._likeness[photos], self.phrases["scene"].to_numpy()
         best = likeness.argmax(axis=1)
-        runner_up = np.where(scenes == scenes[best, None], -np.inf, likeness).argmax(axis=1)
-        likeliest = self.names[self.shares[photos].argmax(axis=1)]
-        overruled = (scenes[runner_up] == likeliest) & (scenes[best] != NO_SCENE)
-        return self.phrases[["scene", "phrase"]].iloc[np.where(overruled, runner_up, best)].reset_index(drop=True)
+        favoured = self.names.to_numpy()[self.shares[photos].argmax(axis=1)]
+        of_favoured = np.where(scenes == favoured[:, None], likeness, -np.inf)
+        comes_close = (of_favoured.max(axis=1) >= CLOSE * likeness.max(axis=1)) & (scenes[best] != NO_SCENE)
+        chosen = np.where(comes_close, of_favoured.argmax(axis=1), best)
+        return self.phrases[["scene", "phrase"]].iloc[chosen].reset_index(drop=True)
 
     def _centred(self, rows: np.ndarray) -> np.ndarray:
         """Each row less the mean of the fitted ones, at unit length."""

@@ -33,8 +33,9 @@ class Features:
         """One field, mapped from disk."""
         return np.asarray(np.load(self.folder / f"{field}.npy", mmap_mode="r"))
 
-    def __contains__(self, field: str) -> bool:
-        return (self.folder / f"{field}.npy").exists()
+    def get(self, field: str) -> np.ndarray | None:
+        """A field that not every encoder gives."""
+        return self[field] if (self.folder / f"{field}.npy").exists() else None
 
     def problems(self) -> pd.Series:
         """Why each photo could not be read; "" for the rest."""

@@ -1,4 +1,4 @@
-"""Zooming in on a small subject. A ViT's attention finds it, and a square around it is embedded in the photo's place."""
+"""Zooming in on a small subject. A ViT's attention finds it, and a square around it stands in for the photo."""
 
 from math import isqrt
 from typing import NamedTuple

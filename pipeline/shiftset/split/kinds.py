@@ -104,10 +104,11 @@ def _settle(pool: Pool, plan: Plan, wanted: Wanted, at_home: np.ndarray) -> Deal
     """Deal again and again, until every kind that is still seen has enough training photos."""
     while True:
         dealt = _balanced(pool, deal(pool, plan))
-        dropped = plan.seen & ~_learnable(pool, dealt, wanted)
         if plan.shortcut:  # a class's kinds share its photos, so the others may have enough once the smallest has gone
-            dropped = _smallest_of_each_label(pool, dropped, at_home)
-            dropped |= plan.seen & ~_tested_on_both_sides(pool, dealt, plan.shortcut)[pool.kinds["label"]]
+            dropped = plan.seen & ~_tested_on_both_sides(pool, dealt, plan.shortcut)[pool.kinds["label"]]
+            dropped |= _smallest_of_each_label(pool, plan.seen & ~_learnable(pool, dealt, wanted), at_home)
+        else:
+            dropped = plan.seen & ~_learnable(pool, dealt, wanted)
         if not dropped.any():
             return dealt
         plan = replace(plan, seen=plan.seen & ~dropped)

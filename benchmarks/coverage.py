@@ -1,8 +1,9 @@
-"""How close the study's estimates come to planted effects, and how often its intervals cover them.
+"""How close the study's estimates come to planted effects, and how often its two intervals cover them.
 
     python benchmarks/coverage.py [TRIALS]
 
-The data is made up, and species are confounded with environments. No photo or model is needed.
+The data is made up. Species are confounded with environments, and each kind and environment has a cost of its own,
+from zero to twice the planted mean. No photo or model is needed.
 """
 
 import sys
@@ -12,25 +13,21 @@ import numpy as np
 import pandas as pd
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from planted import effects_of, planted_errors, study_of
+from planted import coverage_trials, study_of
 
-PLANTED = (0.0, 0.05, 0.15)
-TRIALS_PER_CORPUS = 10
+PLANTED = (0.0, 0.1)
+SOURCES = {
+    "binary": {"task": "binary"},
+    "multiclass": {"task": "multiclass"},
+    "binary, four environments": {"task": "binary", "environments": 4, "orders": 4},
+}
+TRIALS_PER_CORPUS = 30
 
 if __name__ == "__main__":
-    trials, rows = int(sys.argv[1]) if sys.argv[1:] else 200, []
-    for task in ("binary", "multiclass"):
-        for seed in range(trials // TRIALS_PER_CORPUS):
-            (planned, layout), random = study_of(seed, task), np.random.default_rng(seed)
-            wrong = {
-                f"{cost} {trial}": planted_errors(planned, layout, random, cost, cost)
-                for cost in PLANTED
-                for trial in range(TRIALS_PER_CORPUS)
-            }
-            for (model, effect), row in effects_of(layout, **wrong).items():
-                cost = float(model.split()[0])
-                truth = 2 * cost if effect == "both" else cost
-                errors = {"error": row["estimate"] - truth, "plain error": row["plain"] - truth}
-                interval = {"covered": row["low"] <= truth <= row["high"], "margin": (row["high"] - row["low"]) / 2}
-                rows.append({"task": task, "effect": effect, "planted": cost} | errors | interval)
-    print(pd.DataFrame(rows).groupby(["task", "effect", "planted"], sort=False).mean().round(3).to_string())
+    trials, tables = int(sys.argv[1]) if sys.argv[1:] else 300, []
+    for source, shape in SOURCES.items():
+        for seed in range(max(trials // TRIALS_PER_CORPUS, 1)):
+            study, random = study_of(seed, **shape), np.random.default_rng(seed)
+            for mean in PLANTED:
+                tables.append(coverage_trials(*study, random, mean, TRIALS_PER_CORPUS).assign(source=source, mean=mean))
+    print(pd.concat(tables).groupby(["source", "mean", "effect"], sort=False).mean().round(3).to_string())

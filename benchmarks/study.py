@@ -1,9 +1,9 @@
-"""Check the study on real photos: against a null, and between seeds.
+"""Print the tables of docs/study.md: the study on real photos, and its checks against a null and between seeds.
 
     python benchmarks/study.py WORKSPACE
 
-WORKSPACE has been run up to `cluster`. The null deals the environments anew within each species, so that surroundings
-truly cost nothing. Nothing in the workspace is changed but its `.shiftset` folder.
+WORKSPACE has been run to its end, or to `study`. The null deals the environments anew within each species, so that
+surroundings truly cost nothing. Nothing in the workspace is changed but its `.shiftset` folder.
 """
 
 import sys
@@ -18,16 +18,17 @@ from shiftset.core.params import Params
 from shiftset.core.taxonomy import finest_taxon
 from shiftset.core.workspace import Workspace
 from shiftset.project import settings
+from shiftset.scoring.files import read_study
+from shiftset.study.findings import points
 from shiftset.study.plans import plan_study
-from shiftset.study.result_rows import COLUMNS, task_tables
+from shiftset.study.publish import markdown_table
+from shiftset.study.result_rows import as_tables, task_tables
 from shiftset.study.runner import run_trials
 
 
 def effects(corpus: Corpus, work: Workspace, params: Params) -> pd.DataFrame:
-    rows = []
-    for task in plan_study(corpus, params)[0]:
-        rows += task_tables(task, run_trials(task, params.study_models(), work, params))["effects"]
-    return pd.DataFrame(rows, columns=COLUMNS["effects"])
+    tasks, models = plan_study(corpus, params)[0], params.study_models()
+    return as_tables([task_tables(task, run_trials(task, models, work, params)) for task in tasks])["effects"]
 
 
 def dealt_at_random(corpus: Corpus) -> Corpus:
@@ -39,13 +40,31 @@ def dealt_at_random(corpus: Corpus) -> Corpus:
     return replace(corpus, photos=photos)
 
 
+def against_the_null(null: pd.DataFrame) -> str:
+    costs = null[null["effect"] == "surroundings"]
+    return (
+        f"Every cost of surroundings is within {points(costs['estimate'].abs().max())} points of zero, and "
+        f"{((costs['low'] <= 0) & (costs['high'] >= 0)).sum()} of {len(costs)} intervals hold zero."
+    )
+
+
+def between_seeds(one: pd.DataFrame, other: pd.DataFrame) -> str:
+    both = one.merge(other, on=["task", "model", "effect"], suffixes=("", "_other"))
+    moved = (both["estimate"] - both["estimate_other"]).abs()
+    of_surroundings = both["effect"].str.startswith("surroundings")
+    held = both["estimate_other"].between(both["low"], both["high"])
+    return (
+        f"No cost of surroundings moves by more than {points(moved[of_surroundings].max())} points, and no other by "
+        f"more than {points(moved[~of_surroundings].max())}. {held.sum()} of {len(both)} estimates lie in the first "
+        "seed's narrower interval."
+    )
+
+
 if __name__ == "__main__":
     work = Workspace.find(Path(sys.argv[1]))
-    corpus, params = Corpus.read(work), settings.load(work.params)
-    runs = {
-        "the workspace's seed": lambda: effects(corpus, work, params),
-        "another seed": lambda: effects(corpus, work, params.model_copy(update={"seed": params.seed + 1})),
-        "the null": lambda: effects(dealt_at_random(corpus), work, params).query("effect == 'surroundings'"),
-    }
-    for title, run in runs.items():
-        print(f"\n{title}\n{run().to_string(index=False, float_format='{:.3f}'.format)}", flush=True)
+    corpus, params, study = Corpus.read(work), settings.load(work.params), read_study(work)
+    print("Training photos:", study["splits"].groupby("task")["train"].median().astype(int).to_dict())
+    print(markdown_table(study["effects"]), flush=True)
+    print("The null:", against_the_null(effects(dealt_at_random(corpus), work, params)), flush=True)
+    again = effects(corpus, work, params.model_copy(update={"seed": params.seed + 1}))
+    print("Another seed:", between_seeds(study["effects"], again))

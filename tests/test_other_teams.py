@@ -45,6 +45,7 @@ def test_the_tables_follow_from_the_per_photo_scores(demo):
 def test_the_best_is_tied_with_itself_and_chance_is_not(demo):
     rows = pd.read_csv(demo.detection).query("manifest == 'far_ood'")
     assert len(rows) == 3 * 12 + 11 + 1
+    rows = rows[rows["beats_chance"] != 0]
     assert rows["auroc"].max() > 0.98
     assert rows["tied_with_best"][rows["auroc"].idxmax()] == 1
     assert not rows["tied_with_best"][rows["auroc_high"] < 0.9].any()

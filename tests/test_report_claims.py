@@ -1,28 +1,31 @@
 """Each claim of the first screen is made where it is true, and only there."""
 
+import re
 from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
+from shiftset.core.workspace import Workspace
+from shiftset.project import settings
+from shiftset.report import stage
 from shiftset.report.answers import graded_answers
 from shiftset.report.headline import detector_caveat, shortcut_lines
 from shiftset.report.privacy import without_folders
 from shiftset.report.run import ranking
+from shiftset.scoring.files import read_results, write_results
 from shiftset.study.verdict import verdict
+
+pytest_plugins = ["small"]
 
 
 def study(**models):
     """Each model's cost of surroundings, and perhaps of kinds. Every interval reaches 2 points to either side."""
 
     def row(model, estimate, **key):
-        return {
-            "task": "binary",
-            "model": model,
-            "estimate": estimate,
-            "low": estimate - 0.02,
-            "high": estimate + 0.02,
-        } | key
+        figures = {"estimate": estimate, "low": estimate - 0.02, "high": estimate + 0.02}
+        counts = {"splits": 30, "classes": 2, "kinds": 9, "environments": 10}
+        return {"task": "binary", "model": model, "beats_chance": int(model != "guess")} | figures | counts | key
 
     effects = [
         row(m, cost, effect=name) for m, costs in models.items() for name, cost in zip(("surroundings", "kinds"), costs)
@@ -40,10 +43,14 @@ def study(**models):
     [
         ({"a": (0.01, 0.1), "adapted": (0.2, 0.1)}, "New kinds hurt more than new surroundings."),
         ({"a": (0.1, 0.01)}, "New surroundings hurt more than new kinds."),
-        ({"a": (0.1, 0.11)}, "Neither shift is shown to hurt more than the other."),
-        ({"a": (-0.1, 0.0)}, "Neither shift is shown to hurt more than the other."),
+        ({"a": (0.1, 0.115)}, "It is inconclusive which shift hurts more."),
+        ({"a": (0.1, 0.105)}, "New kinds and new surroundings cost about the same."),
+        ({"a": (-0.1, 0.0)}, "Neither shift costs as much as 3 points."),
+        ({"a": (0.0, 0.1), "guess": (0.0, 0.0)}, "For a, new kinds hurt more than new surroundings."),
+        ({"guess": (0.0,)}, "No model is shown to beat chance, so the study cannot say what a shift costs."),
         ({"a": (0.1,)}, "New surroundings cost accuracy."),
-        ({"a": (0.01,)}, "New surroundings are not shown to cost accuracy."),
+        ({"a": (0.015,)}, "The cost of new surroundings is inconclusive."),
+        ({"a": (0.005,)}, "The cost of new surroundings is small, under 3 points."),
         ({"a": (-0.1,)}, "Accuracy is higher in new surroundings."),
         (
             {"a": (0.0, 0.1), "b": (0.1, 0.0)},
@@ -59,11 +66,19 @@ def test_no_study_gives_no_answer():
     assert verdict(study(), "binary") is None
 
 
-@pytest.mark.parametrize(("low", "leans"), [(0.05, True), (-0.05, False)])
-def test_leaning_on_the_shortcut(low, leans):
-    row = {"shortcut_gap": 0.2, "shortcut_gap_low": low, "shortcut_gap_high": 0.4, "worst_group_accuracy": 0.6}
-    (line,) = shortcut_lines(pd.DataFrame([row | {"model": "a"}]))
-    assert line.startswith("a leans") == leans
+@pytest.mark.parametrize(
+    ("low", "high", "beats_chance", "claim"),
+    [
+        (0.05, 0.4, 1, "a leans on the shortcut:"),
+        (-0.05, 0.4, 1, "a may or may not lean"),
+        (-0.05, 0.02, 1, "a leans on the shortcut by less than 3 points, if at all"),
+        (-0.05, 0.02, 0, "a is not shown to beat chance"),
+    ],
+)
+def test_leaning_on_the_shortcut(low, high, beats_chance, claim):
+    row = {"shortcut_gap": 0.2, "shortcut_gap_low": low, "shortcut_gap_high": high, "worst_group_accuracy": 0.6}
+    (line,) = shortcut_lines(pd.DataFrame([row | {"model": "a", "beats_chance": beats_chance}]))
+    assert line.startswith(claim)
     assert "20.0 points" in line
 
 
@@ -79,6 +94,25 @@ def test_a_detector_that_lacks_a_set_has_no_mean():
     rows = [("a", "da", 0.1), ("a", "ood", 0.6), ("a", "far_ood", 0.8), ("b", "far_ood", 1.0)]
     means = ranking(pd.DataFrame(rows, columns=["model", "manifest", "auroc"]).assign(detector="d"))
     assert means.tolist() == pytest.approx([0.7, float("nan")], nan_ok=True)
+
+
+def test_the_report_marks_a_model_at_chance_and_speaks_in_the_sources_own_words(small):
+    page = small.report_no_photos.read_text()
+    assert "beat chance" not in page
+    assert "of the same thing" in page
+    assert "species" not in "".join(re.findall(r'<section id="classification">.*?</section>|<th.*?</th>', page, re.S))
+
+    for path in (small.classification, small.detection):
+        write_results(path, read_results(path).assign(beats_chance=0))
+    written = Workspace(small.root / "written")
+    written.report.parent.mkdir(parents=True)
+    stage.run(small, written, settings.load(small.params))
+    page = written.report_no_photos.read_text()
+    assert "To filter new photos, use" not in page
+    assert "Do not rely on its answers" in page
+    cells = re.findall(r"<td[^>]*>clip\b(.*?)</td>", page)
+    assert set(cells) == {" <small>not shown to beat chance</small>"}
+    assert "<figcaption>clip (not shown to beat chance)</figcaption>" in page
 
 
 def test_a_photo_without_an_answer_is_no_mistake():

@@ -51,7 +51,7 @@ def test_the_finding_follows_the_study_and_a_partial_run_gives_none(demo, small)
     effects = read_results(demo.effects).query("effect == 'surroundings' and model == 'clip'")
     measures = read_results(small.study / "measures.csv")
     write_results(small.study / "measures.csv", measures[measures["measure"] != "kinds_less_surroundings"])
-    for low, claim in [(0.05, "New surroundings cost accuracy."), (-0.05, "are not shown to cost accuracy.")]:
+    for low, claim in [(0.05, "New surroundings cost accuracy."), (-0.05, "is inconclusive.")]:
         write_results(small.effects, effects.assign(low=low, estimate=0.1, high=0.2))
         assert closing_lines(small, None)[0].endswith(claim)
     assert closing_lines(small, "audit") == ["Stopped after audit. `shiftset run` goes on to the report."]

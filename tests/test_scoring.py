@@ -111,9 +111,22 @@ def test_the_matched_drop_sees_surroundings_and_not_a_change_of_species():
     ).classification
     table = table.set_index(["model", "manifest"])
     assert table.loc[("species", "da"), "balanced_accuracy_drop"] > 0.2
-    assert table.loc[("species", "da"), ["matched_drop", "matched_drop_high"]].tolist() == pytest.approx([0, 0])
+    assert table.loc[("species", "da"), "matched_drop"] == pytest.approx(0)
+    assert 0.01 < table.loc[("species", "da"), "matched_drop_high"] < 0.15
     assert table.loc["surroundings", "matched_drop"][["da", "ood", "ood_da"]].tolist() == pytest.approx([1, 0, 1])
     assert table.loc["both", "matched_drop"][["da", "ood", "ood_da"]].tolist() == pytest.approx([0, 0, 1])
+
+
+def test_the_matched_drop_covers_the_truth_when_one_species_of_each_label_is_matched():
+    rows, design = benchmark_of(wildlife(0))
+    species, random = rows["order"] + rows["species"], np.random.default_rng(0)
+    on_both_sides = pd.crosstab([rows["label"], species], rows["manifest"])[["id_test", "da"]].min(axis=1)
+    matched = [name for _, name in on_both_sides.groupby(level=0).idxmax()]
+    rows["typical"] = species.isin(matched) | (rows["manifest"] != "da")
+    right = {f"trial {trial}": random.random(len(rows)) < 0.7 for trial in range(40)}
+    models = [Predictions(name, np.where(each, rows["label"], 1 - rows["label"])[None]) for name, each in right.items()]
+    da = score_models(rows, design, models, {"id_test": ""}, 100, 0.95).classification.query("manifest == 'da'")
+    assert ((da["matched_drop_low"] < 0) & (da["matched_drop_high"] > 0)).mean() >= 0.9
 
 
 def test_only_typical_photos_speak_for_an_environment():
@@ -170,3 +183,4 @@ def test_intervals_cover_the_truth_when_photos_of_a_species_are_alike(species, s
 def test_a_flawless_sample_is_not_certain():
     assert interval(np.ones(100), 50) == (1, 1)
     assert rate_interval(np.ones(100), 50, 200) == (0.985, 1)
+    assert rate_interval(np.full(100, 0.5), 50, 200) == pytest.approx((0.485, 0.515))

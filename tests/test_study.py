@@ -1,5 +1,6 @@
 import json
 import xml.etree.ElementTree as ElementTree
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,20 +9,22 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from helpers import cli, read, stages
 from made_up import corpus_of, pool_of, wildlife
-from planted import effects_of, planted_errors, study_of
+from planted import coverage_trials, effects_of, planted_errors, study_of, study_on
 from shiftset import Benchmark, ShiftsetError
 from shiftset.audit.checks import find_leaks
 from shiftset.core.params import Params
 from shiftset.split.benchmark import as_benchmark
 from shiftset.split.pool import Place
 from shiftset.study import runner
-from shiftset.study.estimates import Estimate, Observed
+from shiftset.study.estimates import Estimate, Observed, Spread
 from shiftset.study.findings import findings
-from shiftset.study.plans import plan_splits, plan_study
+from shiftset.study.plans import plan_splits, plan_study, restorable
 from shiftset.study.publish import effects_figure, latex_table, markdown_table
+from shiftset.study.ranking import detector_rows
 from shiftset.study.regression import FixedEffects
-from shiftset.study.result_rows import COLUMNS, detector_rows, task_tables
-from shiftset.study.trials import Trial
+from shiftset.study.result_rows import COLUMNS, as_tables, task_tables
+from shiftset.study.trials import DETECTED, Trial, needed_rows
+from shiftset.study.verdict import verdict
 
 
 @pytest.fixture(scope="module", params=["binary", "multiclass"])
@@ -88,17 +91,28 @@ def test_the_regression_against_plain_least_squares_and_a_jackknife():
         root = np.sqrt(weights[rows])
         return np.linalg.lstsq(columns * root[:, None], outcome[rows] * root, rcond=None)[0][0]
 
-    estimate = FixedEffects(treated, photos, cells, weights).estimate(outcome, Observed(splits, species, 8, 10))
+    one_label = np.zeros(count, dtype=int)
+    observed = Observed({"kind": species, "scene": photos % 3}, {"kind": 10, "scene": 3})
+    estimate = FixedEffects(treated, photos, cells, one_label, weights).estimate(outcome, observed)
     assert estimate.value == pytest.approx(least_squares(species >= 0), abs=1e-6)
-    without_each = np.array([least_squares(species != left_out) for left_out in range(10)])
-    np.testing.assert_allclose(estimate.value - estimate.by_cluster, without_each, atol=1e-6)
-    assert not FixedEffects(photos % 2, photos, cells, weights).identified
+    for name, error in (("kind", 1e-6), ("scene", 0.03)):  # scenes share their cells, so theirs is one step of it
+        units = observed.units[name]
+        without_each = np.array([least_squares(units != left_out) for left_out in np.unique(units)])
+        np.testing.assert_allclose(estimate.value - estimate.spreads[name].influence, without_each, atol=error)
+    assert not FixedEffects(photos % 2, photos, cells, one_label, weights).identified
+    by_label = [least_squares(species % 2 == label) for label in (0, 1)]
+    assert FixedEffects(treated, photos, cells, species % 2, weights).slope(outcome) == pytest.approx(
+        np.mean(by_label), abs=1e-5
+    )
 
 
 def test_a_nearly_exact_term_does_not_narrow_an_interval():
-    rough = Estimate(0.3, np.zeros(30), np.r_[0.05, -0.05, 0.02, -0.02, np.zeros(16)], np.r_[np.ones(4), np.zeros(16)])
-    exact = Estimate(0.0, np.zeros(30), np.full(20, 1e-6), np.ones(20))
-    margin = 3.182 * np.sqrt(0.0058)  # Student's t for four clusters
+    def estimate(value, influence, weights):
+        return Estimate(value, {"split": Spread(np.zeros(30), np.ones(30)), "group": Spread(influence, weights)})
+
+    rough = estimate(0.3, np.r_[0.05, -0.05, 0.02, -0.02, np.zeros(16)], np.r_[np.ones(4), np.zeros(16)])
+    exact = estimate(0.0, np.full(20, 1e-6), np.ones(20))
+    margin = 3.182 * np.sqrt(0.0058)  # Student's t for four groups
     assert (rough - exact).interval() == pytest.approx((0.3 - margin, 0.3 + margin), abs=1e-3)
 
 
@@ -107,8 +121,9 @@ def test_a_slope_that_rests_on_a_few_answers_claims_nothing():
         """Each species has two photos, which are tested at home and away in turn on two splits."""
         photos, splits = np.tile(np.arange(2 * species), 2), np.repeat([0, 1], 2 * species)
         away = (photos + splits) % 2
-        fixed = FixedEffects(away, photos, 2 * (photos // 2) + splits, np.ones(len(away)))
-        return fixed, fixed.estimate(1.0 - away, Observed(splits, photos // 2, 2, species))
+        fixed = FixedEffects(away, photos, 2 * (photos // 2) + splits, np.zeros_like(away), np.ones(len(away)))
+        observed = Observed({"split": splits, "group": photos // 2}, {"split": 2, "group": species})
+        return fixed, fixed.estimate(1.0 - away, observed)
 
     assert not regression(1)[0].identified
     fixed, estimate = regression(10)  # a flawless fit, in which one answer of forty moves the slope by 1 / 20
@@ -116,19 +131,67 @@ def test_a_slope_that_rests_on_a_few_answers_claims_nothing():
     assert estimate.interval() == pytest.approx((-1 - 3 / 20, -1 + 3 / 20))
 
 
-def test_planted_effects_are_found_and_the_plain_difference_fails(study):
+def test_unequal_costs_are_found_and_covered_and_the_plain_difference_fails(study):
     """benchmarks/coverage.py does the same with enough trials to judge each effect's coverage on its own."""
-    random = np.random.default_rng(0)
-    rows = pd.DataFrame(
-        row | {"truth": 2 * cost if row["effect"] == "both" else cost}
-        for cost in [0, 0.05, 0.15] * 30
-        for row in effects_of(study[1], m=planted_errors(*study, random, cost, cost)).values()
+    trials = coverage_trials(*study, np.random.default_rng(0), 0.1, 60)
+    by_effect = trials.groupby("effect").mean()
+    assert by_effect["error"].abs().max() < 0.01
+    assert by_effect["plain error"]["surroundings"] > 0.025
+    assert trials[["covers these", "covers others"]].mean().min() >= 0.93
+    assert by_effect["margin"].max() < 0.03 < by_effect["wider margin"].min() < 0.06
+
+
+def test_two_environments_do_not_speak_for_others():
+    study = study_of(0, splits=8, environments=2, liking=5)
+    row = effects_of(study[1], m=planted_errors(*study, np.random.default_rng(0), 0.2, 0))["m", "surroundings"]
+    assert row["low"] < 0.2 < row["high"]
+    assert np.isnan(row["others_low"])
+
+
+def test_the_shifts_are_compared_on_the_classes_that_have_both_costs():
+    """Birds' orders have one family each, and they alone suffer from new surroundings."""
+    corpus = wildlife(0, orders=4, each=80, liking=2)
+    birds = (corpus.photos["class"] == "Aves").to_numpy()
+    photos = corpus.photos.assign(family=corpus.photos["family"].mask(birds, "F0"))
+    study = study_on(replace(corpus, photos=photos), task="multiclass")
+    tables = tables_of(study, m=trials_of(study, 0, 0.4 * birds, 0.1))
+    effects = tables["effects"].set_index("effect").drop("both")
+    assert effects["estimate"].to_dict() == pytest.approx(
+        {"surroundings": 0.2, "surroundings_same_classes": 0, "kinds": 0.1}, abs=0.03
     )
-    errors = rows[["estimate", "plain"]].sub(rows["truth"], axis=0).groupby([rows["effect"], rows["truth"]]).mean()
-    assert errors["estimate"].abs().max() < 0.01
-    assert errors["plain"]["surroundings"].min() > 0.025
-    assert rows["truth"].between(rows["low"], rows["high"]).mean() >= 0.92
-    assert (rows["high"] - rows["low"]).mean() < 0.08
+    assert effects[["classes", "kinds", "environments"]].to_numpy().tolist() == [[8, 12, 10], [4, 8, 10], [4, 8, 10]]
+    answer = verdict(tables, "multiclass")
+    assert answer.claim == "On the 4 classes with both costs, new kinds hurt more than new surroundings."
+    assert answer.details[-1] == "Both costs rest on 8 kinds of 4 classes in 10 environments."
+    assert "On 12 kinds of 8 classes in 10 environments, new surroundings cost" in findings(tables)[0]
+
+
+def test_restored_figures_show_a_cost_that_cleaning_hid():
+    """Every fifth photo was removed as unclear, and is wrong in new surroundings. Copies are not put back."""
+    corpus = wildlife(0)
+    reason = np.array(["unclear", "duplicate", "", "", ""])[corpus.photos.index % 5]
+    photos = corpus.photos.drop(columns="basis").assign(reason=reason, passed=reason == "", kept=reason == "")
+    planned, _ = study = study_on(corpus_of(photos, corpus.levels), splits=12)
+    trials = []
+    for dealt in (split.deal for split in planned.splits):
+        assert set(reason[restorable(planned.pool, dealt)]) == {"unclear"}
+        wrong = np.flatnonzero((reason != "") & np.isin(dealt.place, [Place.DA, Place.OOD_DA]))
+        sample = np.flatnonzero(np.isin(dealt.place, [Place.ID_TEST, Place.OOD]))
+        scores = np.where(dealt.place[sample] == Place.OOD, np.where(reason[sample] == "", 1.0, -1.0), 0.0)
+        trials.append(Trial(wrong, sample, {"d": scores}, has_restored=True))
+    tables = tables_of(study, ours=trials, outside=[replace(trial, has_restored=False) for trial in trials])
+    costs = tables["effects"].query("effect == 'surroundings'").set_index("model")
+    assert costs["estimate"].tolist() == pytest.approx([0, 0])
+    assert costs["estimate_restored"].tolist() == pytest.approx([0.25, np.nan], abs=0.04, nan_ok=True)
+    assert tables["detectors"].loc[0, ["auroc", "auroc_restored"]].tolist() == pytest.approx([1, 0.75], abs=0.02)
+    assert ["put back" in line for line in findings(tables)[:2]] == [True, False]
+
+
+def test_restored_photos_do_not_change_the_detectors_sample():
+    rows = pd.DataFrame({"manifest": "far_ood", "restored": np.arange(3000) >= 2000})
+    sampled = needed_rows(rows, 0)
+    assert sampled.index[~sampled["restored"]].equals(needed_rows(rows[:2000], 0).index)
+    assert sampled["restored"].value_counts().tolist() == pytest.approx([DETECTED, DETECTED / 2], rel=0.25)
 
 
 def test_the_plain_difference_is_scikit_learns(study):
@@ -158,7 +221,7 @@ def trials_of(study, seed, surroundings, kinds, **separations):
 
 
 def tables_of(study, **trials):
-    return {name: pd.DataFrame(rows, columns=COLUMNS[name]) for name, rows in task_tables(study[0], trials).items()}
+    return as_tables([task_tables(study[0], trials)])
 
 
 def test_detectors_are_ranked_by_their_mean_auroc(study):
@@ -179,17 +242,50 @@ def test_detectors_are_ranked_by_their_mean_auroc(study):
 @pytest.mark.parametrize(
     ("surroundings", "kinds", "said", "unsaid"),
     [
-        (0, 0, ["new surroundings cost m cannot be told from zero", "cannot be told apart"], ["hurt more", "gains"]),
-        (0, 0.2, ["New kinds cost m", "New kinds hurt more"], ["surroundings hurt more", "two costs cannot"]),
-        (0.2, 0, ["New surroundings hurt more", "new kinds cost m cannot be told"], ["kinds hurt more"]),
-        (0.1, 0.1, ["two costs cannot be told apart"], ["hurt more", "from zero"]),
-        (-0.15, 0, ["m gains"], ["hurt more"]),
+        (
+            0,
+            0,
+            ["surroundings is small", "kinds is small", "Neither shift costs"],
+            ["hurt more", "gain", "inconclusive"],
+        ),
+        (0, 0.2, ["new kinds cost", "New kinds hurt more"], ["surroundings hurt more", "kinds is small", "put back"]),
+        (0.2, 0, ["New surroundings hurt more", "new surroundings cost"], ["kinds hurt more", "surroundings is small"]),
+        (0.1, 0.1, ["new kinds cost", "new surroundings cost"], ["hurt more", "small"]),
+        (-0.15, 0, ["new surroundings bring a gain"], ["hurt more"]),
     ],
 )
 def test_the_sentences_follow_the_planted_truth(study, surroundings, kinds, said, unsaid):
     text = " ".join(findings(tables_of(study, m=trials_of(study, 3, surroundings, kinds))))
     assert [phrase for phrase in said if phrase not in text] == []
     assert [phrase for phrase in unsaid if phrase in text] == []
+
+
+def test_few_photos_are_inconclusive_and_not_small():
+    study = study_of(0, splits=6, orders=3, species=2, each=30, liking=2)
+    tables = tables_of(study, m=trials_of(study, 0, 0, 0))
+    assert set(tables["effects"]["size"]) == {"inconclusive"}, tables["effects"].to_string()
+    assert "surroundings is inconclusive" in findings(tables)[0]
+    assert "small" not in findings(tables)[0]
+
+
+def test_a_model_at_chance_is_not_called_robust_and_its_detector_is_not_ranked(study):
+    layout = study[1]
+
+    def answering(predicted, trials):
+        val = np.stack([np.arange(len(predicted)), layout.label, predicted])
+        return [replace(trial, val=val[:, place == Place.VAL]) for trial, place in zip(trials, layout.place)]
+
+    constant = [replace(trial, wrong=np.flatnonzero(layout.label > 0)) for trial in trials_of(study, 0, 0, 0, d=4)]
+    constant = answering(np.zeros_like(layout.label), constant)
+    tables = tables_of(study, constant=constant, sound=answering(layout.label, trials_of(study, 0, 0, 0.2, d=2)))
+    assert tables["effects"].groupby("model")["beats_chance"].max().to_dict() == {"constant": 0, "sound": 1}
+    assert set(tables["effects"].query("model == 'constant'")["size"]) == {"inconclusive"}
+    ranked = tables["detectors"].query("manifest == 'ood'")[["model", "rank", "tied_with_best"]]
+    assert ranked.fillna(-1).to_numpy().tolist() == [["sound", 1, 1], ["constant", -1, 0]]
+    for line in [*findings(tables), *markdown_table(tables["effects"]).splitlines()]:
+        assert ("constant" in line) == ("not shown to beat chance" in line)
+    assert verdict(tables, "").claim == "For sound, new kinds hurt more than new surroundings."
+    assert verdict(tables_of(study, constant=constant), "").claim.startswith("No model is shown to beat chance")
 
 
 def test_models_and_detectors_are_told_apart_only_if_they_differ(study):
@@ -201,7 +297,7 @@ def test_models_and_detectors_are_told_apart_only_if_they_differ(study):
     assert "robust is more accurate than frail" in differing
     assert "robust/sharp notices unseen kinds" in differing
     alike = text(robust=robust, twin=robust)
-    assert "robust and twin cannot be told apart" in alike
+    assert "between robust and twin is small" in alike
     assert "cannot be told apart from twin/sharp" in alike
     assert "no detector is shown to notice" in text(m=trials_of(study, 0, 0, 0, blind=0))
 
@@ -217,11 +313,11 @@ def test_the_table_of_environments_shows_a_planted_hard_one(study):
 
 
 def test_the_table_and_figure_keep_names_as_text():
-    effects = pd.DataFrame(
-        [["binary", "our_model", "kinds", 0.1234, -0.0004, 0.2, 0.15, -0.01, 0.3, 30]], columns=COLUMNS["effects"]
-    )
-    assert r"| binary | our\_model | kinds | 12.3 | 0.0 to 20.0 | 15.0 | −1.0 to 30.0 |" in markdown_table(effects)
-    assert r"binary & our\_model & kinds & 12.3 & 0.0 to 20.0 & 15.0 & $-$1.0 to 30.0 \\" in latex_table(effects)
+    row = ["binary", "our_model", "kinds", 0.1234, -0.0004, 0.2, 0.15, -0.01, 0.3, 30, -0.1, 0.4, "inconclusive", 2, 9]
+    effects = pd.DataFrame([dict(zip(COLUMNS["effects"], row))]).reindex(columns=COLUMNS["effects"])
+    cells = r"binary | our\_model | kinds | 12.3 | 0.0 to 20.0 | −10.0 to 40.0 | 9 |  | 15.0 | −1.0 to 30.0"
+    assert f"| {cells} |" in markdown_table(effects)
+    assert cells.replace("|", "&").replace("−", "$-$") + r" \\" in latex_table(effects)
     assert "our_model: new kinds" in "".join(ElementTree.fromstring(effects_figure(effects)).itertext())
 
 
@@ -230,6 +326,8 @@ def test_the_demos_study_and_its_resumption(work, demo, monkeypatch):
     assert list(effects) == COLUMNS["effects"]
     assert set(effects["model"]) == {"clip", "dino"}
     assert set(effects.query("task == 'binary'")["effect"]) == {"surroundings", "kinds", "both"}
+    assert effects["estimate_restored"].notna().all()
+    assert set(effects["beats_chance"]) == {1}
     monkeypatch.setattr(runner, "run_trial", lambda *_: pytest.fail("ran again"))
     stages(work, "study")
     assert work.effects.read_bytes() == demo.effects.read_bytes()

@@ -11,7 +11,7 @@ COMPARED = {
 }
 COLUMNS = [
     *("model", "plain", "method", "chosen_by", "manifest", "part", "metric", "value", "value_low", "value_high"),
-    *("difference", "low", "high", "differs", "benchmark_id"),
+    *("difference", "low", "high", "differs", "beats_chance", "benchmark_id"),
 ]
 
 
@@ -30,4 +30,4 @@ def method_table(scores: Scores, baselines: dict[str, str]) -> pd.DataFrame:
     ]
     differences = scores.differences.drop(columns=["other", "benchmark_id"])
     table = pd.DataFrame(rows).merge(differences, how="left", on=["model", "manifest", "metric"])
-    return table[COLUMNS].astype({"differs": "Int64"})
+    return table[COLUMNS].astype({"differs": "Int64", "beats_chance": "Int64"})

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from shiftset.core.design import Design
+from shiftset.core.errors import some
 from shiftset.models.stored import Card
+from shiftset.scoring.claims import AT_CHANCE, is_at_chance, models_at_chance
 from shiftset.scoring.predictions import NO_ANSWER, Predictions
 from shiftset.scoring.results import Scores
 
@@ -50,6 +52,8 @@ def per_photo(listed: pd.DataFrame, models: list[Predictions], design: Design) -
 
 
 def best_detectors(detection: pd.DataFrame) -> pd.DataFrame:
+    """Each manifest's best, leaving out the models that are not shown to beat chance."""
+    detection = detection[~is_at_chance(detection)]
     return detection.loc[detection.groupby("manifest", sort=False)["auroc"].idxmax()] if len(detection) else detection
 
 
@@ -61,6 +65,8 @@ def headline_metrics(scores: Scores) -> dict[str, Any]:
     metrics: dict[str, Any] = {
         column: {model: by_manifest(rows, column) for model, rows in models} for column in ("balanced_accuracy", "f1")
     }
+    judged = scores.classification.dropna(subset="beats_chance")
+    metrics["beats_chance"] = {model: int(verdict) for model, verdict in zip(judged["model"], judged["beats_chance"])}
     paper = scores.detection[scores.detection["in_paper"] == 1]
     best, best_of_paper = (by_manifest(best_detectors(rows), "auroc") for rows in (scores.detection, paper))
     return metrics | {"auroc": {"best": best, "best_of_paper": best_of_paper}}
@@ -69,6 +75,8 @@ def headline_metrics(scores: Scores) -> dict[str, Any]:
 def summary(scores: Scores, benchmark_id: str) -> str:
     lines = [f"these figures rest on one split, benchmark {benchmark_id}."]
     tested = scores.classification[scores.classification["manifest"].isin(SHIFTS)]
+    at_chance = models_at_chance(tested)
+    remarks = dict.fromkeys(at_chance, f"  {AT_CHANCE} on val.csv")
     if len(tested):
         lines.append("Balanced accuracy (and with the test photos that cleaning removed put back):")
         width = tested["model"].str.len().max()
@@ -78,18 +86,20 @@ def summary(scores: Scores, benchmark_id: str) -> str:
                 + (f" ({row.balanced_accuracy_restored:.3f})" if pd.notna(row.balanced_accuracy_restored) else "")
                 for row in rows.dropna(subset="balanced_accuracy").itertuples()
             )
-            lines.append(f"  {model:<{width}}  {'  '.join(cells)}")
+            lines.append(f"  {model:<{width}}  {'  '.join(cells)}{remarks.get(model, '')}")
     if len(scores.groups):
         lines.append("The shortcut on id_test, with 95% intervals:")
         for row in tested[tested["manifest"] == "id_test"].to_dict("records"):
             worst, gap = (_with_interval(row, name) for name in ("worst_group_accuracy", "shortcut_gap"))
-            lines.append(f"  {row['model']:<{width}}  worst group {worst}  gap {gap}")
+            lines.append(f"  {row['model']:<{width}}  worst group {worst}  gap {gap}{remarks.get(row['model'], '')}")
     if len(tested) and (tested["part"] == "test").any():
         lines.append("A model has adapted, so all are scored on the test part of da and ood_da.")
-    if len(scores.detection):
+    if len(best := best_detectors(scores.detection)):
         lines.append("The best AUROC against id_test.csv, picked on each set itself, with its 95% interval:")
-        for row in best_detectors(scores.detection).to_dict("records"):
+        for row in best.to_dict("records"):
             lines.append(f"  {row['manifest']:<10} {_with_interval(row, 'auroc')}  {row['model']}/{row['detector']}")
+    if unranked := models_at_chance(scores.detection):
+        lines.append(f"The detectors of {some(unranked)} are not ranked, since a model must first beat chance.")
     return "\n  ".join(lines)
 
 

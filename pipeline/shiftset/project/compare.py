@@ -15,6 +15,7 @@ from shiftset.models.methods import METHODS
 from shiftset.models.probe import HeadSettings
 from shiftset.project import settings
 from shiftset.project.upgrade import plan_upgrade
+from shiftset.scoring.claims import AT_CHANCE, is_at_chance
 from shiftset.scoring.files import read_results
 from shiftset.study.findings import points
 
@@ -68,7 +69,7 @@ def comparison(work: Workspace) -> str:
     single = single.assign(column=single["manifest"] + " " + single["metric"].str.replace("_", " "))
     caption = (
         "On this split. Beside each figure is its paired difference from plain training, with a 95% interval that "
-        "covers the choice of test species, and not the luck of training."
+        "covers the choice of test photos, and not the luck of training."
     )
     tables = [f"{caption}\n\n{_markdown(single)}"]
     if len(study):
@@ -86,6 +87,7 @@ def _markdown(rows: pd.DataFrame) -> str:
         return f"{points(row.value)} ({sign}{points(row.difference)}: {points(row.low)} to {points(row.high)})"
 
     cells = rows.assign(cell=[cell(row) for row in rows.itertuples()])
+    cells.loc[is_at_chance(cells), "cell"] += f", {AT_CHANCE}"
     table = cells.pivot(index="model", columns="column", values="cell").fillna("")
     table = table.loc[rows["model"].unique(), rows["column"].unique()]
     lines = [["Model", *table.columns], ["---"] * (1 + table.shape[1]), *table.itertuples()]

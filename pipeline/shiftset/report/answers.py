@@ -36,7 +36,7 @@ def mistake_views(run: Run) -> dict[str, View]:
         ]
         share = f"{len(listed):,} of {len(wrong):,}" if len(listed) < len(wrong) else f"{len(wrong):,}"
         orders = ["Most confident first", "Least confident first"] if listed["sure"].notna().any() else []
-        title = f"{model}: {share} mistake{'s' * (len(wrong) > 1)}"
+        title = f"{run.named(model)}: {share} mistake{'s' * (len(wrong) > 1)}"
         views[f"mistakes/{model}"] = View("Mistakes", title, listed["photo"].tolist(), orders, notes)
     return views
 
@@ -58,6 +58,6 @@ def detector_views(run: Run) -> dict[str, View]:
             shares = np.searchsorted(familiar, listed[detector]) / len(familiar)
             notes = [{"text": f"Scored stranger than {share:.0%} of id_test."} for share in shares]
             orders = ["Strangest first", "Most familiar first"][:: -1 if name == "missed" else 1]
-            title = f"What {model} / {detector} {words}"
+            title = f"What {run.named(model)} / {detector} {words}"
             views[f"{name}/{model}"] = View("Detectors", title, listed["photo"].tolist(), orders, notes)
     return {name: view for name, view in views.items() if view.photos}

@@ -77,13 +77,14 @@ def histograms(run: Run) -> Chart:
         if logarithmic := detector in ("softmax", "temperature"):
             values = np.log10(values.clip(lower=1e-12))
         edges = np.histogram_bin_edges(values.clip(*values.quantile([0.002, 0.99])), 30)
-        with chart.panel(f"{model} / {detector}", xlabel="logarithm of the score" if logarithmic else "score") as axes:
+        title = f"{run.named(model)} / {detector}"
+        with chart.panel(title, xlabel="logarithm of the score" if logarithmic else "score") as axes:
             _outline(axes, values, edges)
     return chart
 
 
 def roc_curves(run: Run) -> Chart:
-    scores = {f"{model} / {detector}": _scores(run, model, detector) for model, detector in _charted(run)}
+    scores = {f"{run.named(model)} / {detector}": _scores(run, model, detector) for model, detector in _charted(run)}
     chart = Chart("ROC curves. Higher is better, and the dotted line is chance.", dict(zip(scores, COLOURS)))
     for name in run.detection["manifest"].unique()[:MOST_PANELS]:
         with chart.panel(set_name(name), xlabel="share of id_test flagged", ylabel="share of this set flagged") as axes:
@@ -101,7 +102,7 @@ def reliability_diagrams(run: Run) -> Chart:
     names, classes = ("id_test", "da", "ood"), len(run.design.classes)
     chart = Chart(caption, _legend(run, names))
     for model, rows in graded_answers(run.scores, run.design).dropna(subset="sure").groupby("model", sort=False):
-        with chart.panel(model, xlabel="confidence", ylabel="accuracy", ylim=(0, 1.03)) as axes:
+        with chart.panel(run.named(model), xlabel="confidence", ylabel="accuracy", ylim=(0, 1.03)) as axes:
             axes.plot([1 / classes, 1], [1 / classes, 1], color=GREY, ls=":")
             for name, own in rows[rows["manifest"].isin(names)].groupby("manifest"):
                 bins = reliability(own["right"].to_numpy(bool), own["sure"].to_numpy(), classes)
@@ -115,7 +116,8 @@ def temperatures(run: Run) -> Chart:
         return Chart("", {})
     model, logits = run.logits
     chosen = run.evaluation["temperatures"][model]
-    chart = Chart(f"The confidence of {model} when its logits are divided by a temperature T.", _legend(run))
+    caption = f"The confidence of {run.named(model)} when its logits are divided by a temperature T."
+    chart = Chart(caption, _legend(run))
     for value in sorted({1, chosen, 3, 10}):
         top = pd.Series(softmax(logits.to_numpy() / value, axis=1).max(axis=1), logits.index)
         title = f"T = {value:.3g}" + (" (chosen on val.csv)" if value == chosen else "")

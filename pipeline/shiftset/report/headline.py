@@ -9,25 +9,32 @@ import pandas as pd
 
 from shiftset.report.run import Run
 from shiftset.report.words import SETS
-from shiftset.study.findings import SHIFTS, points
-from shiftset.study.verdict import with_interval
+from shiftset.scoring.claims import AT_CHANCE, models_at_chance, size_of
+from shiftset.study.findings import A_LITTLE, SHIFTS, points, with_intervals
 
 NOTABLE_REJECTION = 0.1  # the share of da.csv that a filter must reject beyond that of id_test.csv
 PRETRAINED = "Pretrained weights have seen many of the “unseen” subjects: unseen means absent from train.csv only."
 BIOCLIP = "BioCLIP was trained on iNaturalist 2021, so none of those photos is new to it."
 ONE_SPLIT = "These figures rest on one choice of training environments and kinds. Another can move them a long way."
+LEANING = {
+    "cost": "leans on the shortcut",
+    "gain": "does not lean on the shortcut",
+    "small": f"leans on the shortcut by less than {A_LITTLE}, if at all",
+    "inconclusive": "may or may not lean on the shortcut",
+}
 
 
 def cost_bars(effects: pd.DataFrame) -> dict[str, Any]:
-    """Each cost and its interval, placed in per cent of the figure's width."""
-    least, greatest = min(effects["low"].min(), 0), max(effects["high"].max(), 0.01)
+    """Each cost and its two intervals, placed in per cent of the figure's width."""
+    figures = effects[["estimate", "low", "high", "others_low", "others_high"]]
+    least, greatest = min(figures.min(axis=None), 0), max(figures.max(axis=None), 0.01)
 
     def place(value: float) -> float:
         return round(100 * (value - least) / (greatest - least), 2)
 
     bars = [
         {"model": row["model"], "effect": row["effect"], "shift": SHIFTS[row["effect"]]}
-        | {key: {"at": place(row[key]), "text": points(row[key])} for key in ("estimate", "low", "high")}
+        | {key: {"at": place(row[key]), "text": points(row[key])} for key in figures if pd.notna(row[key])}
         for row in effects.to_dict("records")
     ]
     return {"zero": place(0), "bars": bars}
@@ -38,11 +45,13 @@ def shortcut_lines(classification: pd.DataFrame) -> list[str]:
     if "shortcut_gap" not in classification:
         return []
     lines = []
+    at_chance = models_at_chance(classification)
     for row in classification.dropna(subset="shortcut_gap").itertuples():
-        claim = "leans on the shortcut" if row.shortcut_gap_low > 0 else "is not shown to lean on the shortcut"
+        size = size_of(row.shortcut_gap_low, row.shortcut_gap_high)
+        claim = f"is {AT_CHANCE} on val.csv" if row.model in at_chance else LEANING[size]
         gap = {"estimate": row.shortcut_gap, "low": row.shortcut_gap_low, "high": row.shortcut_gap_high}
         lines.append(
-            f"{row.model} {claim}: away from a class's usual surroundings it loses {with_interval(gap)}. "
+            f"{row.model} {claim}: away from a class's usual surroundings it loses {with_intervals(gap)}. "
             f"Its worst group has an accuracy of {row.worst_group_accuracy:.2f}."
         )
     return lines
@@ -50,6 +59,8 @@ def shortcut_lines(classification: pd.DataFrame) -> list[str]:
 
 def main_caveat(run: Run) -> str:
     """The first that applies."""
+    if run.choice and run.choice_at_chance:
+        return f"{run.choice.model} is {AT_CHANCE} on val.csv. Do not rely on its answers, or on a filter made of it."
     if _uses_bioclip(run):
         return BIOCLIP
     if run.choice:
@@ -81,6 +92,11 @@ def caveats(run: Run, given_environments: bool) -> list[str]:
     """All the limits that apply to this run."""
     sizes = run.audit["sizes"]
     notes = [] if given_environments else ["The environments and their names were found by the pipeline, not a person."]
+    notes += [
+        f"{model} is {AT_CHANCE} on this split's val.csv. Its drops do not show that it is robust, and its detectors "
+        "are not ranked."
+        for model in models_at_chance(run.classification)
+    ]
     notes += [
         "Models judged which photos to remove. “Restored” figures put those test photos back, so that no model gains "
         "from having weeded its own test.",

@@ -9,34 +9,52 @@ from shiftset.report.run import Run, ranked_on, ranking
 from shiftset.report.words import MEASURES, SETS, set_name
 from shiftset.review.html_tables import Cell, Table, count, figure, written
 from shiftset.review.names import with_common_names
-from shiftset.study.findings import SHIFTS, TASKS
+from shiftset.scoring.claims import AT_CHANCE, models_at_chance
+from shiftset.study.findings import A_LITTLE, SHIFTS, TASKS
 
 Row = dict[str, Any]
 HARDEST_PAIRS = 30  # of environments; the CSV file has them all
 TIED = "Shaded figures cannot be told from the best in their column."
-GAP = "The gap weighs the kinds alike in both costs, so it can differ a little from their plain difference."
+GAP = "The gap compares the two costs on the same classes."
 DIFFERS = "Shaded differences have an interval that leaves out zero."
 
 
 def study_tables(run: Run) -> list[Table]:
     def cost(row: Row) -> Row:
-        plain = _points(row["plain"], row["least"], row["greatest"])
-        return _whose(row) | {"Shift": SHIFTS[row["effect"]], "Cost": _estimate(row), "Plain cost": plain}
+        return _whose(row) | {
+            "Shift": SHIFTS[row["effect"]],
+            "Cost": _estimate(row),
+            "For others": _for_others(row),
+            "Size": row["size"] if row["size"] in ("small", "inconclusive") else "",
+            "Restored": _restored(row),
+            "Kinds": count(row["kinds"]),
+            "Classes": count(row["classes"]),
+            "Plain cost": _points(row["plain"], row["least"], row["greatest"]),
+        }
 
     def measure(row: Row) -> Row:
-        return _whose(row) | {"Measure": MEASURES[row["measure"]], "Points": _estimate(row)}
+        figures = {"Points": _estimate(row), "For others": _for_others(row), "Restored": _restored(row)}
+        return _whose(row) | {"Measure": MEASURES[row["measure"]]} | figures
 
     def comparison(row: Row) -> Row:
-        difference = _difference(row | {"difference": row["estimate"]})
-        return _whose(row) | {"Less": row["other"], "Measure": MEASURES[row["measure"]], "Difference": difference}
+        return _whose(row) | {
+            "Less": _model(row, "other", "other_beats_chance"),
+            "Measure": MEASURES[row["measure"]],
+            "Difference": _difference(row | {"difference": row["estimate"]}),
+            "For others": _for_others(row),
+        }
 
     def pair(row: Row) -> Row:
         places = {"Trained in": row["training_environment"], "Tested in": row["test_environment"]}
         return _whose(row) | places | {"Balanced accuracy": figure(row["balanced_accuracy"]), "Photos": count(row["n"])}
 
-    study, unit = run.study, "In percentage points, with 95% intervals."
+    study, unit = run.study, "In percentage points, with 95% intervals for these kinds and environments."
     terms = {
         "Cost": "the balanced accuracy that the same photo loses when its environment or kind is left out of training.",
+        "For others": "the wider interval, for other kinds and environments like these.",
+        "Size": f"small is under {A_LITTLE}. An inconclusive cost may be nothing, or more than that.",
+        "Restored": "the cost with the test photos put back that cleaning removed as unclear or mislabelled.",
+        "Kinds": "how many were tested both with and without the shift.",
         "Plain cost": "the drop from id_test that single splits show, as their mean and range.",
     }
     has_gap = (study["measures"]["measure"] == "kinds_less_surroundings").any()
@@ -68,6 +86,7 @@ def study_tables(run: Run) -> list[Table]:
 
 def classification_table(run: Run) -> Table:
     design = run.design
+    finest = design.levels[-1]
     worst_kind = f"Worst {design.kind_rank or design.class_rank}"
     plain = {"f1": "F1", "recall_1": "Recall of target", "recall_0": "Recall of rest"}
     plain = plain if design.binary else {"accuracy": "Accuracy", "f1": "Macro F1"}
@@ -79,7 +98,7 @@ def classification_table(run: Run) -> Table:
     def described(row: Row) -> Row:
         shifted = row if row["manifest"] != "id_test" else {}
         return {
-            "Model": row["model"],
+            "Model": _model(row),
             "Manifest": row["manifest"],
             "Balanced accuracy": _span(row, "balanced_accuracy"),
             "Restored": figure(row.get("balanced_accuracy_restored")),
@@ -95,8 +114,8 @@ def classification_table(run: Run) -> Table:
         "Manifest": ", ".join(set_name(name) for name in SETS if name in set(run.classification["manifest"])) + ".",
         "Balanced accuracy": f"the mean recall of the labels. Guessing reaches {1 / len(design.classes):.2f}.",
         "Restored": "the same, with the test photos put back that cleaning removed as unclear or mislabelled.",
-        "Matched drop": "the loss from id_test among like species or like environments.",
-        "Plain drop": "the whole loss from id_test, which also counts a change in the mix of species.",
+        "Matched drop": f"the loss from id_test among photos of the same {finest}, or in the same environment.",
+        "Plain drop": f"the whole loss from id_test, which also counts a change in the {finest} mix.",
         "Calibration error": "the mean gap between the model's confidence and its accuracy.",
     }
     rows = _rows(run.classification[run.classification["manifest"].isin(list(SETS))], described)
@@ -106,11 +125,11 @@ def classification_table(run: Run) -> Table:
 def shortcut_tables(run: Run) -> list[Table]:
     def model(row: Row) -> Row:
         gap = _points(*(row[f"shortcut_gap{end}"] for end in ("", "_low", "_high")))
-        return {"Model": row["model"], "Worst group": _span(row, "worst_group_accuracy"), "Gap": gap}
+        return {"Model": _model(row), "Worst group": _span(row, "worst_group_accuracy"), "Gap": gap}
 
     def group(row: Row) -> Row:
         return {
-            "Model": row["model"],
+            "Model": _model(row),
             "Class": with_common_names(row["class"]),
             "Surroundings": row["surroundings"],
             "In training": Cell("usual" if row["agrees"] else "rare", shaded=not row["agrees"]),
@@ -135,7 +154,7 @@ def shortcut_tables(run: Run) -> list[Table]:
 def method_tables(run: Run) -> list[Table]:
     def on_this_split(row: Row) -> Row:
         return {
-            "Model": row["model"],
+            "Model": _model(row),
             "Method": row["method"],
             "Chosen by": row["chosen_by"] if isinstance(row["chosen_by"], str) else "",
             "Manifest": row["manifest"],
@@ -188,7 +207,8 @@ def detector_tables(run: Run) -> list[Table]:
     return [*first, *own, *studied.values()]
 
 
-def audit_table(audit: dict[str, Any]) -> Table:
+def audit_table(audit: dict[str, Any], finest: str) -> Table:
+    """`finest` names the source's finest level."""
     rows: list[Row] = [
         {
             "Manifest": set_name(name),
@@ -196,7 +216,7 @@ def audit_table(audit: dict[str, Any]) -> Table:
             "Margin": figure(size["margin"]),
             "Compared with": (shift := audit["shifts"].get(name, {})).get("against", ""),
             "Border": figure(shift.get("scene")),
-            "Species mix": figure(shift.get("species")),
+            f"{finest.capitalize()} mix": figure(shift.get("species")),
             "Subject": figure(shift.get("subject")),
             "Background shortcut": figure(audit["shortcut"].get(name)),
         }
@@ -207,27 +227,33 @@ def audit_table(audit: dict[str, Any]) -> Table:
         "Margin": "how far a balanced accuracy on this manifest may be off.",
         "Background shortcut": "the AUROC of guessing the label from the scene alone.",
     }
-    note = "Border, species mix and subject say how far two sets differ in that respect, from 0 (not at all) to 1."
+    note = f"Border, {finest} mix and subject say how far two sets differ in that respect, from 0 (not at all) to 1."
     return Table("How the manifests differ", "audit.json", rows, note, terms=terms)
 
 
 def _by_detector(title: str, file: str, results: pd.DataFrame, key: str, note: str, folded: bool) -> Table:
     """A row for each model and detector, best first, with the figure `key` on each set."""
     means, sets = ranking(results), list(results["manifest"].unique())
+    restored = ranking(results.assign(auroc=results["auroc_restored"]))
     rows: dict[tuple[str, str], Row] = {pair: {} for pair in means.index}
     for row in results.to_dict("records"):
         pair = row["model"], row["detector"]
         cells = rows[pair]
-        cells |= {"Model": pair[0], "Detector": Cell(pair[1], small="classic" if row.get("in_paper") else "")}
+        cells |= {"Model": _model(row), "Detector": Cell(pair[1], small="classic" if row.get("in_paper") else "")}
         if key == "auroc":
             cells["Mean"] = figure(means[pair], ".3f")
+            cells["Restored"] = figure(restored[pair], ".3f")
         if key == "rejected":
             cells["id_test"] = figure(row["id_test_rejected"], ".0%")
         tied = key == "auroc" and row["tied_with_best"]
         cells[row["manifest"]] = _span(row, key, ".0%" if key == "rejected" else ".3f", tied)
-    terms = {"Mean": f"over {', '.join(ranked_on(results))}."} | {
-        name: f"{SETS[name]}." for name in sets if name in SETS
+    terms = {
+        "Mean": f"over {', '.join(ranked_on(results))}.",
+        "Restored": "that mean with the test photos put back that cleaning removed.",
+        **{name: f"{SETS[name]}." for name in sets if name in SETS},
     }
+    if models_at_chance(results):
+        note += f" A model that is {AT_CHANCE} on val.csv comes last, and does not compete."
     return Table(title, file, list(rows.values()), note, folded, terms)
 
 
@@ -236,7 +262,11 @@ def _rows(results: pd.DataFrame, describe: Callable[[Row], Row]) -> list[Row]:
 
 
 def _whose(row: Row) -> Row:
-    return {"Task": row["task"], "Model": row["model"]}
+    return {"Task": row["task"], "Model": _model(row)}
+
+
+def _model(row: Row, key: str = "model", verdict: str = "beats_chance") -> Cell:
+    return Cell(row[key], small=AT_CHANCE if row[verdict] == 0 else "")
 
 
 def _span(row: Row, key: str, spec: str = ".2f", shaded: bool = False) -> Cell:
@@ -249,6 +279,15 @@ def _points(value: float, low: float = float("nan"), high: float = float("nan"),
 
 def _estimate(row: Row) -> Cell:
     return _points(row["estimate"], row["low"], row["high"])
+
+
+def _for_others(row: Row) -> Cell | str:
+    low, high = (100 * row[f"others_{end}"] for end in ("low", "high"))
+    return "" if pd.isna(low) else Cell(f"{written(low, '.1f')} to {written(high, '.1f')}", low)
+
+
+def _restored(row: Row) -> Cell:
+    return _points(row["estimate_restored"], row["low_restored"], row["high_restored"])
 
 
 def _difference(row: Row) -> Cell:

@@ -12,6 +12,7 @@ from shiftset.core.workspace import Workspace
 from shiftset.evaluate.recommend import STRANGERS, Recommendation, recommend, usual_detector
 from shiftset.models.stored import PHOTOS, Card, load_arrays
 from shiftset.review.dataset import Dataset
+from shiftset.scoring.claims import marked, models_at_chance
 from shiftset.scoring.files import read_results, read_study
 
 
@@ -67,6 +68,15 @@ class Run:
             params=dict(sorted(_flatten(used).items())),
         )
 
+    def named(self, model: str) -> str:
+        """The model's name as it stands beside its figures on this split."""
+        return marked(model, models_at_chance(self.classification))
+
+    @property
+    def choice_at_chance(self) -> bool:
+        """Whether the model that `shiftset filter` uses is not shown to beat chance on this split."""
+        return self.choice is not None and self.choice.model in models_at_chance(self.classification)
+
     def featured(self) -> list[tuple[str, str]]:
         """A detector for each model that has any: the recommended one first, then each other's best on this split."""
         pairs = {self.choice.model: str(self.choice.detector)} if self.choice else {}
@@ -82,10 +92,14 @@ def ranked_on(aurocs: pd.DataFrame) -> list[str]:
 
 
 def ranking(aurocs: pd.DataFrame) -> pd.Series:
-    """The mean AUROC over `ranked_on` by model and detector, best first. It is NaN for those that lack a set."""
+    """The mean AUROC over `ranked_on` by model and detector, best first. It is NaN for those that lack a set.
+
+    Models that are not shown to beat chance come last.
+    """
     by_set = aurocs.pivot(index=["model", "detector"], columns="manifest", values="auroc")
-    means = by_set[ranked_on(aurocs)].mean(axis=1, skipna=False)
-    return means.sort_values(ascending=False, kind="stable")
+    means = by_set[ranked_on(aurocs)].mean(axis=1, skipna=False).sort_values(ascending=False, kind="stable")
+    at_chance = means.index.get_level_values("model").isin(models_at_chance(aurocs))
+    return pd.concat([means[~at_chance], means[at_chance]])
 
 
 def _choose(study: pd.DataFrame, detection: pd.DataFrame, cards: list[Card]) -> Recommendation | None:

@@ -27,6 +27,7 @@ DETECTORS = {
 }
 MEASURES = {
     "surroundings": "cost of new surroundings",
+    "surroundings_same_classes": "cost of new surroundings, same classes",
     "kinds": "cost of new kinds",
     "both": "cost of both",
     "kinds_less_surroundings": "cost of kinds, less that of surroundings",

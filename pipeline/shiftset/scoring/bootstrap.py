@@ -14,6 +14,7 @@ from shiftset.core.seeds import derive
 
 FEWEST_SPECIES = 5  # a stratum with fewer has its groups of photos drawn instead
 RULE_OF_THREE = 3  # n photos without an error still allow a rate of 3 / n
+ROUNDING = 1e-7  # what float32 sums can leave of a difference that is zero
 MAX_LOGIT_MARGIN = 1.72  # log 5.57: the Poisson limit on how far the odds can be off after a single error
 
 
@@ -79,16 +80,18 @@ def rate_interval(values: np.ndarray, units: float, photos: int) -> tuple[float,
     of three. docs/scores.md derives the last two.
     """
     low, high = interval(values, units)
-    if high > low:
+    unseen_rate = min(RULE_OF_THREE / photos, 1)
+    if high - low > ROUNDING:
         mean, standard_error = np.nanmean(values).clip(1e-9, 1 - 1e-9), np.nanstd(values)
         margin = min(_quantile(units) * standard_error / (mean * (1 - mean)), MAX_LOGIT_MARGIN)  # the delta method
         low, high = min(low, expit(logit(mean) - margin)), max(high, expit(logit(mean) + margin))
-    unseen_rate = min(RULE_OF_THREE / photos, 1)
+    else:  # all draws agree, as they do for a flawless model and for one that always gives the same answer
+        low, high = np.clip([low - unseen_rate, high + unseen_rate], 0, 1)
     return float(np.minimum(low, 1 - unseen_rate)), float(np.maximum(high, unseen_rate))
 
 
 def difference_interval(values: np.ndarray, units: float, photos: float) -> tuple[float, float]:
-    """For a difference of two accuracies, with the sample's value first. The rule of three sets its least width."""
+    """For a difference of two figures, with the sample's value first. The rule of three sets its least width."""
     low, high = interval(values[1:], units)
     unseen_rate = min(RULE_OF_THREE / photos, 1)
     return float(np.minimum(low, values[0] - unseen_rate)), float(np.maximum(high, values[0] + unseen_rate))

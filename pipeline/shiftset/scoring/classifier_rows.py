@@ -7,7 +7,7 @@ import numpy as np
 
 from shiftset.core.manifests import LABELLED, MANIFESTS
 from shiftset.scoring import classification
-from shiftset.scoring.bootstrap import difference_interval, interval
+from shiftset.scoring.bootstrap import difference_interval
 from shiftset.scoring.classification import Counts
 from shiftset.scoring.groups import GroupScores
 from shiftset.scoring.matching import matched_drops
@@ -38,9 +38,13 @@ def classifier_rows(scored: ScoredSets, model: Predictions, groups: GroupScores 
 
         against_id_test = zip(counts["id_test"], counts[name])
         drops = mean_over_seeds([classification.drops(base, own, design.binary) for base, own in against_id_test])
-        drops["matched_drop"] = matched.get(name, np.full_like(rates["accuracy"], np.nan))
+        # id_test.csv's drop from itself is exactly zero.
+        photos = np.inf if name == "id_test" else min(len(rows), len(sets["id_test"]))
         for metric, values in drops.items():
-            columns |= with_interval(metric, values, interval(values[1:], units))
+            columns |= with_interval(metric, values, difference_interval(values, units, photos))
+        drops["matched_drop"] = matched[name].values if name in matched else np.full_like(rates["accuracy"], np.nan)
+        limits = matched[name].interval(units) if name in matched else (np.nan, np.nan)
+        columns |= with_interval("matched_drop", drops["matched_drop"], limits)
 
         metrics = rates | drops
         if groups and name == "id_test":

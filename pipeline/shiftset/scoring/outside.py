@@ -13,6 +13,7 @@ from shiftset.core.manifests import IN_DISTRIBUTION, in_adapt_part, is_restored
 from shiftset.core.paths import match_foreign_paths
 from shiftset.core.tables import cell_texts, column_name, numbers
 from shiftset.core.taxonomy import spelling_key
+from shiftset.scoring.claims import AT_CHANCE, is_at_chance
 from shiftset.scoring.predictions import NO_ANSWER
 from shiftset.scoring.results import Scores
 
@@ -149,7 +150,7 @@ def _has_values(column: pd.Series) -> bool:
 
 
 def reversals(scores: Scores, chance: float) -> list[str]:
-    """Point out a column that does clearly worse than chance where it should do best."""
+    """Point out a column that does clearly worse than chance where it should do best, and answers that do no better."""
     notes, several = [], len({*scores.classification["model"], *scores.detection["model"]}) > 1
     for model, rows in scores.detection.groupby("model", sort=False):
         unseen = rows[rows["manifest"] != "da"]
@@ -160,9 +161,12 @@ def reversals(scores: Scores, chance: float) -> list[str]:
                 f"ood_score looks reversed{f' in {model}' if several else ''}: its AUROC on {easiest['manifest']}.csv "
                 f"is {easiest['auroc']:.2f}. Higher must mean more OOD; negate a confidence."
             )
-    for row in scores.classification[scores.classification["manifest"] == "id_test"].itertuples():
+    tested = scores.classification[scores.classification["manifest"] == "id_test"]
+    for row, at_chance in zip(tested.itertuples(), is_at_chance(tested)):
         if row.balanced_accuracy_high < chance:
             cure = "It must be of label 1." if chance == 0.5 else "Classes must be as benchmark.json names them."
             where = f" in {row.model}" if several else ""
             notes.append(f"probability looks reversed{where}: it is worse than chance on id_test.csv. {cure}")
+        elif at_chance:
+            notes.append(f"{row.model} is {AT_CHANCE} on val.csv, so a small drop does not show that it is robust.")
     return notes

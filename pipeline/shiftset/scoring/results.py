@@ -12,7 +12,8 @@ from shiftset.core.console import progress
 from shiftset.core.design import Design
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.manifests import in_adapt_part, is_restored
-from shiftset.scoring.bootstrap import difference_interval, interval
+from shiftset.scoring.bootstrap import ROUNDING, difference_interval, interval
+from shiftset.scoring.claims import beats_chance, chance_column
 from shiftset.scoring.classifier_rows import classifier_rows
 from shiftset.scoring.detector_rows import detector_rows
 from shiftset.scoring.files import write_results
@@ -27,7 +28,6 @@ COMPARED = (
 )
 TABLES = ("classification", "detection", "differences", "groups")
 GROUP_COLUMNS = ["model", "class", "surroundings", "agrees", "n", "accuracy", "accuracy_low", "accuracy_high"]
-ROUNDING = 1e-7  # what float32 sums can leave of a difference that is zero
 
 
 @dataclass
@@ -74,14 +74,29 @@ def score_models(
             for detector in model.scores:
                 detected += detector_rows(scored, model, detector, keep)
                 advance(1)
-    _mark_ties(detected)
+    verdicts = {model.name: _beats_chance(scored, model) for model in models}
+    _mark_ties(detected, [name for name, verdict in verdicts.items() if verdict is False])
     differences = [*_differences(classified, pairs), *_differences(detected, pairs)]
+
+    def completed(table: pd.DataFrame) -> pd.DataFrame:
+        return table.assign(beats_chance=chance_column(table["model"].map(verdicts.get)), benchmark_id=design.id)
+
     return Scores(
-        _table(classified, ["model", "manifest", "balanced_accuracy"], hashes).assign(benchmark_id=design.id),
-        _table(detected, ["model", "detector", "manifest", "n", "auroc"], hashes).assign(benchmark_id=design.id),
+        completed(_table(classified, ["model", "manifest", "balanced_accuracy"], hashes)),
+        completed(_table(detected, ["model", "detector", "manifest", "n", "auroc"], hashes)),
         differences=pd.DataFrame(differences).assign(benchmark_id=design.id),
-        groups=pd.DataFrame(groups, columns=GROUP_COLUMNS).assign(benchmark_id=design.id),
+        groups=completed(pd.DataFrame(groups, columns=GROUP_COLUMNS)),
     )
+
+
+def _beats_chance(scored: ScoredSets, model: Predictions) -> bool | None:
+    """None for a model that gave no answers on val.csv."""
+    rows = scored.covered(model.answered).get("val")
+    if model.predicted is None or rows is None:
+        return None
+    seeds, photos = np.indices((len(model.predicted), len(rows))).reshape(2, -1)
+    photos = rows[photos]
+    return beats_chance(scored.labels[photos], model.predicted[seeds, photos], scored.groups[photos], seeds)
 
 
 def _lacks_adapt_part(model: Predictions, rows: pd.DataFrame) -> bool:
@@ -102,10 +117,16 @@ def _table(rows: list[ResultRow], headings: list[str], hashes: dict[str, str]) -
     return pd.DataFrame(records) if records else pd.DataFrame(columns=[*headings, "name"])
 
 
-def _mark_ties(detected: list[ResultRow]) -> None:
-    """Mark the detectors whose paired difference from a manifest's best has an interval that reaches zero."""
-    best = {row.key["manifest"]: row for row in sorted(detected, key=lambda row: row.columns["auroc"])}
+def _mark_ties(detected: list[ResultRow], at_chance: list[str]) -> None:
+    """Mark the detectors whose paired difference from a manifest's best has an interval that reaches zero.
+
+    Those of a model at chance do not compete.
+    """
+    competing = [row for row in detected if row.key["model"] not in at_chance]
+    best = {row.key["manifest"]: row for row in sorted(competing, key=lambda row: row.columns["auroc"])}
     for row in detected:
+        row.columns["tied_with_best"] = 0
+    for row in competing:
         behind = best[row.key["manifest"]].metrics["auroc"] - row.metrics["auroc"]
         row.columns["tied_with_best"] = int(interval(behind[1:], row.units)[0] <= ROUNDING)
 
@@ -124,13 +145,11 @@ def _subject(row: ResultRow) -> tuple[str, str | None]:
 
 
 def _differences_of(one: ResultRow, other: ResultRow) -> Iterator[dict[str, Any]]:
-    # One photo moves an accuracy by 1 / n, and a detector's figures often by far less.
-    photos = np.inf if "detector" in one.key else one.columns["n"]
     for metric in (name for name in COMPARED if name in one.metrics):
         difference = one.metrics[metric] - other.metrics[metric]
         if np.isnan(difference[0]):
             continue
-        low, high = difference_interval(difference, one.units, photos)
+        low, high = difference_interval(difference, one.units, one.columns["n"])
         yield {
             "model": one.key["model"],
             "other": other.key["model"],

@@ -37,7 +37,9 @@ class ScoredSets:
         # Manifests that share their species are drawn together, which makes differences between them paired.
         family = manifest.replace(dict.fromkeys(SEEN_KINDS, "id_test") | {"ood_da": "ood"})
         strata = (family + pd.Series(self.labels).astype("str")).mask(restored, "restored")
-        self.draws = Draws.make(strata, self.species, rows["group"].fillna(rows["path"]), draws)
+        groups = rows["group"].fillna(rows["path"])
+        self.groups = pd.factorize(groups)[0]
+        self.draws = Draws.make(strata, self.species, groups, draws)
 
     def part(self, name: str) -> str:
         return "test" if self.test_part_only and name in NEW_SURROUNDINGS else "all"

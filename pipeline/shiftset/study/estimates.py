@@ -1,4 +1,4 @@
-"""An estimate over many splits, with what it takes to give it an interval, and to add or subtract it from another."""
+"""An estimate over many splits, with what it takes to give it intervals, and to add or subtract it from another."""
 
 from dataclasses import dataclass
 
@@ -7,92 +7,106 @@ from scipy.special import stdtrit
 
 from shiftset.scoring.bootstrap import effective_number
 
+# What would be drawn anew in a repeat of the study with these kinds and environments, and with others like them
+THESE = ("split", "group")
+OTHERS = ("split", "kind", "scene")
+LIMITS = ("low", "high", "others_low", "others_high")  # the columns of the two intervals
+FEWEST_UNITS = 3  # kinds or scenes; two are only compared with each other, and so show no spread
 TINY = 1e-30  # keeps an estimate without any variance from dividing by zero
-LEAST_REST = 0.05  # of the weight that counts as left when one split or cluster is taken out
+LEAST_REST = 0.05  # of the weight that counts as left when one unit is taken out
+ROUNDING = 1e-9  # what sums can leave of a weight that is zero
+
+Units = dict[str, np.ndarray]  # for each name in THESE and OTHERS, the unit that each observation is of
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How an estimate varies over one sort of unit, such as the splits. Both arrays are (units,)."""
+
+    influence: np.ndarray  # the change on leaving the unit out (the jackknife)
+    weights: np.ndarray  # how much the unit counts, which decides the degrees of freedom
+
+    @classmethod
+    def of(cls, units: np.ndarray, count: int, errors: np.ndarray, shares: np.ndarray) -> "Spread":
+        """From what leaving each observation out takes from the estimate's error, and from its weight of 1."""
+        weights = np.bincount(units, shares, count)
+        influence = np.bincount(units, errors, count) / np.maximum(1 - weights, LEAST_REST)
+        return cls(influence, np.where(weights > ROUNDING, weights, 0))
+
+    @property
+    def variance(self) -> float:
+        return float(np.square(self.influence).sum())
+
+    def __add__(self, other: "Spread") -> "Spread":
+        return Spread(self.influence + other.influence, self._variance_by_unit() + other._variance_by_unit())
+
+    def __mul__(self, factor: float) -> "Spread":
+        return Spread(self.influence * factor, self.weights)
+
+    def _variance_by_unit(self) -> np.ndarray:
+        """The weights, scaled to the variance: a nearly exact term then adds no degrees of freedom to a sum."""
+        return (self.variance + TINY) * self.weights / self.weights.sum()
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """The estimate's error is about the sum of `by_split`, or of `by_cluster`: each one's part in it (its influence).
-
-    A cluster is a species, or whatever else is taken to be drawn independently.
-    """
-
     value: float
-    by_split: np.ndarray
-    by_cluster: np.ndarray
-    cluster_weights: np.ndarray  # how much each cluster counts, which decides the degrees of freedom
+    spreads: dict[str, Spread]  # for each name in THESE and OTHERS
     least_margin: float = 0.0  # what a few other answers would change; answers that all agree have no spread to show it
 
     def __add__(self, other: "Estimate") -> "Estimate":
-        weights = self._variance_by_cluster() + other._variance_by_cluster()
-        return Estimate(
-            self.value + other.value,
-            self.by_split + other.by_split,
-            self.by_cluster + other.by_cluster,
-            weights,
-            self.least_margin + other.least_margin,
-        )
+        spreads = {name: spread + other.spreads[name] for name, spread in self.spreads.items()}
+        return Estimate(self.value + other.value, spreads, self.least_margin + other.least_margin)
 
     def __mul__(self, factor: float) -> "Estimate":
-        return Estimate(
-            self.value * factor,
-            self.by_split * factor,
-            self.by_cluster * factor,
-            self.cluster_weights * abs(factor),
-            self.least_margin * abs(factor),
-        )
+        spreads = {name: spread * factor for name, spread in self.spreads.items()}
+        return Estimate(self.value * factor, spreads, self.least_margin * abs(factor))
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return self + other * -1
 
-    def _variance_by_cluster(self) -> np.ndarray:
-        """The weights, scaled to its variance: a nearly exact term then adds no degrees of freedom to a sum."""
-        variance = np.square(self.by_cluster).sum() + TINY
-        return variance * self.cluster_weights / (self.cluster_weights.sum() + TINY)
-
-    def merged(self, coarser: np.ndarray) -> "Estimate":
-        """The same with larger clusters. `coarser` gives the new cluster of each present one."""
-        by_cluster, weights = (np.bincount(coarser, values) for values in (self.by_cluster, self.cluster_weights))
-        return Estimate(self.value, self.by_split, by_cluster, weights, self.least_margin)
-
     def interval(self, least_margin: float = 0.0) -> tuple[float, float]:
-        """95%, from the two-way clustered variance: that over splits plus that over clusters.
+        """95%, for these kinds and environments."""
+        margin = max(self._margin(THESE), least_margin, self.least_margin)
+        return self.value - margin, self.value + margin
 
-        Both count the noise of single answers, and it is not taken out again, so the interval errs on the wide side.
+    def interval_for_others(self, least_margin: float = 0.0) -> tuple[float, float]:
+        """95%, for other kinds and environments like these. It is NaN if there are too few to speak for others."""
+        if any(np.count_nonzero(self.spreads[name].weights) < FEWEST_UNITS for name in ("kind", "scene")):
+            return np.nan, np.nan
+        return self.interval(max(self._margin(OTHERS), least_margin))
+
+    def columns(self, name: str, least_margin: float, share: bool = False) -> dict[str, float]:
+        """The value as `name`, and both intervals. The limits of a `share` stay between 0 and 1."""
+        limits = np.array([*self.interval(least_margin), *self.interval_for_others(least_margin)])
+        limits = limits.clip(0, 1) if share else limits
+        return {name: self.value} | dict(zip(LIMITS, limits.tolist()))
+
+    def _margin(self, drawn: tuple[str, ...]) -> float:
+        """From the multi-way clustered variance, which is the sum of the variances over each sort of unit.
+
+        Each counts the noise of single answers, and it is not taken out again, so the margin errs on the wide side.
         Student's t has Satterthwaite's degrees of freedom.
         """
-        variances = np.array([np.square(self.by_split).sum(), np.square(self.by_cluster).sum()])
-        counts = np.array([len(self.by_split), effective_number(self.cluster_weights)])
-        margin = 0.0
-        if variances.sum() > 0:
-            freedom = variances.sum() ** 2 / (variances**2 / np.maximum(counts - 1, 1)).sum()
-            margin = float(stdtrit(freedom, 0.975) * np.sqrt(variances.sum()))
-        margin = max(margin, least_margin, self.least_margin)
-        return self.value - margin, self.value + margin
+        variances = np.array([self.spreads[name].variance for name in drawn]) + TINY
+        counts = np.array([effective_number(self.spreads[name].weights) for name in drawn])
+        freedom = variances.sum() ** 2 / (variances**2 / np.maximum(counts - 1, 1)).sum()
+        return float(stdtrit(freedom, 0.975) * np.sqrt(variances.sum()))
 
 
 @dataclass(frozen=True)
 class Observed:
     """Where each observation comes from."""
 
-    split: np.ndarray
-    cluster: np.ndarray
-    split_count: int
-    cluster_count: int
+    units: Units
+    counts: dict[str, int]  # how many units of each sort the study has
 
-    def ratio(self, top: np.ndarray, bottom: np.ndarray, errors: np.ndarray | None = None) -> Estimate:
-        """Σ top / Σ bottom. Each split's and cluster's influence is the change on leaving it out (the jackknife).
+    def mean(self, values: np.ndarray, weights: np.ndarray, errors: np.ndarray | None = None) -> Estimate:
+        """`errors` is what each observation adds to Σ weights × values beyond its due, if that is not its deviation."""
+        value = float(np.average(values, weights=weights))
+        errors = weights * (values - value) if errors is None else errors
+        total = weights.sum()
+        return Estimate(value, {name: self.spread(name, errors / total, weights / total) for name in self.units})
 
-        `errors` is what each observation adds to Σ top beyond its due, if that is not top − ratio × bottom.
-        """
-        value = top.sum() / bottom.sum()
-        errors = top - value * bottom if errors is None else errors
-
-        def influence(groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-            share = np.bincount(groups, bottom, count) / bottom.sum()
-            return np.bincount(groups, errors, count) / bottom.sum() / np.maximum(1 - share, LEAST_REST), share
-
-        by_split, _ = influence(self.split, self.split_count)
-        by_cluster, cluster_weights = influence(self.cluster, self.cluster_count)
-        return Estimate(float(value), by_split, by_cluster, cluster_weights)
+    def spread(self, name: str, errors: np.ndarray, shares: np.ndarray) -> Spread:
+        return Spread.of(self.units[name], self.counts[name], errors, shares)

@@ -1,22 +1,37 @@
 """The study in sentences that can be quoted. Each says only what its interval shows."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
+from shiftset.scoring.claims import AT_CHANCE, SMALL, is_at_chance, marked, models_at_chance, size_of
+
+SAME_CLASSES = "surroundings_same_classes"  # an effect only where some classes have no cost of kinds
 TASKS = {"binary": "the binary task", "multiclass": "the multi-class task"}
-SHIFTS = {"surroundings": "new surroundings", "kinds": "new kinds", "both": "both together"}
+SHIFTS = {
+    "surroundings": "new surroundings",
+    SAME_CLASSES: "new surroundings, same classes",
+    "kinds": "new kinds",
+    "both": "both together",
+}
+A_LITTLE = f"{100 * SMALL:.0f} points"
+NO_KINDS = "The cost of new kinds cannot be measured, since too few kinds were both seen and unseen."
+GUESSING = f"is {AT_CHANCE} on val.csv, so its figures do not say what a shift costs"
 TIED_NAMED = 3  # detectors that a sentence names as tied with the best
+
+Outcome = Literal["kinds", "surroundings", "both small", "alike", "inconclusive"]
 
 
 def findings(tables: dict[str, pd.DataFrame]) -> list[str]:
     lines: list[str] = []
     for task in tables["splits"]["task"].unique():
         own = {name: table[table["task"] == task] for name, table in tables.items()}
+        at_chance = models_at_chance(own["measures"])
+        lines += [f"On {TASKS[task]}, {model} {GUESSING}." for model in at_chance]
         methods = own["methods"].dropna(subset="difference")
         plain = {name: own[name][~own[name]["model"].isin(methods["model"])] for name in ("effects", "comparisons")}
-        for model, effects in plain["effects"].groupby("model", sort=False):
+        for model, effects in plain["effects"][~is_at_chance(plain["effects"])].groupby("model", sort=False):
             measures = own["measures"][own["measures"]["model"] == model].set_index("measure")
             lines.append(" ".join(_costs(TASKS[task], model, effects.set_index("effect"), measures)))
         if own["effects"].empty and not own["measures"].empty:
@@ -24,10 +39,12 @@ def findings(tables: dict[str, pd.DataFrame]) -> list[str]:
                 f"On {TASKS[task]}, no cost can be measured, since too few photos were tested both in seen and in new "
                 "surroundings. Add photos, or raise study.splits."
             )
-        lines += _models(TASKS[task], plain["comparisons"][~plain["comparisons"]["other"].isin(methods["model"])])
+        pairs = plain["comparisons"][~plain["comparisons"]["other"].isin(methods["model"])]
+        lines += _models(TASKS[task], pairs, at_chance)
         against_plain = methods[methods["measure"] == "accuracy_da"]
-        lines += _models(TASKS[task], against_plain.rename(columns={"plain": "other", "difference": "estimate"}))
-        lines += _detectors(TASKS[task], own["detectors"])
+        against_plain = against_plain.rename(columns={"plain": "other", "difference": "estimate"})
+        lines += _models(TASKS[task], against_plain, at_chance)
+        lines += _detectors(TASKS[task], own["detectors"][~is_at_chance(own["detectors"])])
     return lines
 
 
@@ -36,58 +53,103 @@ def points(value: float) -> str:
     return f"{round(100 * value, 1) + 0:.1f}".replace("-", "−")  # adding 0 turns −0.0 into 0.0
 
 
-def worse_shift(costs: pd.DataFrame, gap: Any) -> str:
-    """`kinds` or `surroundings` if that is shown both to cost something and to cost more than the other, or else "".
+def with_intervals(row: Any, sign: int = 1) -> str:
+    """The `estimate` and its interval, and the wider one if the row has it."""
+    spans = f"95% interval {_span(row['low'], row['high'], sign)}"
+    if pd.notna(row.get("others_low")):
+        spans += f"; for others like these, {_span(row['others_low'], row['others_high'], sign)}"
+    return f"{points(sign * row['estimate'])} points ({spans})"
 
-    `costs` has one model's rows of effects.csv by effect, and `gap` is its `kinds_less_surroundings`.
+
+def counted(number: int, one: str, several: str) -> str:
+    return f"{number:,} {one if number == 1 else several}"
+
+
+def evidence(row: Any) -> str:
+    """What a row of effects.csv rests on."""
+    kinds = f"{counted(row['kinds'], 'kind', 'kinds')} of " if row["kinds"] > row["classes"] else ""
+    environments = counted(row["environments"], "environment", "environments")
+    return f"{kinds}{counted(row['classes'], 'class', 'classes')} in {environments}"
+
+
+def comparable_surroundings(costs: pd.DataFrame) -> Any:
+    """The cost of surroundings on the classes of the cost of kinds. `costs` has one model's effects by name."""
+    return costs.loc[SAME_CLASSES if SAME_CLASSES in costs.index else "surroundings"]
+
+
+def compare_shifts(costs: pd.DataFrame, gap: Any) -> Outcome:
+    """A shift is the worse if it is shown both to cost something and to cost more than the other.
+
+    `gap` is the model's `kinds_less_surroundings`.
     """
-    if gap["low"] > 0 and costs.loc["kinds", "low"] > 0:
+    kinds, surroundings = costs.loc["kinds"], comparable_surroundings(costs)
+    if gap["low"] > 0 and kinds["low"] > 0:
         return "kinds"
-    return "surroundings" if gap["high"] < 0 and costs.loc["surroundings", "low"] > 0 else ""
+    if gap["high"] < 0 and surroundings["low"] > 0:
+        return "surroundings"
+    if max(kinds["high"], surroundings["high"]) < SMALL:
+        return "both small"
+    return "alike" if _is_near_zero(gap) else "inconclusive"
 
 
-def _span(row: Any, sign: int = 1) -> str:
-    low, high = sorted([sign * row["low"], sign * row["high"]])
-    return f"95% interval {points(low)} to {points(high)}"
+def _is_near_zero(difference: Any) -> bool:
+    return bool(max(-difference["low"], difference["high"]) < SMALL)
+
+
+def _span(low: float, high: float, sign: int) -> str:
+    return " to ".join(map(points, sorted([sign * low, sign * high])))
 
 
 def _costs(task: str, model: str, effects: pd.DataFrame, measures: pd.DataFrame) -> Iterator[str]:
-    yield f"On {task}, over {effects['splits'].iloc[0]} splits,"
-    for number, effect in enumerate(name for name in ("surroundings", "kinds") if name in effects.index):
-        row, shift, unit = effects.loc[effect], SHIFTS[effect], "points" if number else "points of balanced accuracy"
-        if row["low"] > 0:
-            sentence = f"{shift} cost {model} {points(row['estimate'])} {unit} ({_span(row)})."
-        elif row["high"] < 0:
-            sentence = f"{model} gains {points(-row['estimate'])} {unit} from {shift} ({_span(row, -1)})."
-        else:
-            sentence = (
-                f"what {shift} cost {model} cannot be told from zero: {points(row['estimate'])} {unit} ({_span(row)})."
-            )
-        yield sentence[0].upper() + sentence[1:] if number and not sentence.startswith(model) else sentence
-    if "kinds" not in effects.index:
-        yield "The cost of new kinds cannot be measured, since too few kinds were both seen and unseen."
-        return
-    gap = measures.loc["kinds_less_surroundings"]
-    if (worse := worse_shift(effects, gap)) == "kinds":
-        yield f"New kinds hurt more, by {points(gap['estimate'])} points ({_span(gap)})."
-    elif worse == "surroundings":
-        yield f"New surroundings hurt more, by {points(-gap['estimate'])} points ({_span(gap, -1)})."
-    elif gap["low"] <= 0 <= gap["high"]:
-        yield f"The two costs cannot be told apart (kinds less surroundings: {_span(gap)})."
+    yield f"On {task}, this is what {model} loses in balanced accuracy over {effects['splits'].iloc[0]} splits."
+    shifts = effects.loc[[name for name in ("surroundings", "kinds") if name in effects.index]]
+    for effect, row in shifts.iterrows():
+        yield f"On {evidence(row)}, {_cost(SHIFTS[effect], row)}."
+    if SAME_CLASSES in effects.index:
+        classes = counted(effects.loc[SAME_CLASSES, "classes"], "class", "classes")
+        same = _cost(SHIFTS["surroundings"], effects.loc[SAME_CLASSES])
+        yield f"The shifts are compared on the {classes} with both costs, where {same}."
+    yield _gap(effects, measures.loc["kinds_less_surroundings"]) if "kinds" in effects.index else NO_KINDS
+    restored = shifts[shifts["n_restored"].fillna(0) > 0]
+    if len(restored):
+        costs = (f"{SHIFTS[effect]} cost {points(cost)}" for effect, cost in restored["estimate_restored"].items())
+        photos = counted(restored["n_restored"].iloc[0], "test photo", "test photos")
+        yield f"With the {photos} put back that cleaning removed, {' and '.join(costs)} points."
 
 
-def _models(task: str, comparisons: pd.DataFrame) -> Iterator[str]:
+def _cost(shift: str, row: Any) -> str:
+    return {
+        "cost": f"{shift} cost {with_intervals(row)}",
+        "gain": f"{shift} bring a gain of {with_intervals(row, -1)}",
+        "small": f"the cost of {shift} is small, under {A_LITTLE}: {with_intervals(row)}",
+        "inconclusive": f"the cost of {shift} is inconclusive: {with_intervals(row)}",
+    }[size_of(row["low"], row["high"])]
+
+
+def _gap(effects: pd.DataFrame, gap: Any) -> str:
+    plainly = f"Kinds less surroundings is {with_intervals(gap)}."
+    return {
+        "kinds": f"New kinds hurt more, by {with_intervals(gap)}.",
+        "surroundings": f"New surroundings hurt more, by {with_intervals(gap, -1)}.",
+        "both small": f"Neither shift costs as much as {A_LITTLE}.",
+        "alike": f"The two costs are within {A_LITTLE} of each other. {plainly}",
+        "inconclusive": f"It is inconclusive which shift hurts more. {plainly}",
+    }[compare_shifts(effects, gap)]
+
+
+def _models(task: str, comparisons: pd.DataFrame, at_chance: list[str]) -> Iterator[str]:
     """Each pair on the most shifted manifest that there is."""
     hardest = "accuracy_ood_da" if (comparisons["measure"] == "accuracy_ood_da").any() else "accuracy_da"
     where = f"On {task}, with new {'kinds and ' if hardest == 'accuracy_ood_da' else ''}surroundings,"
     for _, row in comparisons[comparisons["measure"] == hardest].iterrows():
-        if row["low"] <= 0 <= row["high"]:
-            yield f"{where} {row['model']} and {row['other']} cannot be told apart (difference: {_span(row)})."
+        model, other = (marked(row[side], at_chance) for side in ("model", "other"))
+        if row["low"] > 0:
+            yield f"{where} {model} is more accurate than {other}, by {with_intervals(row)}."
+        elif row["high"] < 0:
+            yield f"{where} {other} is more accurate than {model}, by {with_intervals(row, -1)}."
         else:
-            sign = 1 if row["low"] > 0 else -1
-            better, worse = (row["model"], row["other"])[::sign]
-            gap = points(sign * row["estimate"])
-            yield f"{where} {better} is more accurate than {worse}, by {gap} points ({_span(row, sign)})."
+            size = f"small, under {A_LITTLE}" if _is_near_zero(row) else "inconclusive"
+            yield f"{where} the difference between {model} and {other} is {size}: {with_intervals(row)}."
 
 
 def _detectors(task: str, detectors: pd.DataFrame) -> Iterator[str]:

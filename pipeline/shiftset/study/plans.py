@@ -11,7 +11,9 @@ from shiftset.core.params import Params
 from shiftset.core.seeds import derive
 from shiftset.split.choose import Unusable, check_manifests
 from shiftset.split.deal import SHARES, Deal, Plan, deal
+from shiftset.split.hashing import group_hashes
 from shiftset.split.pool import Place, Pool
+from shiftset.split.stage import JUDGED
 from shiftset.split.task import choose_task
 
 TRAINING_SHARE = 1 / 3  # of the scenes; with a fifth, too few photos are ever tested in their own surroundings
@@ -50,6 +52,21 @@ def plan_study(corpus: Corpus, params: Params) -> tuple[list[TaskSplits], list[s
             if name == params.split.task:
                 notes.append(f"The {name} task is left out. {error}")
     return planned, notes
+
+
+def restorable(pool: Pool, dealt: Deal) -> np.ndarray:
+    """(photos,): those that would be in a test manifest, had cleaning not removed them on a model's judgement.
+
+    Cutting train.csv sends all its removed photos to id_test.csv, where they would then count for too much. So they
+    are tested there only as often as the kept photos of their kind.
+    """
+    judged = pool.corpus.photos["reason"].isin(JUDGED).to_numpy() & ~pool.kept
+    at_home = pool.count_kinds(pool.kept & (dealt.place <= Place.ID_TEST))
+    tested_at_home = pool.count_kinds(pool.kept & (dealt.place == Place.ID_TEST))
+    share = pool.of_kind(tested_at_home / np.maximum(at_home, 1) / (1 - SHARES[Place.VAL]), 0)
+    drawn = group_hashes(pool.corpus, derive(dealt.plan.seed, "restored")) < share
+    shifted = (dealt.place >= Place.DA) & (dealt.place <= Place.FAR_OOD)
+    return judged & (shifted | ((dealt.place == Place.ID_TEST) & drawn))
 
 
 def plan_splits(pool: Pool, count: int, seed: int) -> list[StudySplit]:

@@ -8,53 +8,71 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from shiftset.core.markup import latex_text, markdown_text
-from shiftset.study.findings import SHIFTS, TASKS, points
+from shiftset.scoring.claims import AT_CHANCE, is_at_chance
+from shiftset.study.findings import SAME_CLASSES, SHIFTS, TASKS, points
 
-HEADINGS = ("Task", "Model", "Shift", "Cost", "95% interval", "Plain", "Range of plain")
-CAPTION = "Balanced accuracy lost to each shift, in percentage points."
-COLOURS = {"surroundings": "#2f6fb0", "kinds": "#e08a1e", "both": "#8365b5"}
+NAMES = ("Task", "Model", "Shift")
+FIGURES = ("Cost", "95% interval", "For others", "Kinds", "Restored", "Plain", "Range of plain")
+HEADINGS = (*NAMES, *FIGURES)
+CAPTION = (
+    "Balanced accuracy lost to each shift, in percentage points. The first interval is for these kinds and "
+    "environments, and the second for others like them."
+)
+COLOURS = {"surroundings": "#2f6fb0", SAME_CLASSES: "#2f6fb0", "kinds": "#e08a1e", "both": "#8365b5"}
 STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "shiftset", "text.parse_math": False, "font.size": 9.5}
 
 
 def _cells(effects: pd.DataFrame) -> list[tuple[str, ...]]:
     return [
         (
-            *(row.task, row.model, row.effect, points(row.estimate), f"{points(row.low)} to {points(row.high)}"),
-            *(
-                (points(row.plain), f"{points(row.least)} to {points(row.greatest)}")
-                if pd.notna(row.plain)
-                else ("", "")
-            ),
+            *(row.task, model, SHIFTS[row.effect].removeprefix("new ")),
+            *(_written(row.estimate), _written(row.low, row.high), _written(row.others_low, row.others_high)),
+            *(str(row.kinds), _written(row.estimate_restored), _written(row.plain), _written(row.least, row.greatest)),
         )
-        for row in effects.itertuples()
+        for row, model in zip(effects.itertuples(), _model_names(effects))
     ]
+
+
+def _written(*values: float) -> str:
+    """A figure or a range, or nothing if it is missing."""
+    return "" if pd.isna(values[0]) else " to ".join(map(points, values))
+
+
+def _model_names(effects: pd.DataFrame) -> pd.Series:
+    names = effects["model"].astype("str")
+    return names.mask(is_at_chance(effects), names + f" ({AT_CHANCE})")
 
 
 def markdown_table(effects: pd.DataFrame) -> str:
     rows = [HEADINGS, *([markdown_text(cell) for cell in row] for row in _cells(effects))]
     lines = [f"| {' | '.join(row)} |" for row in rows]
-    return "\n".join([CAPTION, "", lines[0], "|---|---|---|---:|---:|---:|---:|", *lines[1:], ""])
+    alignment = "|" + "---|" * len(NAMES) + "---:|" * len(FIGURES)
+    return "\n".join([CAPTION, "", lines[0], alignment, *lines[1:], ""])
 
 
 def latex_table(effects: pd.DataFrame) -> str:
     """It needs the booktabs package."""
     lines = [" & ".join(map(latex_text, row)).replace("−", "$-$") + r" \\" for row in [HEADINGS, *_cells(effects)]]
-    start = [r"\begin{table}", r"\centering", rf"\caption{{{CAPTION}}}", r"\begin{tabular}{lllrrrr}", r"\toprule"]
+    tabular = rf"\begin{{tabular}}{{{'l' * len(NAMES)}{'r' * len(FIGURES)}}}"
+    start = [r"\begin{table}", r"\centering", r"\footnotesize", rf"\caption{{{CAPTION}}}", tabular, r"\toprule"]
     return "\n".join([*start, lines[0], r"\midrule", *lines[1:], r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
 
 
 def effects_figure(effects: pd.DataFrame) -> str:
-    """A panel for each task: each cost with its interval, above the range that single splits give."""
+    """A panel for each task: each cost with its intervals, above the range that single splits give."""
     tasks = list(effects.groupby("task", sort=False))
     with matplotlib.rc_context(STYLE):
-        height = 1.3 + 0.3 * max((len(rows) for _, rows in tasks), default=0)
-        figure = Figure((4.8 * max(len(tasks), 1), height), layout="constrained")
+        height = 1.6 + 0.3 * max((len(rows) for _, rows in tasks), default=0)
+        figure = Figure((5.6 * max(len(tasks), 1), height), layout="constrained")
         for axes, (task, rows) in zip(figure.subplots(1, max(len(tasks), 1), squeeze=False, sharex=True).flat, tasks):
             _draw(axes, rows)
             axes.set(title=TASKS[task].removeprefix("the ").capitalize(), xlabel="balanced accuracy lost (points)")
         if tasks:
             figure.legend(
-                *figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
+                *figure.axes[0].get_legend_handles_labels(),
+                loc="outside lower center",
+                ncols=3 if tasks[1:] else 1,
+                frameon=False,
             )
         figure.savefig(svg := StringIO(), format="svg", metadata={"Date": None, "Creator": None})
     return svg.getvalue()
@@ -66,8 +84,9 @@ def _draw(axes: Any, rows: pd.DataFrame) -> None:
     axes.axvline(0, color="#888", lw=0.8)
     axes.hlines(heights - 0.27, percent["least"], percent["greatest"], "#c4c9cf", lw=1.5, label="plain: mean and range")
     axes.scatter(percent["plain"], heights - 0.27, marker="|", s=40, color="#6f7780", zorder=3)
-    axes.hlines(heights, percent["low"], percent["high"], colours, lw=2.5, label="controlled, with 95% interval")
+    axes.hlines(heights, percent["low"], percent["high"], colours, lw=3, label="controlled, with 95% interval")
+    axes.hlines(heights, percent["others_low"], percent["others_high"], colours, lw=0.9, label="for others like these")
     axes.scatter(percent["estimate"], heights, s=32, color=colours, zorder=3)
-    axes.set_yticks(heights, rows["model"] + ": " + rows["effect"].map(SHIFTS))
+    axes.set_yticks(heights, _model_names(rows) + ": " + rows["effect"].map(SHIFTS))
     axes.tick_params(axis="y", length=0)
     axes.spines[["top", "right", "left"]].set_visible(False)

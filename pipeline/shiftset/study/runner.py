@@ -5,6 +5,7 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from shiftset.audit.checks import find_leaks
@@ -19,8 +20,8 @@ from shiftset.core.workspace import Workspace
 from shiftset.models.contract import Context
 from shiftset.models.photos import StoredPhotos, stored_records
 from shiftset.models.prompts import describe
-from shiftset.split.benchmark import as_benchmark
-from shiftset.study.plans import TaskSplits
+from shiftset.split.benchmark import as_benchmark, rows_of
+from shiftset.study.plans import TaskSplits, restorable
 from shiftset.study.trials import Trial, digest, needed_rows, rows_digest, run_trial
 
 LIBRARIES = ("torch", "timm", "scikit-learn", "pytorch-ood")
@@ -62,12 +63,15 @@ class _Runner:
 
     def run(self, number: int, names: list[str]) -> dict[str, Trial]:
         pool, params, work = self.task.pool, self.params, self.work
-        benchmark = as_benchmark(pool, self.task.splits[number].deal, terms="")
+        dealt = self.task.splits[number].deal
+        benchmark = as_benchmark(pool, dealt, terms="")
         rows, design = benchmark.rows.assign(row=benchmark.rows.index), benchmark.design
         for fault, found in find_leaks(rows, pool.corpus, design).items():
             if found:
                 raise AssertionError(f"Split {number} of the {design.task} task fails the audit. {fault}: {found[0]}")
         seed = derive(params.seed, "study", design.task, number)
+        restored = rows_of(pool, dealt, design, restorable(pool, dealt))
+        rows = pd.concat([rows.assign(restored=False), restored.assign(row=restored.index, restored=True)])
         rows = needed_rows(rows, seed)
         photos = StoredPhotos(rows.assign(file=boxed_files(self.root, rows), extra=False), work, self.context.records)
 

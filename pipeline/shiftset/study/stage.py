@@ -1,7 +1,5 @@
 """study: deal many benchmarks from the corpus, run models on each, and estimate what each shift costs."""
 
-import pandas as pd
-
 from shiftset.core.corpus import Corpus
 from shiftset.core.files import write_json, write_text
 from shiftset.core.markup import markdown_text
@@ -11,7 +9,7 @@ from shiftset.scoring.files import write_results
 from shiftset.study.findings import findings
 from shiftset.study.plans import TaskSplits, plan_study
 from shiftset.study.publish import effects_figure, latex_table, markdown_table
-from shiftset.study.result_rows import COLUMNS, Row, task_tables
+from shiftset.study.result_rows import as_tables, task_tables
 
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
@@ -24,14 +22,13 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     else:
         tasks, notes = plan_study(Corpus.read(work), params)
 
-    rows: dict[str, list[Row]] = {name: [] for name in COLUMNS}
+    rows = []
     for task in tasks:
         from shiftset.study.runner import run_trials  # it loads torch, which a run without a study need not wait for
 
         trials = run_trials(task, models, work, params)
-        for name, found in task_tables(task, trials, params.train.baselines(models)).items():
-            rows[name] += found
-    tables = {name: pd.DataFrame(rows[name], columns=columns) for name, columns in COLUMNS.items()}
+        rows.append(task_tables(task, trials, params.train.baselines(models)))
+    tables = as_tables(rows)
     sentences = findings(tables)
 
     for name, table in tables.items():

@@ -60,6 +60,7 @@ def test_one_label_is_nothing_to_judge_by():
         (-0.01, 0.02, "small"),
         (0.005, 0.02, "small"),
         (-0.02, 0.17, "inconclusive"),
+        (-0.17, 0.02, "inconclusive"),
         (0.01, 0.17, "cost"),
         (-0.2, -0.1, "gain"),
     ],

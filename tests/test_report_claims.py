@@ -71,8 +71,8 @@ def test_no_study_gives_no_answer():
     [
         (0.05, 0.4, 1, "a leans on the shortcut:"),
         (-0.05, 0.4, 1, "a may or may not lean"),
-        (-0.05, 0.02, 1, "a leans on the shortcut by less than 3 points, if at all"),
-        (-0.05, 0.02, 0, "a is not shown to beat chance"),
+        (-0.01, 0.02, 1, "a leans on the shortcut by less than 3 points, if at all"),
+        (-0.01, 0.02, 0, "a is not shown to beat chance"),
     ],
 )
 def test_leaning_on_the_shortcut(low, high, beats_chance, claim):

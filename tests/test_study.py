@@ -263,7 +263,7 @@ def test_the_sentences_follow_the_planted_truth(study, surroundings, kinds, said
 def test_few_photos_are_inconclusive_and_not_small():
     study = study_of(0, splits=6, orders=3, species=2, each=30, liking=2)
     tables = tables_of(study, m=trials_of(study, 0, 0, 0))
-    assert set(tables["effects"]["size"]) == {"inconclusive"}, tables["effects"].to_string()
+    assert set(tables["effects"]["size"]) == {"inconclusive"}
     assert "surroundings is inconclusive" in findings(tables)[0]
     assert "small" not in findings(tables)[0]
 

@@ -52,7 +52,7 @@ def study_tables(run: Run) -> list[Table]:
     terms = {
         "Cost": "the balanced accuracy that the same photo loses when its environment or kind is left out of training.",
         "For others": "the wider interval, for other kinds and environments like these.",
-        "Size": f"small is under {A_LITTLE}. An inconclusive cost may be nothing, or more than that.",
+        "Size": f"small is under {A_LITTLE}. An inconclusive interval holds both zero and a larger change.",
         "Restored": "the cost with the test photos put back that cleaning removed as unclear or mislabelled.",
         "Kinds": "how many were tested both with and without the shift.",
         "Plain cost": "the drop from id_test that single splits show, as their mean and range.",

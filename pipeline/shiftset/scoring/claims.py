@@ -57,9 +57,9 @@ def marked(model: str, at_chance: Collection[str]) -> str:
 
 
 def size_of(low: float, high: float) -> Size:
-    """What the interval of a loss shows. One that holds both zero and a loss that matters shows nothing."""
+    """What the interval of a loss shows. One that holds both zero and a change that matters shows nothing."""
     if high < 0:
         return "gain"
-    if high < SMALL:
+    if max(-low, high) < SMALL:
         return "small"
     return "cost" if low > 0 else "inconclusive"

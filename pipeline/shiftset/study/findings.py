@@ -87,7 +87,7 @@ def compare_shifts(costs: pd.DataFrame, gap: Any) -> Outcome:
         return "kinds"
     if gap["high"] < 0 and surroundings["low"] > 0:
         return "surroundings"
-    if max(kinds["high"], surroundings["high"]) < SMALL:
+    if {size_of(cost["low"], cost["high"]) for cost in (kinds, surroundings)} <= {"small", "gain"}:
         return "both small"
     return "alike" if _is_near_zero(gap) else "inconclusive"
 

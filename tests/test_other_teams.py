@@ -67,7 +67,8 @@ def test_score_reproduces_the_built_in_rows_from_manifests_alone(demo, tmp_path)
         theirs = theirs.drop(
             columns=["model", "detector", "name", "tied_with_best", *only_in_a_workspace], errors="ignore"
         )
-        pd.testing.assert_frame_equal(theirs, pd.read_csv(table).query(query)[theirs.columns].reset_index(drop=True))
+        ours = pd.read_csv(table).query(query)[theirs.columns].reset_index(drop=True)
+        pd.testing.assert_frame_equal(theirs, ours, check_dtype=False)  # the VAE leaves beats_chance empty
     assert "is not replaced" in cli(*arguments, cwd=tmp_path, ok=False)
 
 

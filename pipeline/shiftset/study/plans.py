@@ -13,7 +13,6 @@ from shiftset.split.choose import Unusable, check_manifests
 from shiftset.split.deal import SHARES, Deal, Plan, deal
 from shiftset.split.hashing import group_hashes
 from shiftset.split.pool import Place, Pool
-from shiftset.split.stage import JUDGED
 from shiftset.split.task import choose_task
 
 TRAINING_SHARE = 1 / 3  # of the scenes; with a fifth, too few photos are ever tested in their own surroundings
@@ -21,6 +20,7 @@ ELIGIBLE = 12  # photos of a kind in the training environments, of which 60% lea
 LARGEST_TRAINING = 1000  # photos; it bounds the time that a split takes
 LEAST_TRAINING = 20  # photos; a split with fewer is not worth training on
 KIND_JITTER = 2  # turns that chance can outweigh, so that the same kinds do not always alternate
+JUDGED = ("label", "unclear")  # removals that rest on a model's opinion, as in restored.csv
 TRIES = 12  # draws of one split, each with a further scene now and then
 
 

@@ -15,6 +15,7 @@ from shiftset.core.workspace import Workspace
 
 NO_ENVIRONMENT = -1
 WAYS = ("outing", "burst", "group", "look-alike", "copy")  # of belonging together
+JUDGED = ("label", "unclear")  # removals that rest on a model's opinion, and so could flatter that model
 NO_LINKS = np.empty((2, 0), np.int64)
 
 
@@ -54,6 +55,10 @@ class Corpus:
         distances = np.array(clustering["distances"])
         given, ordered = clustering["given"], clustering.get("ordered", False)
         return cls(photos, source["levels"], source["taxonomy"], environments, distances, given, links, ordered)
+
+    @property
+    def removed_by_judgement(self) -> np.ndarray:
+        return (self.photos["reason"].isin(JUDGED) & ~self.photos["kept"]).to_numpy()
 
     @cached_property
     def days(self) -> np.ndarray:

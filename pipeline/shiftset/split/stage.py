@@ -5,7 +5,6 @@ from shiftset.core.design import read_design
 from shiftset.core.errors import ShiftsetError
 from shiftset.core.manifests import columns_of, read_manifests, write_rows
 from shiftset.core.params import Params
-from shiftset.core.tables import read_table
 from shiftset.core.terms import terms_of
 from shiftset.core.workspace import Workspace
 from shiftset.split.benchmark import as_benchmark, rows_of
@@ -15,8 +14,6 @@ from shiftset.split.pins import check_pin, pinned_kinds
 from shiftset.split.pool import Place, Pool
 from shiftset.split.summary import summary
 from shiftset.split.task import choose_task
-
-JUDGED = ("label", "unclear")  # removals that rest on a model's opinion, and so could flatter that model
 
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
@@ -30,10 +27,8 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     benchmark = as_benchmark(pool, dealt, terms_of(facts["source"]["layout"]), pinned_kinds(pool, split))
     benchmark.write(out.manifests, facts)
 
-    removed = read_table(work.removed)
-    judged = photos["path"].isin(removed["path"][removed["reason"].isin(JUDGED)]).to_numpy()
     tested = (dealt.place >= Place.ID_TEST) & (dealt.place <= Place.FAR_OOD)
-    restored = rows_of(pool, dealt, benchmark.design, judged & tested)
+    restored = rows_of(pool, dealt, benchmark.design, corpus.removed_by_judgement & tested)
     write_rows(out.restored, restored, [*columns_of(restored, benchmark.design), "manifest"])
     return summary(benchmark)
 

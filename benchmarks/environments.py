@@ -1,8 +1,8 @@
 """Measure environments against the model-made labels in backgrounds.csv, and how little a change moves them.
 
-    python benchmarks/environments.py WORKSPACE [agreement] [names] [steadiness]
+    python benchmarks/environments.py WORKSPACE [agreement] [names] [steadiness] [domains]
 
-WORKSPACE has been run up to `clean` on the stand-in tree.
+WORKSPACE has been run up to `cluster`, on the stand-in tree for all but `domains`.
 """
 
 import sys
@@ -101,8 +101,18 @@ def steadiness(standin: StandIn) -> None:
     table("Source photos deleted (none: another seed), worst of three", worst)
 
 
+def domains(standin: StandIn) -> None:
+    """For a source that has had its domain folders taken away, and each file named DOMAIN_NAME in their place."""
+    members = pd.read_parquet(standin.work.members).query("kept").join(standin.photos["class"], on="row")
+    members["domain"] = members["path"].str.extract(r"([^/_]*)_[^/]*$")[0]
+    table("Environments", pd.crosstab(members["environment_name"], members["domain"]).reset_index())
+    for name, photos in {"all": members, "typical": members[members["typical"]]}.items():
+        ami = {truth: adjusted_mutual_info_score(photos[truth], photos["environment"]) for truth in ("domain", "class")}
+        table(f"AMI on {name} photos", [ami])
+
+
 if __name__ == "__main__":
-    measurements = {function.__name__: function for function in (agreement, names, steadiness)}
+    measurements = {function.__name__: function for function in (agreement, names, steadiness, domains)}
     with threadpool_limits(1):
-        for wanted in sys.argv[2:] or measurements:
+        for wanted in sys.argv[2:] or ("agreement", "names", "steadiness"):
             measurements[wanted](StandIn.open(Path(sys.argv[1])))

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
@@ -8,8 +10,10 @@ from sklearn.covariance import LedoitWolf
 from sklearn.metrics import roc_auc_score
 
 from shiftset.evaluate.detectors import DETECTORS, fit_detector, fit_temperature
-from shiftset.models.linear import by_label
+from shiftset.models.linear import apply_head, by_label
 from shiftset.models.stored import Reference
+
+ON_CLASSIFIERS = [name for name, (_, needs) in DETECTORS.items() if needs in ("logits", "features")]
 
 
 def world(count, width):
@@ -36,7 +40,7 @@ def world(count, width):
 
 
 @pytest.mark.parametrize("count", [40, 600], ids=["fewer photos than features", "more"])
-@pytest.mark.parametrize("name", [name for name, (_, needs) in DETECTORS.items() if needs in ("logits", "features")])
+@pytest.mark.parametrize("name", ON_CLASSIFIERS)
 def test_higher_means_ood_and_test_photos_do_not_affect_each_other(name, count):
     reference, inside, outside = world(count, 64)
     scorer = fit_detector(name, reference)
@@ -58,6 +62,39 @@ def test_logit_detectors_against_pytorch_ood():
     logits = torch.tensor(inside["logits"])
     np.testing.assert_allclose(fit_detector("softmax", reference)(inside), 1 + library.MaxSoftmax.score(logits).numpy())
     np.testing.assert_allclose(fit_detector("gen", reference)(inside), library.GEN.score(logits))
+
+
+def many_outputs(outputs, photos, width):
+    random = np.random.default_rng(0)
+    head = {"weight": random.normal(size=(outputs, width)), "bias": random.normal(size=outputs)}
+    head = {name: values.astype(np.float32) for name, values in head.items()}
+    head["text"] = head["weight"].astype(np.float64)
+    train = apply_head(head, random.random((photos, width), np.float32)) | {"classes": np.arange(photos) % outputs}
+    return Reference(train, train, head)
+
+
+def test_fdbd_against_pytorch_ood():
+    reference = many_outputs(7, 50, 16)
+    head = torch.nn.Linear(16, 7)
+    head.load_state_dict({name: torch.tensor(reference.head[name]) for name in ("weight", "bias")})
+    features = torch.tensor(reference.train["features"])
+    expected = library.fDBD(None, head).fit_features(features).predict_features(features)
+    np.testing.assert_allclose(fit_detector("fdbd", reference)(reference.train), expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ON_CLASSIFIERS)
+def test_memory_grows_with_the_outputs_and_not_with_their_square(name):
+    """NumPy's arrays are traced, and torch's are profiled."""
+    reference = many_outputs(200, 400, 64)
+    tracemalloc.start()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile:
+        tracemalloc.reset_peak()
+        before = tracemalloc.get_traced_memory()[0]
+        fit_detector(name, reference)(reference.train)
+        in_numpy = tracemalloc.get_traced_memory()[1] - before
+        tracemalloc.stop()
+    in_torch = max((event.cpu_memory_usage for event in profile.events()), default=0)
+    assert max(in_numpy, in_torch) < 24 * reference.train["logits"].nbytes
 
 
 @pytest.mark.parametrize("name", ["softmax", "gen"])

@@ -15,10 +15,11 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, logsumexp
 from sklearn.covariance import ledoit_wolf
+from sklearn.metrics import euclidean_distances
 
 from shiftset.core.arrays import group_means, unit
 from shiftset.core.features import Arrays
-from shiftset.models.linear import log_loss
+from shiftset.models.linear import apply_head, log_loss
 from shiftset.models.stored import Reference
 
 Scorer = Callable[[Arrays], np.ndarray]
@@ -54,8 +55,9 @@ def gen(reference: Reference) -> Scorer:
     """The mean of (p (1 − p))^0.1. pytorch-ood clamps p at 1e-7, which ties confident photos; this does not."""
 
     def score(outputs: Arrays) -> np.ndarray:
-        log_p = log_softmax(outputs["logits"], axis=1)
-        log_rest = logsumexp(log_p[:, None, :], axis=2, b=1 - np.eye(log_p.shape[1]))
+        log_p = np.sort(log_softmax(outputs["logits"], axis=1), axis=1)
+        others = log_p[:, :-1]  # each p is at most ½, so only the largest p can round 1 − p away
+        log_rest = np.column_stack([np.log1p(-np.exp(others)), logsumexp(others, axis=1)])
         return np.exp(GEN_GAMMA * (log_p + log_rest)).mean(axis=1)
 
     return score
@@ -116,10 +118,24 @@ def scale(reference: Reference) -> Scorer | None:
 
 
 def fdbd(reference: Reference) -> Scorer | None:
-    """Minus the mean distance from z to the decision boundaries, over its distance from the training mean."""
+    """Minus the mean distance from z to the decision boundaries, over its distance from the training mean.
+
+    pytorch-ood's builds an array of K × K × D, which is 2 GB for 1,000 outputs.
+    """
     if "weight" not in reference.head:
         return None
-    return _on("features", _fitted(library.fDBD(None, _head(reference)), reference).predict_features)
+    head = _double(reference.head)
+    centre = reference.train["features"].mean(axis=0)
+    apart = euclidean_distances(head["weight"])  # (K, K)
+    apart[apart == 0] = np.inf  # an output has no boundary with itself
+
+    def score(outputs: Arrays) -> np.ndarray:
+        logits = apply_head(head, outputs["features"])["logits"]
+        to_boundaries = (logits.max(axis=1, keepdims=True) - logits) / apart[logits.argmax(axis=1)]
+        to_centre = np.linalg.norm(outputs["features"] - centre, axis=1)
+        return -to_boundaries.sum(axis=1) / (len(apart) - 1) / np.maximum(to_centre, 1e-8)
+
+    return score
 
 
 def mcm(reference: Reference) -> Scorer | None:

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -78,10 +79,32 @@ def test_calibrating_keeps_photos_that_were_rejected(traps, tmp_path):
     assert (rows["decision"] == "accept").mean() < 0.5
     assert re.search(r"far more than the 5% expected.*--calibrate", summary)
 
-    rows, summary = screen(traps, new, draw_folder(tmp_path / "good", range(2000, 2070), "green"))
-    assert (rows["decision"] == "accept").mean() >= 0.95
-    assert f"keeps at least 95% of new photos like those of {tmp_path / 'good'}, going by 70 different" in summary
-    assert "far more" not in summary
+    good = draw_folder(tmp_path / "good", range(2000, 2069), "green")
+    for seed, file in enumerate([good / "wrong.png", *(new / f"foreign {number}.png" for number in range(20))]):
+        picture(seed, (96, 48)).point(lambda value: value // 4).save(file)  # a frame by night
+    rows, summary = screen(traps, new, good, detector=None)
+    accepted = (rows["decision"] == "accept").groupby(rows["path"].str.startswith("foreign")).mean()
+    assert accepted[True] < 0.2 < 0.9 <= accepted[False]
+    assert "by clip/neighbours" in summary
+    assert "Only wrong.png" in summary
+
+
+def test_calibrating_on_foreign_photos_is_refused(traps, tmp_path):
+    good = draw_folder(tmp_path / "good", range(2000, 2030), "yellow")
+    with pytest.raises(ShiftsetError, match=r"next to nothing.*20\d\d\.png set the threshold"):
+        screen(traps, good, good, detector=None, keep=1)
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+def test_the_prediction_is_a_name_in_every_task(traps, tmp_path, task):
+    model = shutil.copytree(traps.models / "clip", tmp_path / "model")
+    replace(Card.load(model), task=task).save(model)
+    draw(tmp_path / "new/a.png", 1000, "blue")
+    (tmp_path / "new/b.png").write_bytes(b"x")
+    draw(tmp_path / "new/c.png", 1001, "red")
+    rows = filter_folder(tmp_path / "new", model, None, Aim(), Embed())[0]
+    assert rows["prediction"].fillna("").tolist() == ["blue", "", "red"]
+    assert (rows["probability"] > 0.5).tolist() == [task != "binary", False, True]  # binary: that of label 1
 
 
 def test_good_photos_or_a_few_strangers_raise_no_alarm(traps, tmp_path):
@@ -103,7 +126,8 @@ def test_copies_training_photos_and_broken_files_do_not_count_for_calibration(tr
         shutil.copy(good / "1000.png", good / f"copy {number}.png")
     summary = screen(traps, good, good)[1]
     assert "cannot promise" in summary
-    assert "it has 10 different photos" in summary
+    assert int(re.search(r"it has (\d+) different photos", summary)[1]) <= 10
+    assert re.search(r"70 photos of .* are copies", summary)
     assert re.search(r"1 photos of .* are unreadable.*\n3 photos of .* are in train\.csv", summary)
 
 
@@ -119,10 +143,11 @@ def test_the_command_takes_its_detector_from_the_study(traps, tmp_path, monkeypa
     study = read(work.study / "detectors.csv")
     study.assign(auroc=np.where(study["detector"] == "energy", 0.9, 0.6)).to_csv(work.study / "detectors.csv")
     new, good = draw_folder(tmp_path / "new", range(1000, 1003)), draw_folder(tmp_path / "good", range(2000, 2020))
-    options = "--calibrate", good, "--keep", "0.8", "--confidence", "0.9", "--out", "out.csv"
-    printed = cli("filter", new, *options, cwd=work.root)
+    printed = cli("filter", new, "--keep", "0.8", "--confidence", "0.9", "--out", "out.csv", cwd=work.root)
     assert all(text in printed for text in ("by clip/energy", "With 90% confidence it keeps at least 80%", "is 0.900"))
     assert len(read(work.root / "out.csv")) == 3
+    printed = cli("filter", new, "--calibrate", good, cwd=work.root)
+    assert ("by clip/neighbours" in printed, "AUROC" in printed) == (True, False)
     monkeypatch.chdir(work.root)
     assert (choose_filter("clip", "KNN").detector, choose_filter("clip", "knn").reasons) == ("knn", [])
     (work.study / "detectors.csv").unlink()

@@ -1,16 +1,19 @@
 """The filter's promise, on scores and features whose true distribution is known."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
 from scipy.stats import binom, norm
 
+from shiftset import ShiftsetError
 from shiftset.evaluate.detectors import fit_detector
-from shiftset.evaluate.promise import Aim, Population, from_reference, promise
+from shiftset.evaluate.filter import GoodPhotos, Screen, calibrated_rule, describe_costs
+from shiftset.evaluate.promise import Aim, Calibration, Population, clusters_needed, from_reference, promise
 from shiftset.evaluate.recommend import recommend
-from shiftset.evaluate.tolerance import Calibration, clusters_needed
 from shiftset.models.linear import Labelled, apply_head, fit_head
 from shiftset.models.stored import Card, Reference
 
@@ -50,6 +53,36 @@ def test_it_needs_about_as_many_photos_as_wilks_tolerance_limit():
     assert 59 <= clusters_needed(0.95, 0.95) <= 62  # 0.95 ** 59 is the first power below 0.05
     assert 299 <= clusters_needed(0.99, 0.95) <= 302
     assert clusters_needed(1, 0.95) == np.inf
+    assert clusters_needed(1 - 1e-9, 0.95) == pytest.approx(-np.log(0.05) * 1e9, rel=1e-3)
+
+
+def test_doubted_photos_take_as_many_more_as_it_says():
+    needed = clusters_needed(0.95, 0.95, lost=3)
+    assert binom.cdf(3, needed, 0.05) < 0.05 < binom.cdf(3, needed * 0.7, 0.05)
+    for photos in (needed - 1, needed):
+        calibration = Calibration(np.arange(photos), np.arange(photos), doubted=3)
+        promised = promise([Population(calibration, "them", "photos")], Aim(), [])
+        assert promised.threshold == photos - 4
+        assert (f"that takes {needed}" in promised.lines[0]) == (photos < needed)
+
+
+def test_hard_bursts_are_kept_and_the_promise_is_of_an_average_group(tmp_path):
+    """2% of the groups are bursts of 40 frames that score far higher. They hold 45% of the photos."""
+    random, of_photos, of_groups = np.random.default_rng(0), [], []
+    card = Card("theirs", {}, {}, "", "binary", ["a", "b"], ["a", "b"], [0, 1], [[]], [])
+    for _ in range(200):
+        hard = random.random(400) < 0.02
+        groups = np.repeat(np.arange(400), np.where(hard, 40, 1))
+        reference = Reference({}, {"ood_score": random.normal(6 * hard[groups])}, {})
+        units = {"val": {"group": groups}}
+        promised = from_reference(tmp_path, card, reference, units, "", lambda given: given["ood_score"], Aim())
+        kept = norm.cdf(promised.threshold, [0, 6])
+        of_photos.append(np.average(kept, weights=[0.98, 0.02 * 40]))
+        of_groups.append(np.average(kept, weights=[0.98, 0.02]))
+    assert "keeps at least 95% of an average group of new photos" in promised.lines[0]
+    assert "counts once however large" in promised.lines[1]
+    assert within_chance(np.array(of_groups) < 0.95, 0.95)
+    assert np.mean(of_photos) > 0.94
 
 
 @pytest.mark.parametrize("between", [0, 0.5, 1])
@@ -79,7 +112,7 @@ def animals(random, species, each):
     return middles[numbers] + random.normal(0, 0.5, (len(numbers), 48)), kinds[numbers], numbers
 
 
-def probe_promise(folder, random, species, aim, **card):
+def probe_promise(folder, random, species, aim, of_species=True, **card):
     """The promise of a probe on `animals`, and the share that it truly keeps of new species."""
     features, kinds, numbers = animals(random, species, 8)
     parts = {"train": np.arange(len(kinds)) % 4 > 0, "val": np.arange(len(kinds)) % 4 == 0}
@@ -89,6 +122,7 @@ def probe_promise(folder, random, species, aim, **card):
         name: {"kind": kinds[at], "species": numbers[at], "group": np.flatnonzero(at)} for name, at in parts.items()
     }
     card = Card("probe", {"strengths": [1.0]}, {}, "", "binary", ["a", "b"], ["a", "b"], [0, 1], [[0.1]], [], **card)
+    card = replace(card, of_species=of_species)
     scorer = fit_detector("mahalanobis_pp", reference)
     promised = from_reference(folder, card, reference, units, "mahalanobis_pp", scorer, aim)
     return "\n".join(promised.lines), np.mean(
@@ -119,6 +153,95 @@ def test_no_promise_about_new_species_without_the_means(tmp_path):
 def test_a_model_of_boxes_promises_nothing_of_whole_frames(tmp_path, boxes):
     text, _ = probe_promise(tmp_path, np.random.default_rng(0), 4, Aim(), boxes=boxes)
     assert ("only for photos that are cropped" in text) == boxes
+
+
+@pytest.mark.parametrize("new_species", [True, False])
+def test_only_a_model_of_species_speaks_of_them(tmp_path, new_species):
+    for of_species in (True, False):
+        aim = Aim(new_species=new_species)
+        text, _ = probe_promise(tmp_path, np.random.default_rng(0), 6, aim, of_species, boxes=True)
+        assert bool(re.search("species|order|animal", text)) == of_species
+
+
+def around(random, place, count, spread=0.25):
+    """Outputs near one of 32 directions: 0 is training, 1 the user's own photos, and the others are foreign."""
+    return {"features": np.eye(32)[place] + random.normal(0, spread, (count, 32)) / 2}
+
+
+def screen_of(random):
+    train, val = (around(random, 0, count) | {"classes": np.arange(count) % 2} for count in (100, 40))
+    samples = {"id_test": around(random, 0, 50), "far_ood": around(random, 2, 50)}
+    card = Card("probe", {}, {}, "", "binary", ["a", "b"], ["a", "b"], [0, 1], [[0.1]], [])
+    return Screen(card, None, Reference(train, val, {}), {}, samples, None)
+
+
+def rule_of(screen, *parts, detector=None):
+    """The photos are called 0.jpg, 1.jpg and so on."""
+    features = np.concatenate([part["features"] for part in parts])
+    paths = np.array([f"{number}.jpg" for number in range(len(features))])
+    return calibrated_rule(screen, detector, GoodPhotos("good", paths, {"features": features}, []), Aim())
+
+
+def promised_share(rule):
+    return int(re.findall(r"at least (\d+)%", rule.promised.lines[0])[0]) / 100
+
+
+@pytest.mark.parametrize("wrong", [0, 1, 3])
+def test_a_few_wrong_photos_do_not_switch_a_calibrated_filter_off(wrong):
+    random, kept, promised = np.random.default_rng(0), [], []
+    screen = screen_of(random)
+    for _ in range(40):
+        rule = rule_of(screen, around(random, 3, wrong), around(random, 1, 70 - wrong))
+        assert rule.accepts(around(random, 3, 100)).mean() < 0.1
+        kept.append(rule.accepts(around(random, 1, 300)).mean())
+        promised.append(promised_share(rule))
+    assert np.mean(kept) > 0.93
+    assert within_chance(np.less(kept, promised), 0.95)
+    higher = re.search(r"set the threshold\. Only (.*) scored higher", rule.promised.lines[-1])[1].split(", ")
+    assert len(higher) == 3
+    assert set(higher[:wrong]) == {f"{number}.jpg" for number in range(wrong)}
+    assert "next to nothing" not in " ".join(describe_costs(screen, rule, refuse=True))
+
+
+def test_a_calibrated_score_is_the_mean_distance_to_the_ten_nearest_others():
+    random = np.random.default_rng(0)
+    screen, good, new = screen_of(random), around(random, 1, 70), around(random, 1, 5)
+    rule, known = rule_of(screen, good), np.concatenate([screen.reference.train["features"], good["features"]])
+
+    def by_hand(outputs, first):
+        distances = np.sqrt(2 * cdist(outputs["features"], known, "cosine").clip(0))
+        return np.sort(distances)[:, first : first + 10].mean(axis=1)
+
+    np.testing.assert_allclose(rule.scorer(new), by_hand(new, 0))
+    fourth = np.argsort(by_hand(good, 1))[-4]
+    assert rule.promised.threshold == pytest.approx(by_hand(good, 1)[fourth])
+    assert rule.promised.lines[-1].startswith(f"{fourth}.jpg set the threshold")
+
+
+def test_the_frames_of_a_burst_do_not_vouch_for_each_other():
+    random = np.random.default_rng(0)
+    screen, scenes = screen_of(random), around(random, 1, 70)
+    frames = scenes["features"].repeat(12, axis=0) + random.normal(0, 0.02, (840, 32))
+    rule = rule_of(screen, {"features": frames})
+    assert "it has 70 different photos" in rule.promised.lines[0]
+    assert rule.promised.lines[1] == "770 photos of good nearly repeat another, and do not count."
+    assert rule.accepts(around(random, 1, 300)).mean() > 0.85
+    for spread in (0.25, 0.02):  # photos of one fixed camera are all alike, and are no repeats for that
+        assert "repeat another" not in " ".join(rule_of(screen, around(random, 1, 70, spread)).promised.lines)
+
+
+def test_a_threshold_that_rejects_next_to_nothing_is_refused():
+    random = np.random.default_rng(0)
+    screen = screen_of(random)
+    anything = rule_of(screen, {"features": random.normal(size=(70, 32))}, around(random, 2, 15))
+    with pytest.raises(ShiftsetError, match=r"next to nothing.*far_ood 100%.*\d+\.jpg set the threshold.*Lower --keep"):
+        describe_costs(screen, anything, refuse=True)
+    assert "next to nothing" in describe_costs(screen, anything, refuse=False)[-1]
+
+    unadapted = rule_of(screen, around(random, 1, 70), detector="knn")
+    with pytest.raises(ShiftsetError, match="Leave out --detector"):
+        describe_costs(screen, unadapted, refuse=True)
+    assert "no sample of foreign photos" in describe_costs(replace(screen, samples={}), unadapted, refuse=True)[0]
 
 
 def study_of(aurocs):

@@ -42,6 +42,7 @@ class Card:
     chosen_by: str = ""  # the rule that chose among the candidates of `val_losses`
     whole_frames: bool = False  # whether it saw whole frames or boxes, and not centre squares
     boxes: bool = False  # whether most of the photos that it saw were cropped to their animal
+    of_species: bool = False  # whether the finest level of its source is known to be the species
     format: int = FORMAT
 
     @property

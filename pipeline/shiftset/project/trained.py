@@ -12,6 +12,8 @@ from shiftset.project.receipts import OR_RUN, require_fresh_model
 from shiftset.project.settings import read_yaml
 from shiftset.scoring.files import read_results
 
+LIKE_CALIBRATED = "knn"  # the study's detector that is most like the one that --calibrate fits
+
 
 @dataclass(frozen=True)
 class ChosenFilter:
@@ -20,8 +22,11 @@ class ChosenFilter:
     reasons: list[str] = field(default_factory=list)
 
 
-def choose_filter(model: str | None, detector: str | None) -> ChosenFilter:
-    """`model` is a copy of a model's folder, or a name in this workspace. What is not given, the study decides."""
+def choose_filter(model: str | None, detector: str | None, calibrated: bool = False) -> ChosenFilter:
+    """`model` is a copy of a model's folder, or a name in this workspace. What is not given, the study decides.
+
+    A `calibrated` filter is not one that the study measured, so the study only picks its model and is not quoted.
+    """
     if model and (Path(model) / "model.json").is_file():
         return ChosenFilter(Path(model), detector)
     work = Workspace.find()
@@ -32,8 +37,11 @@ def choose_filter(model: str | None, detector: str | None) -> ChosenFilter:
 
     ranking = work.study / "detectors.csv"
     study = read_results(ranking) if ranking.exists() else None
-    best = recommend(study, cards[candidates[0]].task, candidates, detector and detector.strip().lower())
+    named = detector and detector.strip().lower()
+    best = recommend(study, cards[candidates[0]].task, candidates, named or (LIKE_CALIBRATED if calibrated else None))
     require_fresh_model(work, best.model)
+    if calibrated:
+        return ChosenFilter(work.models / best.model, named)
     return ChosenFilter(work.models / best.model, best.detector, [] if model and detector else [best.reason])
 
 

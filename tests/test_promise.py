@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -273,3 +274,19 @@ def test_a_slight_lead_or_no_study_leaves_the_usual():
     for lacking, task in [(None, "binary"), (study[:0], "binary"), (study, "multiclass")]:
         usual = recommend(lacking, task, ["resnet", "clip", "dino"])
         assert (usual.model, usual.detector, usual.reason[:8]) == ("dino", None, "No study")
+
+
+def test_a_model_at_chance_is_not_recommended_while_another_beats_it():
+    study = pd.DataFrame({"model": ["resnet", "clip"], "auroc": [0.9, 0.7], "beats_chance": [0, 1]})
+    study = study.assign(task="binary", detector="knn", manifest="ood", splits=30)
+    assert recommend(study, "binary", ["resnet", "clip"]).model == "clip"
+    assert recommend(study.assign(beats_chance=1), "binary", ["resnet", "clip"]).model == "resnet"
+
+
+@pytest.mark.parametrize("guesses", [True, False])
+def test_the_filter_says_so_if_its_model_only_guesses(guesses):
+    classes = np.arange(40) % 2
+    logits = np.eye(2)[np.ones(40, int) if guesses else classes]
+    card = SimpleNamespace(name="resnet", labels=[0, 1], label_names=["a", "b"])
+    screen = Screen(card, None, Reference({}, {"logits": logits, "classes": classes}, {}), {}, {}, None)
+    assert ("not shown to beat chance" in " ".join(screen.chance_notes())) == guesses

@@ -49,7 +49,7 @@ def test_a_probe_filters_as_it_did(tmp_path):
     rows = filter_folder(tmp_path, STORED / "clip", "energy", Aim(0.95), Embed())[0].set_index("path")
     assert rows["ood_score"].tolist() == pytest.approx([-5.467, -6.165, -2.903, -7.073], abs=0.1)
     assert rows["decision"].tolist() == ["accept", "accept", "reject", "accept"]
-    assert rows["prediction"].tolist() == [0, 0, 0, 1]
+    assert rows["prediction"].tolist() == ["not Aves", "not Aves", "not Aves", "Aves"]
     by_default = filter_folder(tmp_path, STORED / "clip", None, Aim(0.95), Embed())[0]
     assert by_default["ood_score"].tolist() == pytest.approx([3846, 2144, 12113, 3988], rel=0.05)
     assert by_default["decision"].tolist() == ["reject", "accept", "reject", "reject"]

@@ -275,7 +275,7 @@ def filter_(
     detector: Annotated[str | None, typer.Option(help="Default: the best in the study.")] = None,
     keep: Annotated[float, typer.Option(min=0.01, max=1, help="The share of good photos to keep.")] = 0.95,
     confidence: Annotated[float, typer.Option(min=0.5, max=0.999, help="How surely to keep that share.")] = 0.95,
-    calibrate: Annotated[Path | None, typer.Option(help="A folder of good photos to set the threshold on.")] = None,
+    calibrate: Annotated[Path | None, typer.Option(help="A folder of good photos to fit the filter to.")] = None,
     new_species: Annotated[bool, typer.Option(help="Whether new subdivisions of the seen kinds are good.")] = True,
     device: Annotated[str | None, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = None,
 ) -> None:
@@ -288,7 +288,8 @@ def filter_(
 
     if out and out.exists():
         raise ShiftsetError(f"{out} exists, and filter replaces nothing. Choose another name.")
-    chosen, aim = choose_filter(model, detector), Aim(keep, confidence, new_species)
+    chosen = choose_filter(model, detector, calibrated=calibrate is not None)
+    aim = Aim(keep, confidence, new_species)
     rows, summary = filter_folder(folder, chosen.folder, chosen.detector, aim, settings.embed_here(device), calibrate)
     if out:
         write_table(out, rows)

@@ -27,6 +27,7 @@ Detector = Callable[[Reference], Scorer | None]
 
 GEN_GAMMA, SCALE_PERCENTILE = 0.1, 0.85  # their papers' defaults
 KNN_MOST_PHOTOS, KNN_PHOTOS_PER_NEIGHBOUR = 3000, 100  # a bound on the cost, and k as 1% of the photos
+KNN_FEWEST = 3  # neighbours; the very nearest often shares only its background with the photo
 TEMPERATURES = (0.1, 100)  # the range that is searched; a flawless val.csv would otherwise drive T to 0
 
 
@@ -89,14 +90,14 @@ def relative_mahalanobis(reference: Reference) -> Scorer:
 
 
 def knn(reference: Reference) -> Scorer:
-    """The distance from z / ‖z‖ to its k-th nearest training photo, where k is 1% of them.
+    """The distance from z / ‖z‖ to its k-th nearest training photo, where k is 1% of them and at least 3.
 
     Past 3,000 training photos an even sample stands for them, which keeps the cost in step with the test sets.
     """
     count = len(reference.train["classes"])
     rows = np.linspace(0, count - 1, min(count, KNN_MOST_PHOTOS)).round().astype(int)
     sample = Reference({name: values[rows] for name, values in reference.train.items()}, {}, {})
-    neighbours = max(1, len(rows) // KNN_PHOTOS_PER_NEIGHBOUR)
+    neighbours = min(max(KNN_FEWEST, len(rows) // KNN_PHOTOS_PER_NEIGHBOUR), len(rows))
     return _on("features", _fitted(library.KNN(None, k=neighbours), sample).predict_features)
 
 

@@ -27,6 +27,7 @@ from shiftset.models.linear import by_label
 from shiftset.models.photos import NewPhotos, NothingReadable
 from shiftset.models.stored import Card, Reference, load_parts
 from shiftset.scan.walk import list_photos
+from shiftset.scoring.claims import AT_CHANCE, beats_chance
 from shiftset.scoring.predictions import answers
 
 PART = 4096  # photos held in memory at a time
@@ -85,6 +86,18 @@ class Screen:
             columns = {"ood_score": scorer(outputs), **self._answers(outputs)} if outputs else {}
             parts.append(rows.join(pd.DataFrame(columns, rows.index[rows["problem"] == ""])))
         return pd.concat(parts).reindex(columns=COLUMNS)
+
+    def chance_notes(self) -> list[str]:
+        """A sentence if the model's answers on val.csv could be guesses."""
+        val, labels = self.reference.val, np.array(self.card.labels)
+        predicted, _ = answers(by_label(val, self.card.labels, len(self.card.label_names)))
+        if predicted is None:
+            return []
+        known = val["classes"] >= 0
+        groups = self.units["val"]["group"][known] if self.units else None
+        if beats_chance(labels[val["classes"][known]], predicted[known], groups) is False:
+            return [f"{self.card.name} is {AT_CHANCE} on val.csv, so do not rely on its predictions."]
+        return []
 
     def _answers(self, outputs: Arrays) -> Arrays:
         names = self.card.label_names
@@ -147,7 +160,8 @@ def filter_folder(
         f"{accepted.sum():,} of {len(rows):,} photos accepted by {screen.card.name}/{rule.detector} at "
         f"ood_score ≤ {rule.promised.threshold:.6g}. {(~readable).sum():,} unreadable."
     )
-    return rows, "\n".join([outcome, *rule.promised.lines, *costs, *_surprise(accepted[readable], aim.keep, good)])
+    surprise = _surprise(accepted[readable], aim.keep, good)
+    return rows, "\n".join([outcome, *screen.chance_notes(), *rule.promised.lines, *costs, *surprise])
 
 
 def _fit(screen: Screen, detector: str | None) -> tuple[str, Scorer]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from shiftset.core.errors import some
+from shiftset.scoring.claims import is_at_chance
 
 STRANGERS = ("ood", "ood_da", "near_ood", "far_ood")  # what a filter should reject; da.csv is of the seen kinds
 # Without a study. On the stand-in photo set, dino was ahead of clip on all of STRANGERS, in both tasks.
@@ -54,6 +55,8 @@ def _ranked(study: pd.DataFrame, task: str, models: Collection[str], detector: s
     """A row for each pair that was scored on as many of STRANGERS as any, the best first."""
     rows = study[(study["task"] == task) & study["manifest"].isin(STRANGERS) & study["model"].isin(list(models))]
     rows = rows.astype({"auroc": float, "splits": int})
+    if not (at_chance := is_at_chance(rows)).all():
+        rows = rows[~at_chance]
     if detector:
         rows = rows[rows["detector"] == detector]
     pairs = rows.groupby(["model", "detector"], as_index=False).agg(

@@ -26,6 +26,7 @@ from shiftset.study.trials import Trial, digest, needed_rows, rows_digest, run_t
 
 LIBRARIES = ("torch", "timm", "scikit-learn", "pytorch-ood")
 MAX_THREADS = 4  # each holds one split's features
+MAX_LOGITS = 20_000_000  # photos × kinds over all threads, which bounds their memory when the kinds are many
 
 
 def run_trials(task: TaskSplits, names: list[str], work: Workspace, params: Params) -> dict[str, list[Trial]]:
@@ -42,7 +43,8 @@ def run_trials(task: TaskSplits, names: list[str], work: Workspace, params: Para
         quick = [name for name in names if name not in networks]
         with threadpool_limits(1):  # a matrix product rounds differently on more threads
             run_split(0, quick)  # alone, since it fills the caches that the others read
-            pool = ThreadPoolExecutor(min(cores(), MAX_THREADS))
+            affordable = max(1, MAX_LOGITS // (len(task.pool.label) * len(task.pool.kinds)))
+            pool = ThreadPoolExecutor(min(cores(), MAX_THREADS, affordable))
             try:
                 list(pool.map(lambda number: run_split(number, quick), numbers[1:]))
             finally:

@@ -36,4 +36,5 @@ def card_of(
         chosen_by=model.chosen_by(),
         whole_frames=boxes is not None,
         boxes=boxes is not None and bool((boxes != WHOLE).mean() > 0.5),
+        of_species=design.levels[-1] == "species",
     )

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
-from shiftset.core.arrays import unit
-from shiftset.core.features import Features
-from shiftset.core.params import DINO, Encoder
-from shiftset.core.workspace import Workspace
+from shiftset.io.arrays import unit
+from shiftset.params.models import DINO, Encoder
+from shiftset.schema.features import Features
+from shiftset.schema.workspace import Workspace
 from standin import table
 
 FIELDS = [(None, "embedding"), (None, "surround"), (None, "texture"), (Encoder(name=DINO), "embedding")]

@@ -22,14 +22,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from shiftset.clean import rules
-from shiftset.clean.duplicates import first_of_group
-from shiftset.clean.evidence import Evidence
-from shiftset.clean.findings import Findings
-from shiftset.core.files import hash_files
-from shiftset.core.images import open_photo
-from shiftset.core.params import Clean, Embed
-from shiftset.embed.service import Embedder
+from shiftset.corpus.clean import rules
+from shiftset.corpus.clean.copies import first_of_group
+from shiftset.corpus.clean.evidence import Evidence
+from shiftset.corpus.clean.rules import Findings
+from shiftset.encoders.embedder import Embedder
+from shiftset.io.hashes import hash_files
+from shiftset.io.images import open_photo
+from shiftset.params import Clean, Embed
 from standin import StandIn, embed_files, table
 
 HERE = Path(__file__).parent

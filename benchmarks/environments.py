@@ -13,12 +13,12 @@ import pandas as pd
 from sklearn.metrics import adjusted_mutual_info_score
 from threadpoolctl import threadpool_limits
 
-from shiftset.cluster.environments import find_environments
-from shiftset.cluster.looks import Looks
-from shiftset.cluster.members import fitting_order
-from shiftset.cluster.scene import Scenery
-from shiftset.core.limits import fitted_size, minimum_size
-from shiftset.core.params import Cluster
+from shiftset.corpus.environments.clustering import find_environments
+from shiftset.corpus.environments.limits import fitted_size, minimum_size
+from shiftset.corpus.environments.members import fitting_order
+from shiftset.corpus.environments.names import Looks
+from shiftset.corpus.environments.scenes import Scenery
+from shiftset.params import Cluster
 from standin import StandIn, table
 
 LABELS = Path(__file__).parent / "backgrounds.csv"

@@ -17,20 +17,19 @@ import numpy as np
 import pandas as pd
 
 from shiftset import Benchmark, ShiftsetError
-from shiftset.core.design import Design
-from shiftset.core.manifests import SEEN_KINDS, TESTS
-from shiftset.core.params import Embed
-from shiftset.core.taxonomy import RANKS, finest_taxon
-from shiftset.core.workspace import Workspace
 from shiftset.evaluate.detectors import fit_detector
-from shiftset.evaluate.filter import GoodPhotos, Rule, Screen, calibrated_rule, describe_costs, read_good_photos
+from shiftset.evaluate.guard import GoodPhotos, Rule, Screen, calibrated_rule, describe_costs, read_good_photos
 from shiftset.evaluate.promise import Aim, from_reference
 from shiftset.evaluate.recommend import USUAL_DETECTOR
-from shiftset.models.for_filter import units_of
 from shiftset.models.linear import Labelled, apply_head, fit_head
-from shiftset.models.stored import Reference, load_arrays
+from shiftset.models.stage import list_inputs
+from shiftset.models.stored import Reference, load_arrays, units_of
+from shiftset.params import Embed
 from shiftset.project.trained import choose_filter
-from shiftset.train.inputs import list_inputs
+from shiftset.schema.design import Design
+from shiftset.schema.manifests import SEEN_KINDS, TESTS
+from shiftset.schema.taxonomy import RANKS, finest_taxon
+from shiftset.schema.workspace import Workspace
 from standin import StandIn, table
 
 FOLDS = 5

@@ -16,7 +16,7 @@ import numpy as np
 
 import real_tree
 from shiftset import Benchmark
-from shiftset.core.workspace import Workspace
+from shiftset.schema.workspace import Workspace
 from standin import StandIn
 from timing import Timed, timed
 

@@ -9,13 +9,13 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-from shiftset.core.files import hash_files
-from shiftset.core.params import Embed, Encoder
-from shiftset.embed.encoder import CARD_BATCH
-from shiftset.embed.feed import batches_on_card, decoding_processes
-from shiftset.embed.framing import Framing
-from shiftset.embed.job import Chunk, Photo
-from shiftset.embed.service import Embedder
+from shiftset.encoders.embedder import Embedder
+from shiftset.encoders.preprocessing import Framing
+from shiftset.encoders.spec import Chunk, Photo
+from shiftset.encoders.workers import CARD_BATCH, batches_on_card, decoding_processes
+from shiftset.io.hashes import hash_files
+from shiftset.params import Embed
+from shiftset.params.models import Encoder
 from timing import run_contender
 
 

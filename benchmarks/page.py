@@ -15,12 +15,12 @@ import numpy as np
 import pandas as pd
 from playwright.sync_api import sync_playwright
 
-from shiftset.core.files import read_json, write_json
-from shiftset.core.manifests import MANIFESTS
-from shiftset.core.params import Params
-from shiftset.core.tables import read_table, write_table
-from shiftset.core.workspace import Workspace
+from shiftset.io.files import read_json, write_json
+from shiftset.io.tables import read_table, write_table
+from shiftset.params import Params
 from shiftset.report import stage
+from shiftset.schema.manifests import MANIFESTS
+from shiftset.schema.workspace import Workspace
 
 PHOTOS = 25_000
 QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update", "--disable-sync"]

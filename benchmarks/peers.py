@@ -13,11 +13,11 @@ import torch
 from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 
-from shiftset.core.machine import cores
-from shiftset.embed.framing import Framing
-from shiftset.embed.normalising import Normalise
-from shiftset.runtime.in_openvino import openvino
-from shiftset.runtime.precision import cpu_has_bfloat16
+from shiftset.encoders.in_openvino import openvino
+from shiftset.encoders.preprocessing import Framing
+from shiftset.encoders.runtime import cpu_has_bfloat16
+from shiftset.encoders.towers import Normalise
+from shiftset.io.machine import cores
 from timing import run_contender
 
 CLIP = "ViT-B-32-quickgelu"
@@ -131,9 +131,8 @@ def train(name: str, folder: str, device: str) -> None:
     """Train on `train/`, choose the epoch on `val/` and predict `all/`, with shiftset's network and schedule."""
     from torchvision.transforms import v2
 
-    from shiftset.core.params import Params
-    from shiftset.models.networks import Classifier, Vae
-    from shiftset.models.small_maps import SmallMapConv2d
+    from shiftset.models.networks import Classifier, SmallMapConv2d, Vae
+    from shiftset.params import Params
 
     settings = Params().train.sections[name]
     as_is = [v2.Resize(settings.size), v2.CenterCrop(settings.size), v2.PILToTensor()]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from shiftset.core.images import open_photo
+from shiftset.io.images import open_photo
 
 WEB_SIZE, WEB_QUALITY = (500, 375), 97  # iNaturalist's usual size, at a quality that gives about its 90 KB
 CAMERA_SIZES, CAMERA_QUALITY = [(4000, 3000), (3024, 4032), (4243, 2829)], 90  # 12 megapixels; the last divides badly

@@ -15,13 +15,14 @@ from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
 import environments
-from shiftset.clean import rules
-from shiftset.clean.evidence import Evidence
-from shiftset.clean.findings import Findings
-from shiftset.core.features import Features
-from shiftset.core.params import DINO, Clean, Encoder
+from shiftset.corpus.clean import rules
+from shiftset.corpus.clean.evidence import Evidence
+from shiftset.corpus.clean.rules import Findings
 from shiftset.evaluate.detectors import fit_detector
 from shiftset.models.stored import Reference
+from shiftset.params import Clean
+from shiftset.params.models import DINO, Encoder
+from shiftset.schema.features import Features
 from standin import StandIn, table
 
 FOLDS, REPEATS = 5, 4

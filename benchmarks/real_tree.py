@@ -19,13 +19,13 @@ from PIL import Image, ImageOps
 
 from photo_sets import WEB_QUALITY, WEB_SIZE, save_photo
 from shiftset import Benchmark
-from shiftset.core.arrays import unit
-from shiftset.core.features import Arrays, Features
-from shiftset.core.images import open_photo
-from shiftset.core.params import Embed, Params
-from shiftset.core.workspace import Workspace
-from shiftset.embed.service import Embedder
+from shiftset.encoders.embedder import Embedder
+from shiftset.io.arrays import unit
+from shiftset.io.images import open_photo
+from shiftset.params import Embed, Params
 from shiftset.project.create import create
+from shiftset.schema.features import Arrays, Features
+from shiftset.schema.workspace import Workspace
 from standin import StandIn
 from timing import timed
 

@@ -21,12 +21,12 @@ import torch
 import photo_sets
 import real_tree
 from shiftset import Benchmark
-from shiftset.core.arrays import unit
-from shiftset.core.files import read_json
-from shiftset.core.params import DINO, Embed
-from shiftset.core.workspace import Workspace
-from shiftset.runtime.check import LEAST_COSINE, MEAN_COSINE
-from shiftset.runtime.precision import cpu_has_bfloat16
+from shiftset.encoders.runtime import LEAST_COSINE, MEAN_COSINE, cpu_has_bfloat16
+from shiftset.io.arrays import unit
+from shiftset.io.files import read_json
+from shiftset.params import Embed
+from shiftset.params.models import DINO
+from shiftset.schema.workspace import Workspace
 from standin import StandIn
 from timing import Timed, contender, timed
 

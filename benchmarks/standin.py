@@ -5,11 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from shiftset.core.features import Arrays, Features
-from shiftset.core.files import hash_files, read_json
-from shiftset.core.params import Embed, Encoder
-from shiftset.core.workspace import Workspace
-from shiftset.embed.service import Embedder
+from shiftset.encoders.embedder import Embedder
+from shiftset.io.files import read_json
+from shiftset.io.hashes import hash_files
+from shiftset.params import Embed
+from shiftset.params.models import Encoder
+from shiftset.schema.features import Arrays, Features
+from shiftset.schema.workspace import Workspace
 
 
 @dataclass

@@ -13,17 +13,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from shiftset.core.corpus import Corpus
-from shiftset.core.params import Params
-from shiftset.core.taxonomy import finest_taxon
-from shiftset.core.workspace import Workspace
+from shiftset.evaluate.study.plans import plan_study
+from shiftset.evaluate.study.tables import as_tables, task_tables
+from shiftset.evaluate.study.trials import run_trials
+from shiftset.params import Params
 from shiftset.project import settings
-from shiftset.scoring.files import read_study
-from shiftset.study.findings import points
-from shiftset.study.plans import plan_study
-from shiftset.study.publish import markdown_table
-from shiftset.study.result_rows import as_tables, task_tables
-from shiftset.study.runner import run_trials
+from shiftset.report.findings import points
+from shiftset.report.study import markdown_table
+from shiftset.schema.corpus import Corpus
+from shiftset.schema.results import read_study
+from shiftset.schema.taxonomy import finest_taxon
+from shiftset.schema.workspace import Workspace
 
 
 def effects(corpus: Corpus, work: Workspace, params: Params) -> pd.DataFrame:

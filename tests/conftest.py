@@ -12,8 +12,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from helpers import cli, made_once, read, shared_folder
-from shiftset.core.params import Embed
-from shiftset.core.workspace import Workspace
+from shiftset.params import Embed
+from shiftset.schema.workspace import Workspace
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

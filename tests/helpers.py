@@ -8,11 +8,11 @@ import pandas as pd
 from filelock import FileLock
 from PIL import Image
 
-from shiftset.core.files import remove
-from shiftset.core.manifests import MANIFESTS
-from shiftset.core.taxonomy import RANKS
+from shiftset.io.files import remove
 from shiftset.project import settings
 from shiftset.project.runner import run_stage
+from shiftset.schema.manifests import MANIFESTS
+from shiftset.schema.taxonomy import RANKS
 
 REPOSITORY = Path(__file__).parents[1]
 SHIFTSET = [sys.executable, "-m", "shiftset"]

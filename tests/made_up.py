@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 
 from helpers import taxa
-from shiftset.core.corpus import Corpus, source_links
-from shiftset.core.params import Split
-from shiftset.split.benchmark import as_benchmark
-from shiftset.split.choose import choose_split
-from shiftset.split.pins import pinned_kinds
-from shiftset.split.pool import Pool
-from shiftset.split.task import choose_task
+from shiftset.benchmark.split.choose import choose_split
+from shiftset.benchmark.split.pins import pinned_kinds
+from shiftset.benchmark.split.pool import Pool
+from shiftset.benchmark.split.task import choose_task
+from shiftset.benchmark.split.writing import as_benchmark
+from shiftset.params import Split
+from shiftset.schema.corpus import Corpus, source_links
 
 
 def photos_of(counts):

@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 
 from made_up import pool_of, wildlife
-from shiftset.split.pool import Place
-from shiftset.study.effects import Effects
-from shiftset.study.layout import Layout
-from shiftset.study.plans import TaskSplits, plan_splits
-from shiftset.study.result_rows import effect_tables
+from shiftset.benchmark.split.pool import Place
+from shiftset.evaluate.study.effects import Effects, Layout
+from shiftset.evaluate.study.plans import TaskSplits, plan_splits
+from shiftset.evaluate.study.tables import effect_tables
 
 
 def study_of(seed, task="binary", splits=30, **shape):

@@ -12,9 +12,9 @@ import sys
 from importlib import import_module
 
 from helpers import stages
-from shiftset.core.files import sha256
-from shiftset.core.workspace import Workspace
+from shiftset.io.hashes import sha256
 from shiftset.project.stages import read_stages
+from shiftset.schema.workspace import Workspace
 
 CHANGES = ("os.rename", "os.remove", "os.rmdir", "os.mkdir", "shutil.rmtree")
 work, chance = Workspace.find(), random.Random(0)

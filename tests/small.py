@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from helpers import cli, made_once, picture, shared_folder
-from shiftset.core.workspace import Workspace
 from shiftset.project.create import create
+from shiftset.schema.workspace import Workspace
 
 SITES = ("north", "south", "west")
 COLOURS = ("blue", "green", "red", "yellow")

@@ -11,13 +11,14 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score, roc_auc_sco
 
 from helpers import TO_MANIFESTS, all_rows, cli, read, stages
 from shiftset import Benchmark, ShiftsetError
-from shiftset.core import kinds
-from shiftset.core.params import Embed, ModelSettings
-from shiftset.core.workspace import Workspace
-from shiftset.evaluate.filter import filter_folder
+from shiftset.evaluate.guard import filter_folder
 from shiftset.evaluate.promise import Aim
+from shiftset.models import contract as kinds
 from shiftset.models.contract import Model
 from shiftset.models.stored import Card
+from shiftset.params import Embed
+from shiftset.params.models import ModelSettings
+from shiftset.schema.workspace import Workspace
 
 RENAMED = {"songbird": "Song bird", "cat": "toy-cat", "deer": "deer", "frog": "frog", "duck": "duck", "rabbit": "7"}
 

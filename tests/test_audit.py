@@ -10,17 +10,17 @@ from PIL import Image
 from helpers import all_rows, read, stages
 from made_up import benchmark_of, corpus_of, wildlife
 from shiftset import ShiftsetError
-from shiftset.audit import checks, measures
-from shiftset.audit.contrasts import mix_distance, separability
-from shiftset.audit.explain import _surroundings, explain
-from shiftset.audit.shifts import measure_shifts
-from shiftset.cluster.stability import measure_stability
-from shiftset.core.files import sha256
-from shiftset.core.params import Cluster
-from shiftset.core.workspace import Workspace
+from shiftset.benchmark.audit import checks, measures
+from shiftset.benchmark.audit.contrasts import mix_distance, separability
+from shiftset.benchmark.audit.explain import _surroundings, explain
+from shiftset.benchmark.audit.measures import measure_shifts
+from shiftset.benchmark.scoring.predictions import Predictions
+from shiftset.benchmark.scoring.results import score_models
+from shiftset.corpus.environments.clustering import measure_stability
+from shiftset.io.hashes import sha256
+from shiftset.params import Cluster
 from shiftset.project.create import create
-from shiftset.scoring.predictions import Predictions
-from shiftset.scoring.results import score_models
+from shiftset.schema.workspace import Workspace
 
 LEVELS = ("class", "order", "family", "species")
 

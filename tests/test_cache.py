@@ -1,4 +1,3 @@
-import ast
 import errno
 import shutil
 import zipfile
@@ -8,10 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shiftset.embed import provenance as module
-from shiftset.embed.cache import Cache
-from shiftset.embed.provenance import FAMILIES, PACKAGE, meaning, provenance
-from shiftset.embed.spec import Spec
+from shiftset.encoders import cache as module
+from shiftset.encoders.cache import FAMILIES, PACKAGE, Cache, provenance
+from shiftset.encoders.spec import Spec
 
 SPEC = Spec("model", None, "auto", "")
 HASHES = ["a" * 64, "b" * 64]
@@ -67,33 +65,18 @@ def test_no_damaged_byte_gives_wrong_features(tmp_path_factory, place, flip):
 @pytest.mark.parametrize(
     ("file", "addition", "expected"),
     [
-        ("core/images.py", "THUMBNAIL = 32", set(FAMILIES)),
-        ("runtime/check.py", "MEAN_COSINE = 0.9", set(FAMILIES)),
-        ("embed/judge.py", "AREA_SHARPNESS = 1", {"judge"}),
-        ("runtime/in_openvino.py", "cores = None", set(FAMILIES)),
-        ("embed/timm_models.py", "timm = None", {"timm"}),
-        ("embed/clip.py", "open_clip = None", {"judge", "open_clip"}),
-        ("core/images.py", '# A comment.\n\n"""A docstring."""', set()),
-        ("core/params.py", "DINO = None", set()),
-        ("embed/service.py", "Embedder = None", set()),
+        ("io/images.py", "THUMBNAIL = 32", set(FAMILIES)),
+        ("encoders/runtime.py", "MEAN_COSINE = 0.9", set(FAMILIES)),
+        ("encoders/new.py", "SCALE = 2", set(FAMILIES)),
+        ("params/models.py", "DINO = None", set()),
+        ("encoders/embedder.py", "Embedder = None", set()),
     ],
 )
-def test_an_edit_changes_the_key_of_the_families_that_run_it(tmp_path, file, addition, expected):
+def test_an_edit_changes_the_key_if_it_could_change_a_feature(tmp_path, file, addition, expected):
     package = shutil.copytree(PACKAGE, tmp_path / "shiftset", ignore=shutil.ignore_patterns("__pycache__"))
     with (package / file).open("a") as source:
         source.write(addition)
     assert {family for family in FAMILIES if provenance(family, package) != provenance(family)} == expected
-
-
-@pytest.mark.parametrize("line", ["from . import new", "from ..embed.new import SCALE", "import shiftset.embed.new"])
-def test_a_new_module_counts_however_it_is_imported(tmp_path, line):
-    keys = set()
-    for scale in (1, 2):
-        package = shutil.copytree(PACKAGE / "embed", tmp_path / str(scale) / "embed").parent
-        (package / "embed/judge.py").write_text(line)
-        (package / "embed/new.py").write_text(f"SCALE = {scale}")
-        keys.add(provenance("judge", package))
-    assert len(keys) == 2
 
 
 @pytest.mark.parametrize(
@@ -103,17 +86,3 @@ def test_an_upgrade_changes_the_key_of_the_families_that_use_it(monkeypatch, lib
     before, version = {family: provenance(family) for family in FAMILIES}, module.version
     monkeypatch.setattr(module, "version", lambda name: "99.0" if name == library else version(name))
     assert {family for family in FAMILIES if provenance.__wrapped__(family) != before[family]} == expected
-
-
-def test_wording_has_no_meaning_and_values_have():
-    plain = "def f(x):\n    if not x:\n        raise E('a')\n    return x * 2"
-    worded = "def f(x: int) -> int:\n    'Doubles.'\n    if not x:  # why\n        raise E('b')\n    return (x*2)"
-    assert meaning(ast.parse(plain)) == meaning(ast.parse(worded))
-    for old, new in [("2", "2.0"), ("2", "'2'"), ("2", "0"), ("2", "None"), ("*", "+"), ("not ", "")]:
-        assert meaning(ast.parse(plain)) != meaning(ast.parse(plain.replace(old, new)))
-
-
-def test_the_meaning_of_code_is_the_same_in_every_python():
-    """From 3.12 on, a class has the field `type_params`."""
-    expected = ["ClassDef", {"body": [["Pass", {}]], "name": "'A'"}]
-    assert meaning(ast.parse("class A: pass").body[0]) == expected

@@ -6,13 +6,12 @@ import pytest
 from scipy.stats import chi2_contingency
 
 from made_up import benchmark_of, wildlife
-from shiftset.evaluate.comparison import method_table
-from shiftset.evaluate.summary import headline_metrics, summary
+from shiftset.benchmark.scoring.claims import beats_chance, size_of
+from shiftset.benchmark.scoring.outside import reversals
+from shiftset.benchmark.scoring.predictions import NO_ANSWER, Predictions
+from shiftset.benchmark.scoring.results import score_models
+from shiftset.evaluate.summary import headline_metrics, method_table, summary
 from shiftset.project.compare import _markdown
-from shiftset.scoring.claims import beats_chance, size_of
-from shiftset.scoring.outside import reversals
-from shiftset.scoring.predictions import NO_ANSWER, Predictions
-from shiftset.scoring.results import score_models
 
 
 @pytest.mark.parametrize("sizes", [(8, 7), (13, 2), (14, 1), (1,) * 15, (3, 2)])

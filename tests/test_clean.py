@@ -13,19 +13,19 @@ from threadpoolctl import threadpool_limits
 
 from helpers import all_rows, picture, read, stages
 from shiftset import ShiftsetError
-from shiftset.clean import neighbours, rules, threads
-from shiftset.clean.duplicates import first_of_group
-from shiftset.clean.evidence import Evidence
-from shiftset.clean.findings import Findings
-from shiftset.clean.lookalikes import LARGEST_GROUP, in_small_groups
-from shiftset.clean.review import checked_review, overruled, read_review
-from shiftset.clean.visibility import worst
-from shiftset.core import images
-from shiftset.core.arrays import unit
-from shiftset.core.files import hash_files
-from shiftset.core.params import Clean
-from shiftset.embed.vocabulary import PROMPTS
+from shiftset.corpus.clean import neighbours, rules
+from shiftset.corpus.clean import neighbours as threads
+from shiftset.corpus.clean.copies import LARGEST_GROUP, first_of_group, in_small_groups
+from shiftset.corpus.clean.evidence import Evidence
+from shiftset.corpus.clean.rules import Findings
+from shiftset.corpus.clean.unclear import worst
+from shiftset.corpus.decisions import checked_review, overruled, read_review
+from shiftset.encoders.vocabulary import PROMPTS
+from shiftset.io import images
+from shiftset.io.arrays import unit
+from shiftset.io.hashes import hash_files
 from shiftset.models.photos import decode_pixels
+from shiftset.params import Clean
 
 SIZE = (320, 240)
 

@@ -6,10 +6,10 @@ import pytest
 from PIL import Image, ImageOps
 
 from helpers import read, stages
-from shiftset.clean import rules
-from shiftset.core.workspace import Workspace
+from shiftset.corpus.clean import rules
 from shiftset.project.create import create
 from shiftset.project.imports import Imports
+from shiftset.schema.workspace import Workspace
 from small import draw_source, small_settings
 
 MIRRORED = "north/red/mirrored.jpg"

@@ -13,21 +13,21 @@ from sklearn.metrics import adjusted_mutual_info_score
 from threadpoolctl import threadpool_limits
 
 from helpers import picture, read, stages
-from shiftset.cluster import fit, kmeans, stage
-from shiftset.cluster.centres import divide
-from shiftset.cluster.kmeans import constrained_kmeans
-from shiftset.cluster.looks import colour_names
-from shiftset.cluster.refill import refill
-from shiftset.cluster.typical import margins, mark_typical
-from shiftset.core.arrays import unit
-from shiftset.core.errors import ShiftsetError
-from shiftset.core.features import FeatureWriter
-from shiftset.core.files import hash_files, read_json, remove, write_json
-from shiftset.core.limits import fitted_size
-from shiftset.core.params import Embed, Params
-from shiftset.core.workspace import Workspace
-from shiftset.embed.service import Embedder
-from shiftset.embed.vocabulary import NO_SCENE, STYLES, SUBJECTS
+from shiftset.corpus.environments import fit, kmeans, stage
+from shiftset.corpus.environments.clustering import divide, margins, mark_typical
+from shiftset.corpus.environments.kmeans import constrained_kmeans
+from shiftset.corpus.environments.limits import fitted_size
+from shiftset.corpus.environments.members import refill
+from shiftset.corpus.environments.names import colour_names
+from shiftset.encoders.embedder import Embedder
+from shiftset.encoders.vocabulary import NO_SCENE, STYLES, SUBJECTS
+from shiftset.io.arrays import unit
+from shiftset.io.errors import ShiftsetError
+from shiftset.io.files import read_json, remove, write_json
+from shiftset.io.hashes import hash_files
+from shiftset.params import Embed, Params
+from shiftset.schema.features import FeatureWriter
+from shiftset.schema.workspace import Workspace
 
 # Planted scenes of very unequal size, and photos that show none.
 MIX = {"foliage": 330, "ground": 240, "water": 130, "grass": 90, "sky": 50, "hand": 30, NO_SCENE: 130}

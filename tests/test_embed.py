@@ -20,14 +20,17 @@ from safetensors.torch import load_file, save_file
 
 from helpers import REPOSITORY, cli, command, picture, stages
 from shiftset import ShiftsetError
-from shiftset.core import images
-from shiftset.core.features import Features
-from shiftset.core.files import hash_files, read_json, write_json
-from shiftset.core.params import DINO, Embed, Encoder, Params
-from shiftset.core.workspace import Workspace
-from shiftset.embed import judge, stage, workers
-from shiftset.embed.clip import load_clip
-from shiftset.embed.service import Embedder, embed_together
+from shiftset.corpus import embed as stage
+from shiftset.encoders import judge, workers
+from shiftset.encoders.embedder import Embedder, embed_together
+from shiftset.encoders.libraries import load_clip
+from shiftset.io import images
+from shiftset.io.files import read_json, write_json
+from shiftset.io.hashes import hash_files
+from shiftset.params import Embed, Params
+from shiftset.params.models import DINO, Encoder
+from shiftset.schema.features import Features
+from shiftset.schema.workspace import Workspace
 
 RESIZING = 2e-3  # what an embedding may move because torch and Pillow round a few pixels differently
 DEFAULT = "ViT-B-32-quickgelu", "openai"
@@ -470,8 +473,8 @@ def test_without_openvino_torch_embeds_under_a_key_of_its_own(tiny, tmp_path):
     script = f"""
 import sys
 sys.path = [{str(lean)!r} if folder == {str(installed)!r} else folder for folder in sys.path]
-import numpy, shiftset.core.params, test_embed
-settings = shiftset.core.params.Embed(**{tiny.model_dump()!r})
+import numpy, shiftset.params, test_embed
+settings = shiftset.params.Embed(**{tiny.model_dump()!r})
 numpy.save({str(tmp_path / "found.npy")!r}, test_embed.embed(settings, {files!r})[0]["embedding"])
 """
     said = command(sys.executable, "-c", script, cwd=REPOSITORY / "tests")

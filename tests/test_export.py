@@ -7,11 +7,11 @@ from PIL import Image
 
 from helpers import all_rows, cli, command, read, stages
 from shiftset import Benchmark, ShiftsetError
-from shiftset.core.files import sha256
-from shiftset.core.manifests import LABELLED
-from shiftset.core.workspace import Workspace
-from shiftset.export.write import export_benchmark
+from shiftset.benchmark.export.formats import export_benchmark
+from shiftset.io.hashes import sha256
 from shiftset.project.create import create
+from shiftset.schema.manifests import LABELLED
+from shiftset.schema.workspace import Workspace
 from small import draw_source, small_settings
 
 pytest_plugins = ["small"]

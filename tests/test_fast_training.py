@@ -5,13 +5,12 @@ import copy
 import pytest
 import torch
 
-from shiftset.models import replay
+from shiftset.models import objectives as replay
 from shiftset.models.fit import Tensors, fit
-from shiftset.models.methods import METHODS
-from shiftset.models.networks import Classifier, Vae
+from shiftset.models.methods import LOSSES
+from shiftset.models.networks import Classifier, SmallMapConv2d, Vae, speed_up_small_maps
 from shiftset.models.objectives import Batch, Classification, Reconstruction
-from shiftset.models.schedule import Schedule
-from shiftset.models.small_maps import SmallMapConv2d, speed_up_small_maps
+from shiftset.params.models import Schedule
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
@@ -43,7 +42,7 @@ def train_on_card(method, checkpoint):
     if method == "vae":
         objective = Reconstruction(Vae("resnet18", 32, 8))
     else:
-        objective = Classification(Classifier("resnet18", 32, 2, False), 1.0, METHODS[method](1.0, 512, 2))
+        objective = Classification(Classifier("resnet18", 32, 2, False), 1.0, LOSSES[method](1.0, 512, 2))
     unlabelled = pixels if method == "dann" else pixels[:0]
     schedule = Schedule(kind="classifier", epochs=3, batch_size=32)
     losses = fit(objective.cuda(), Tensors(photos, photos, unlabelled), schedule, 0, checkpoint, autocast=True)

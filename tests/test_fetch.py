@@ -12,9 +12,11 @@ import pytest
 
 from helpers import command
 from shiftset import ShiftsetError
-from shiftset.core.params import Params
-from shiftset.core.workspace import Workspace
-from shiftset.fetch import inaturalist, rename, stage
+from shiftset.corpus.sources import download as inaturalist
+from shiftset.corpus.sources import download as rename
+from shiftset.corpus.sources import fetch as stage
+from shiftset.params import Params
+from shiftset.schema.workspace import Workspace
 from test_hardware import pretend_card
 
 PHOTO = np.random.default_rng(0).bytes(400_000)

@@ -12,16 +12,16 @@ from PIL import Image
 
 from helpers import TO_MANIFESTS, all_rows, cli, picture, read, stages
 from shiftset import Benchmark, ShiftsetError
-from shiftset.core.params import Embed
-from shiftset.core.workspace import Workspace
-from shiftset.evaluate.filter import filter_folder
+from shiftset.benchmark.export.formats import export_benchmark
+from shiftset.evaluate.guard import filter_folder
 from shiftset.evaluate.promise import Aim
-from shiftset.export.write import export_benchmark
 from shiftset.models.photos import StoredPhotos
+from shiftset.models.stage import list_inputs
 from shiftset.models.stored import Card
+from shiftset.params import Embed
 from shiftset.project.create import create
 from shiftset.project.trained import choose_filter
-from shiftset.train.inputs import list_inputs
+from shiftset.schema.workspace import Workspace
 
 COLOURS = {"red": (255, 0, 0), "blue": (0, 0, 255), "yellow": (255, 255, 0)}
 PATCH = (0, 0, 24, 48)  # the left quarter of a frame

@@ -10,19 +10,18 @@ from PIL import Image
 import surveys
 from helpers import TO_MANIFESTS, all_rows, picture, stages
 from shiftset import ShiftsetError
-from shiftset.core import images
-from shiftset.core.boxes import boxed_files
-from shiftset.core.features import Features
-from shiftset.core.params import Source
-from shiftset.core.together import together
-from shiftset.core.workspace import Workspace
-from shiftset.embed import stage as embed
+from shiftset.corpus import embed
+from shiftset.corpus.sources import doubts as marks
+from shiftset.corpus.sources.locating import root_as_typed
+from shiftset.corpus.sources.select import list_source
+from shiftset.corpus.sources.sightings import MISSING, UNSURE
+from shiftset.io import images
+from shiftset.params import Source
 from shiftset.project.create import create
 from shiftset.project.settings import load
-from shiftset.scan import marks
-from shiftset.scan.paths import root_as_typed
-from shiftset.scan.select import list_source
-from shiftset.scan.sightings import MISSING, UNSURE
+from shiftset.schema.features import Features, boxed_files
+from shiftset.schema.groups import together
+from shiftset.schema.workspace import Workspace
 from surveys import OWN_COLUMNS, SITES, save, survey
 
 TRAPS = ["wildlife_insights", "camtrap_dp", "coco"]

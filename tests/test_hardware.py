@@ -8,8 +8,9 @@ import torch
 from packaging.requirements import Requirement
 
 from helpers import REPOSITORY
-from shiftset import ShiftsetError, hardware
-from shiftset.runtime.precision import pick_dtype
+from shiftset import ShiftsetError
+from shiftset.encoders import hardware
+from shiftset.encoders.runtime import pick_dtype
 
 CPU = torch.device("cpu")
 TOO_OLD = "CUDA error: no kernel image is available for execution on the device\nCompile with TORCH_USE_CUDA_DSA"

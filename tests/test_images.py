@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from helpers import picture
-from shiftset.core import images
+from shiftset.io import images
 
 
 def saved(image, format, **options):

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from made_up import photos_of
-from shiftset.core.params import Params
-from shiftset.project.task import pick_task
-from shiftset.scan.listing import Listing
+from shiftset.corpus.sources.listing import Listing
+from shiftset.params import Params
+from shiftset.project.create import pick_task
 
 MAMMALS = [("Mammalia", order, [20] * 19) for order in ("Rodentia", "Carnivora", "Artiodactyla")]
 BIRDS = [("Aves", order, [20] * 19) for order in ("Passeriformes", "Galliformes")]

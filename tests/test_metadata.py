@@ -11,9 +11,9 @@ from PIL import Image, ImageCms, ImageOps, PngImagePlugin, features
 from PIL.ExifTags import GPS, IFD, Base
 
 from helpers import picture
-from shiftset.core import images
-from shiftset.export import metadata
-from shiftset.export.metadata import without_metadata
+from shiftset.benchmark.export import metadata
+from shiftset.benchmark.export.metadata import without_metadata
+from shiftset.io import images
 
 PLACE = b"Secret Hollow"
 XMP = b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:Description photoshop:City="%b"/></x:xmpmeta>' % PLACE

@@ -10,16 +10,16 @@ import torch
 from helpers import cli, read, stages
 from made_up import benchmark_of, wildlife
 from shiftset import Benchmark, ShiftsetError
-from shiftset.core.params import Embed
 from shiftset.models import fit
-from shiftset.models.classifier import ClassifierSettings, FineTuned
 from shiftset.models.contract import Context, Examples, TrainingData
 from shiftset.models.linear import Labelled, apply_head, fit_head
-from shiftset.models.methods import METHODS, Step
+from shiftset.models.methods import LOSSES, Step
+from shiftset.models.neural import FineTuned
 from shiftset.models.objectives import Batch, Classification
-from shiftset.models.probe import HeadSettings, Probe, ProbeSettings
-from shiftset.models.probe_training import _minimise, fit_probe
+from shiftset.models.probe import Probe, _minimise, fit_probe
 from shiftset.models.training import train_and_predict
+from shiftset.params import Embed
+from shiftset.params.models import METHODS, ClassifierSettings, HeadSettings, ProbeSettings
 from shiftset.project import settings
 from shiftset.project.compare import with_methods
 
@@ -117,7 +117,7 @@ def network_accuracy(method, name):
     tensors = fit.Tensors(batch, batch, target if chosen.how.adapts_with else target[:0])
     torch.manual_seed(0)
     weight = {"vrex": 100, "coral": 10}.get(method, chosen.weights_to_try()[0])
-    objective = Classification(Small(), 1.0, chosen.how(weight, 16, 4))
+    objective = Classification(Small(), 1.0, LOSSES[method](weight, 16, 4))
     optimizer = torch.optim.Adam(objective.parameters())
     for epoch in range(chosen.epochs):
         fit.run_epoch(objective, optimizer, tensors, chosen, epoch, False)
@@ -152,7 +152,7 @@ def test_the_formulas_by_hand():
     step = Step(losses, torch.full((3,), 1 / 3), halves, halves, source, target, logits, progress=0.7, pace=0.1)
 
     def loss(name, weight):
-        method = METHODS[name](weight, 1, 2)
+        method = LOSSES[name](weight, 1, 2)
         method.update(step)
         return method.loss(step).item()
 
@@ -172,7 +172,7 @@ def test_a_probe_under_a_loss_has_scikit_learns_penalty(count):
     expected = fit_head(train, train, [0.1])[0]
     zeros = {name: np.zeros_like(values) for name, values in expected.items()}
     found = _minimise(
-        METHODS["plain"](0, 4, 1), zeros, 0.1, train, examples_of(None, labels, 0 * labels), np.zeros((0, 4))
+        LOSSES["plain"](0, 4, 1), zeros, 0.1, train, examples_of(None, labels, 0 * labels), np.zeros((0, 4))
     )
     np.testing.assert_allclose(found["weight"], expected["weight"], atol=2e-3)
 

@@ -11,10 +11,10 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 from helpers import all_rows, cli, command, read, stages
 from shiftset import Benchmark, ShiftsetError
-from shiftset.core.files import sha256
-from shiftset.core.params import Embed
-from shiftset.evaluate.filter import filter_folder
+from shiftset.evaluate.guard import filter_folder
 from shiftset.evaluate.promise import Aim
+from shiftset.io.hashes import sha256
+from shiftset.params import Embed
 
 
 def own(work, model="resnet", detector="energy"):

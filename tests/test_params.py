@@ -5,10 +5,10 @@ import pytest
 
 from helpers import REPOSITORY
 from shiftset import ShiftsetError
-from shiftset.core.params import BUILT_IN, Params
-from shiftset.core.workspace import Workspace
+from shiftset.params import BUILT_IN, Params
 from shiftset.project import settings
 from shiftset.project.upgrade import plan_upgrade, require_exact_models
+from shiftset.schema.workspace import Workspace
 
 SHIPPED = REPOSITORY / "params.yaml"
 

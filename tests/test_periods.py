@@ -8,11 +8,11 @@ import pytest
 
 from made_up import benchmark_of, corpus_of, pool_of, wildlife
 from shiftset import ShiftsetError
-from shiftset.audit.checks import find_leaks
-from shiftset.core.params import Params
-from shiftset.split.benchmark import as_benchmark
-from shiftset.split.preflight import try_split
-from shiftset.study.plans import plan_splits
+from shiftset.benchmark.audit.checks import find_leaks
+from shiftset.benchmark.split.preflight import try_split
+from shiftset.benchmark.split.writing import as_benchmark
+from shiftset.evaluate.study.plans import plan_splits
+from shiftset.params import Params
 
 LEVELS = ("class", "order", "family", "species")
 

@@ -8,14 +8,15 @@ import pytest
 
 from helpers import REPOSITORY, TO_MANIFESTS, all_rows, cli, command, manifest_bytes, picture, plant, stages
 from shiftset import ShiftsetError
-from shiftset.core import images
-from shiftset.core.workspace import Workspace
-from shiftset.demo.workspace import SETTINGS, make_demo
-from shiftset.project import imports, private, settings
+from shiftset.demo.sample import SETTINGS, make_demo
+from shiftset.io import images
+from shiftset.project import git as private
+from shiftset.project import imports, settings
 from shiftset.project.create import create
 from shiftset.project.fingerprint import fingerprints
 from shiftset.project.stages import read_stages
 from shiftset.project.trained import choose_filter
+from shiftset.schema.workspace import Workspace
 from small import draw_source, small_settings
 
 pytest_plugins = ["small"]

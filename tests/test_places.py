@@ -11,13 +11,13 @@ from sklearn.metrics import adjusted_rand_score
 
 from helpers import TO_MANIFESTS, all_rows, picture, read, stages
 from shiftset import Benchmark, ShiftsetError
-from shiftset.cluster.periods import cut, find_seasons, find_years
-from shiftset.cluster.regions import find_regions
-from shiftset.core.limits import has_value
-from shiftset.core.workspace import Workspace
-from shiftset.export.write import export_benchmark
+from shiftset.benchmark.export.formats import export_benchmark
+from shiftset.corpus.environments.limits import has_value
+from shiftset.corpus.environments.periods import cut, find_seasons, find_years
+from shiftset.corpus.environments.regions import find_regions
 from shiftset.project.create import create
-from shiftset.review.sections import GROUPED_BY
+from shiftset.report.sections import GROUPED_BY
+from shiftset.schema.workspace import Workspace
 
 TOWNS = {
     "California": (36.7, -119.8),  # Fresno

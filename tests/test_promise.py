@@ -12,7 +12,7 @@ from scipy.stats import binom, norm
 
 from shiftset import ShiftsetError
 from shiftset.evaluate.detectors import fit_detector
-from shiftset.evaluate.filter import GoodPhotos, Screen, calibrated_rule, describe_costs
+from shiftset.evaluate.guard import GoodPhotos, Screen, calibrated_rule, describe_costs
 from shiftset.evaluate.promise import Aim, Calibration, Population, clusters_needed, from_reference, promise
 from shiftset.evaluate.recommend import recommend
 from shiftset.models.linear import Labelled, apply_head, fit_head

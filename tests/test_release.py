@@ -14,11 +14,11 @@ from PIL.Image import Image
 from helpers import REPOSITORY, cli, command, read
 from made_up import corpus_of, photos_of, pool_of
 from shiftset import Benchmark, ShiftsetError
-from shiftset.core.files import sha256
-from shiftset.core.params import Split
-from shiftset.export.write import export_benchmark
-from shiftset.split.benchmark import as_benchmark
-from shiftset.split.choose import choose_split
+from shiftset.benchmark.export.formats import export_benchmark
+from shiftset.benchmark.split.choose import choose_split
+from shiftset.benchmark.split.writing import as_benchmark
+from shiftset.io.hashes import sha256
+from shiftset.params import Split
 from test_metadata import PLACE, located
 
 COUNTS = [

@@ -11,10 +11,10 @@ from playwright.sync_api import expect
 from browsing import opened, reviewed, save
 from helpers import TO_MANIFESTS, all_rows, read, stages
 from shiftset import Benchmark
-from shiftset.core.workspace import Workspace
+from shiftset.corpus.history import take_in
 from shiftset.project.create import create
 from shiftset.project.trained import choose_filter
-from shiftset.review.saved import take_in
+from shiftset.schema.workspace import Workspace
 
 pytest_plugins = ["browsing"]
 

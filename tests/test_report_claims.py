@@ -6,15 +6,14 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from shiftset.core.workspace import Workspace
 from shiftset.project import settings
 from shiftset.report import stage
-from shiftset.report.answers import graded_answers
+from shiftset.report.findings import verdict
 from shiftset.report.headline import detector_caveat, shortcut_lines
-from shiftset.report.privacy import without_folders
-from shiftset.report.run import ranking
-from shiftset.scoring.files import read_results, write_results
-from shiftset.study.verdict import verdict
+from shiftset.report.run import graded_answers, ranking
+from shiftset.report.stage import without_folders
+from shiftset.schema.results import read_results, write_results
+from shiftset.schema.workspace import Workspace
 
 pytest_plugins = ["small"]
 

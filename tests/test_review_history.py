@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from helpers import cli, read
-from shiftset.core.errors import ShiftsetError
-from shiftset.core.files import write_json
-from shiftset.core.workspace import Workspace
-from shiftset.review.saved import take_in
+from shiftset.corpus.history import take_in
+from shiftset.io.errors import ShiftsetError
+from shiftset.io.files import write_json
+from shiftset.schema.workspace import Workspace
 
 pytest_plugins = ["small"]
 

@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 
 from browsing import opened, reviewed, save
 from helpers import all_rows, read, stages
-from shiftset.core.workspace import Workspace
-from shiftset.review.saved import take_in
+from shiftset.corpus.history import take_in
+from shiftset.schema.workspace import Workspace
 
 pytest_plugins = ["browsing"]
 

@@ -3,9 +3,9 @@
 import shutil
 
 from helpers import cli
-from shiftset.project.chatter import without_chatter
 from shiftset.project.closing import closing_lines
-from shiftset.scoring.files import read_results, write_results
+from shiftset.project.repro import without_chatter
+from shiftset.schema.results import read_results, write_results
 
 pytest_plugins = ["small"]
 

@@ -16,19 +16,18 @@ from PIL import Image
 
 from helpers import command, picture
 from shiftset import ShiftsetError
-from shiftset.core.features import Features, FeatureWriter
-from shiftset.core.files import hash_files
-from shiftset.embed import feed
-from shiftset.embed.decoding import decode_photos
-from shiftset.embed.framing import Framing
-from shiftset.embed.job import Chunk, Photo
-from shiftset.embed.normalising import Normalise, with_exact_inputs
-from shiftset.embed.timm_models import _framing
+from shiftset.encoders import in_openvino
+from shiftset.encoders import runtime as runner
+from shiftset.encoders import workers as feed
+from shiftset.encoders.libraries import _framing
+from shiftset.encoders.preprocessing import Framing, decode_photos
+from shiftset.encoders.runtime import Check, Runner, disagreement
+from shiftset.encoders.spec import Chunk, Photo
+from shiftset.encoders.towers import Normalise, with_exact_inputs
+from shiftset.io.hashes import hash_files
 from shiftset.models.networks import Classifier, Vae
-from shiftset.models.predicting import runner_for
-from shiftset.runtime import in_openvino, runner
-from shiftset.runtime.check import disagreement
-from shiftset.runtime.runner import Runner, Trial
+from shiftset.models.neural import runner_for
+from shiftset.schema.features import Features, FeatureWriter
 
 CPU = torch.device("cpu")
 PIXELS = torch.randint(256, (7, 4, 4, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
@@ -48,7 +47,7 @@ EXACT = Tower()(PIXELS)["embedding"]
 
 
 def started(precision="auto"):
-    return Runner("tower", Tower(), CPU, precision, 4, Trial(PIXELS[:2], lambda: {"embedding": EXACT[:2]}))
+    return Runner("tower", Tower(), CPU, precision, 4, Check(PIXELS[:2], lambda: {"embedding": EXACT[:2]}))
 
 
 def spoil(monkeypatch, dtypes, change):
@@ -57,7 +56,7 @@ def spoil(monkeypatch, dtypes, change):
     def build(tower, shape, dtype):
         return lambda x: {"embedding": change(x, tower(x)["embedding"])} if dtype in dtypes else tower(x)
 
-    monkeypatch.setattr("shiftset.runtime.precision.cpu_has_bfloat16", lambda: True)
+    monkeypatch.setattr("shiftset.encoders.runtime.cpu_has_bfloat16", lambda: True)
     monkeypatch.setattr(in_openvino, "in_openvino", build)
 
 
@@ -100,7 +99,7 @@ def test_running_out_of_memory_on_a_card_lowers_the_batch(monkeypatch, error):
 
     monkeypatch.setattr(runner, "in_torch", lambda *_: cramped)
     monkeypatch.setattr(torch.Tensor, "to", lambda self, _: self)
-    run = Runner("tower", Tower(), torch.device("mps"), "auto", 8, Trial(PIXELS, lambda: {"embedding": EXACT}))
+    run = Runner("tower", Tower(), torch.device("mps"), "auto", 8, Check(PIXELS, lambda: {"embedding": EXACT}))
     assert run.batch == 2
     torch.testing.assert_close(run(PIXELS)["embedding"], EXACT, atol=1e-3, rtol=0)
 

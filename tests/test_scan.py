@@ -10,13 +10,13 @@ import pytest
 
 from helpers import plant, stages
 from shiftset import ShiftsetError
-from shiftset.core import files
-from shiftset.core.params import Source
-from shiftset.core.paths import match_paths
-from shiftset.core.taxonomy import RANKS, finest_taxon
-from shiftset.core.workspace import Workspace
+from shiftset.corpus.sources.select import list_source, sample
+from shiftset.io import files
+from shiftset.io.paths import match_paths
+from shiftset.params import Source
 from shiftset.project.create import create
-from shiftset.scan.select import list_source, sample
+from shiftset.schema.taxonomy import RANKS, finest_taxon
+from shiftset.schema.workspace import Workspace
 
 MAGPIE = "03735_Animalia_Chordata_Aves_Passeriformes_Corvidae_Pica_pica"
 COMMA = "01990_Animalia_Arthropoda_Insecta_Lepidoptera_Nymphalidae_Polygonia_c-album"

@@ -11,11 +11,17 @@ from scipy.stats import norm
 from sklearn import metrics
 
 from made_up import benchmark_of, wildlife
-from shiftset.scoring.bootstrap import Draws, interval, rate_interval
-from shiftset.scoring.classification import Counts, calibration_error, classification_metrics, drops, worst_group
-from shiftset.scoring.detection import Ranked, auroc, detection_metrics, threshold
-from shiftset.scoring.predictions import Predictions
-from shiftset.scoring.results import score_models
+from shiftset.benchmark.scoring.bootstrap import Draws, interval, rate_interval
+from shiftset.benchmark.scoring.classification import (
+    Counts,
+    calibration_error,
+    classification_metrics,
+    drops,
+    worst_group,
+)
+from shiftset.benchmark.scoring.detection import Ranked, auroc, detection_metrics, threshold
+from shiftset.benchmark.scoring.predictions import Predictions
+from shiftset.benchmark.scoring.results import score_models
 
 
 def fpr95(truth, scores, weights=None):

@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 
 from shiftset import ShiftsetError
-from shiftset.core.limits import check_values
-from shiftset.core.params import Cluster
-from shiftset.core.together import together
-from shiftset.scan import marks
-from shiftset.scan.sites import WHEREABOUTS
+from shiftset.corpus.environments.limits import check_values
+from shiftset.corpus.sources import doubts as marks
+from shiftset.corpus.sources.sites import WHEREABOUTS
+from shiftset.params import Cluster
+from shiftset.schema.groups import together
 from surveys import save, survey
 from test_formats import FEW, by_path, edit_json, edit_table, export, listed, touch
 

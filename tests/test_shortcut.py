@@ -8,10 +8,9 @@ import pytest
 
 from made_up import benchmark_of, corpus_of, photos_of, wildlife
 from shiftset import Benchmark, ShiftsetError
-from shiftset.audit.checks import find_leaks
-from shiftset.core.identity import sealed
-from shiftset.core.manifests import write_manifests
-from shiftset.scoring.groups import worst_interval
+from shiftset.benchmark.audit.checks import find_leaks
+from shiftset.benchmark.scoring.groups import worst_interval
+from shiftset.schema.manifests import sealed, write_manifests
 
 TWO_SITES = [
     ("Aves", "Passeriformes", [200, 60]),

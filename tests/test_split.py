@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from helpers import all_rows, manifest_bytes, read, stages, taxa
 from made_up import benchmark_of, corpus_of, named, photos_of, wildlife
 from shiftset import ShiftsetError
-from shiftset.audit import checks
-from shiftset.core.manifests import LABELLED, MANIFESTS, REQUIRED
-from shiftset.core.params import Params
-from shiftset.split.pins import check_pin, pinned_environments
-from shiftset.split.preflight import try_split
+from shiftset.benchmark.audit import checks
+from shiftset.benchmark.split.pins import check_pin, pinned_environments
+from shiftset.benchmark.split.preflight import try_split
+from shiftset.params import Params
+from shiftset.schema.manifests import LABELLED, MANIFESTS, REQUIRED
 
 #         class, order, photos in environments 0 to 3
 COUNTS = [

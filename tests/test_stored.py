@@ -9,14 +9,13 @@ import pytest
 
 from helpers import REPOSITORY
 from shiftset import Benchmark, ShiftsetError
-from shiftset.clean.review import read_review
-from shiftset.core.params import Embed
-from shiftset.demo.animals import draw_figure
-from shiftset.demo.scenes import draw_scene
-from shiftset.evaluate.filter import filter_folder
+from shiftset.corpus.decisions import read_review
+from shiftset.demo.drawing import draw_figure, draw_scene
+from shiftset.evaluate.guard import filter_folder
 from shiftset.evaluate.promise import Aim
 from shiftset.models.contract import Context
 from shiftset.models.stored import Card, save_arrays
+from shiftset.params import Embed
 
 STORED = REPOSITORY / "tests/stored/1"
 

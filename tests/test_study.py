@@ -11,20 +11,17 @@ from helpers import cli, read, stages
 from made_up import corpus_of, pool_of, wildlife
 from planted import coverage_trials, effects_of, planted_errors, study_of, study_on
 from shiftset import Benchmark, ShiftsetError
-from shiftset.audit.checks import find_leaks
-from shiftset.core.params import Params
-from shiftset.split.benchmark import as_benchmark
-from shiftset.split.pool import Place
-from shiftset.study import runner
-from shiftset.study.estimates import Estimate, Observed, Spread
-from shiftset.study.findings import findings
-from shiftset.study.plans import plan_splits, plan_study, restorable
-from shiftset.study.publish import effects_figure, latex_table, markdown_table
-from shiftset.study.ranking import detector_rows
-from shiftset.study.regression import FixedEffects
-from shiftset.study.result_rows import COLUMNS, as_tables, task_tables
-from shiftset.study.trials import DETECTED, Trial, needed_rows
-from shiftset.study.verdict import verdict
+from shiftset.benchmark.audit.checks import find_leaks
+from shiftset.benchmark.split.pool import Place
+from shiftset.benchmark.split.writing import as_benchmark
+from shiftset.evaluate.study import trials as runner
+from shiftset.evaluate.study.estimates import Estimate, FixedEffects, Observed, Spread
+from shiftset.evaluate.study.plans import plan_splits, plan_study, restorable
+from shiftset.evaluate.study.tables import COLUMNS, as_tables, detector_rows, task_tables
+from shiftset.evaluate.study.trials import DETECTED, Trial, needed_rows
+from shiftset.params import Params
+from shiftset.report.findings import findings, verdict
+from shiftset.report.study import effects_figure, latex_table, markdown_table
 
 
 @pytest.fixture(scope="module", params=["binary", "multiclass"])

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shiftset import ShiftsetError
-from shiftset.core import tables
-from shiftset.core.paths import match_paths
-from shiftset.core.tables import cell_texts, numbers, read_table, tidy, write_table
+from shiftset.io import tables
+from shiftset.io.paths import match_paths
+from shiftset.io.tables import cell_texts, numbers, read_table, tidy, write_table
 
 SAVED = {
     "clean": "path,genus,score\na/b.jpg,NA,0.25\nc é.jpg,Pica,1e-3\n",

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from shiftset.core.dates import iso_texts, read_dates
-from shiftset.core.together import together
+from shiftset.io.dates import iso_texts, read_dates
+from shiftset.schema.groups import together
 
 
 def dates(*texts):

@@ -10,8 +10,8 @@ from shiftset.models import fit
 from shiftset.models.methods import Method
 from shiftset.models.networks import Classifier, Vae
 from shiftset.models.objectives import Batch, Classification, Reconstruction
-from shiftset.models.schedule import Schedule
 from shiftset.models.stored import Card, Reference, load_arrays
+from shiftset.params.models import Schedule
 
 SCHEDULE = Schedule(kind="classifier", backbone="test_resnet", size=32, epochs=5, batch_size=8, learning_rate=0.01)
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))]

@@ -9,10 +9,10 @@ import pytest
 
 from helpers import REPOSITORY, cli, command, picture
 from shiftset import ShiftsetError
-from shiftset.core.workspace import Workspace
 from shiftset.project import settings
 from shiftset.project.stages import read_stages
 from shiftset.project.upgrade import SHIPPED, plan_upgrade, require_current
+from shiftset.schema.workspace import Workspace
 
 STORED = REPOSITORY / "tests/stored/1"
 LATEST = (REPOSITORY / "dvc.yaml").read_text()

@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from helpers import cli, command, manifest_bytes, plant
-from shiftset.core.workspace import Workspace
 from shiftset.project import repro, settings
 from shiftset.project.create import create
+from shiftset.schema.workspace import Workspace
 from small import draw_source, small_settings
 
 pytest_plugins = ["small"]

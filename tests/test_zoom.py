@@ -7,10 +7,11 @@ from timm.utils import AttentionExtract
 
 from helpers import picture
 from shiftset import ShiftsetError
-from shiftset.core.params import DINO, Embed, Encoder, Params
-from shiftset.embed.service import Embedder
-from shiftset.embed.timm_models import ClassTokenViT
-from shiftset.embed.zoom import Square, find_subjects
+from shiftset.encoders.embedder import Embedder
+from shiftset.encoders.libraries import ClassTokenViT
+from shiftset.encoders.zoom import Square, find_subjects
+from shiftset.params import Embed, Params
+from shiftset.params.models import DINO, Encoder
 from test_embed import embed, saved_by_timm
 
 

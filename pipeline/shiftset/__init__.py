@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from shiftset.core.errors import ShiftsetError
+from shiftset.io.errors import ShiftsetError
 
 if TYPE_CHECKING:
     from shiftset.api import Benchmark, Scores

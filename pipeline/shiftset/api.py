@@ -9,9 +9,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
-from shiftset.core.design import Design, read_design
-from shiftset.core.errors import ShiftsetError, choose, some
-from shiftset.core.manifests import (
+from shiftset.benchmark.scoring.outside import line_up, reversals
+from shiftset.benchmark.scoring.predictions import stack_seeds
+from shiftset.benchmark.scoring.results import Scores, score_models
+from shiftset.benchmark.versions import adopt, check_manifests, verify_photos, with_files
+from shiftset.io.errors import ShiftsetError, choose, some
+from shiftset.io.tables import read_table, tidy
+from shiftset.schema.design import Design, read_design
+from shiftset.schema.manifests import (
     MANIFESTS,
     NEW_SURROUNDINGS,
     manifest_hashes,
@@ -19,15 +24,10 @@ from shiftset.core.manifests import (
     read_manifests,
     required_manifests,
 )
-from shiftset.core.tables import read_table, tidy
-from shiftset.core.workspace import Workspace
-from shiftset.release import adopt, check_manifests, verify_photos, with_files
-from shiftset.scoring.outside import line_up, reversals
-from shiftset.scoring.predictions import stack_seeds
-from shiftset.scoring.results import Scores, score_models
+from shiftset.schema.workspace import Workspace
 
 if TYPE_CHECKING:
-    from shiftset.train.dataset import ManifestDataset
+    from shiftset.benchmark.dataset import ManifestDataset
 
 __all__ = ["Benchmark", "Scores"]
 
@@ -122,14 +122,14 @@ class Benchmark:
 
         With `environments`, an item is (image, label, environment). `part` is `test` or `adapt`, for da and ood_da.
         """
-        from shiftset.train.dataset import ManifestDataset
+        from shiftset.benchmark.dataset import ManifestDataset
 
         columns = ["label", "environment"] if environments else ["label"]
         return ManifestDataset(self.photos, with_files(self.photos, self._rows_of(name, part)), transform, columns)
 
     def unlabelled(self, name: str = "da", transform: Transform = None) -> "ManifestDataset":
         """The `adapt` part of da or ood_da, as (image, environment). The order gives no label away."""
-        from shiftset.train.dataset import ManifestDataset
+        from shiftset.benchmark.dataset import ManifestDataset
 
         rows = self._rows_of(name, "adapt").sort_values("sha256")
         return ManifestDataset(self.photos, with_files(self.photos, rows), transform, ["environment"])

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shiftset.core.console import console, say, warn
-from shiftset.core.errors import ShiftsetError, choose
-from shiftset.core.workspace import Workspace
+from shiftset.io.console import console, say, warn
+from shiftset.io.errors import ShiftsetError, choose
+from shiftset.schema.workspace import Workspace
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from shiftset.core.params import Params
+    from shiftset.params import Params
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 Set = Annotated[list[str] | None, typer.Option("--set", "-S", metavar="KEY=VALUE", help="Change a parameter.")]
@@ -73,7 +73,7 @@ def _run(work: Workspace, stage: str | None, assignments: list[str] | None) -> N
 @app.command()
 def demo(folder: Annotated[Path, typer.Argument()] = Path("demo"), set_: Set = None) -> None:
     """Draw a synthetic source and run every stage on it."""
-    from shiftset.demo.workspace import make_demo
+    from shiftset.demo.sample import make_demo
 
     _run(make_demo(folder), None, set_)
     say("These photos are synthetic, so the scores say nothing about real ones.")
@@ -100,7 +100,7 @@ def _run_stages(work: Workspace, params: "Params", names: list[str]) -> None:
 
 
 def _take_in_reviews(work: Workspace) -> None:
-    from shiftset.review.saved import take_in
+    from shiftset.corpus.history import take_in
 
     if summary := take_in(work):
         say(summary)
@@ -127,8 +127,8 @@ def review(
     set_: Set = None,
 ) -> None:
     """Stage: write a page for keeping and dropping photos. Given FILES, add their decisions to review.csv."""
+    from shiftset.corpus.history import take_in
     from shiftset.project.locks import run_lock
-    from shiftset.review.saved import take_in
 
     work, params = _open(set_)
     if files:
@@ -246,8 +246,8 @@ def splits(
     split: Annotated[list[int] | None, typer.Option(help="A split's number; may be repeated. Default: all.")] = None,
 ) -> None:
     """Write the study's splits as ordinary manifests, to FOLDER/TASK/NUMBER."""
+    from shiftset.evaluate.study.plans import write_splits
     from shiftset.project.receipts import require_inputs
-    from shiftset.study.export import write_splits
 
     work, params = _open()
     require_inputs(work, "study", params)
@@ -280,9 +280,9 @@ def filter_(
     device: Annotated[str | None, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = None,
 ) -> None:
     """Accept or reject each new photo with a trained detector."""
-    from shiftset.core.tables import as_text, write_table
-    from shiftset.evaluate.filter import filter_folder
+    from shiftset.evaluate.guard import filter_folder
     from shiftset.evaluate.promise import Aim
+    from shiftset.io.tables import as_text, write_table
     from shiftset.project import settings
     from shiftset.project.trained import choose_filter
 
@@ -315,8 +315,8 @@ def export(
 ) -> None:
     """Write the benchmark in another tool's format."""
     from shiftset.api import Benchmark
-    from shiftset.export.croissant import Citation
-    from shiftset.export.write import export_benchmark
+    from shiftset.benchmark.export.croissant import Citation
+    from shiftset.benchmark.export.formats import export_benchmark
 
     citation = Citation(name, url, creator, date.date() if date else None, license_)
     say(export_benchmark(Benchmark(benchmark, photos), format_, folder, copy, citation))

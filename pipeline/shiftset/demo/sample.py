@@ -1,4 +1,4 @@
-"""The demo's photo tree, in iNaturalist's layout, and the truth about each photo."""
+"""The demo's photo tree in iNaturalist's layout, the truth about each photo, and its workspace."""
 
 from pathlib import Path
 
@@ -6,10 +6,14 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageEnhance, ImageOps
 
-from shiftset.core.console import progress
-from shiftset.core.seeds import derive
-from shiftset.demo.animals import draw_figure
-from shiftset.demo.scenes import SCENES, SIZE, draw_scene, vary
+from shiftset.demo.drawing import SCENES, SIZE, draw_figure, draw_scene, vary
+from shiftset.io.console import progress, say
+from shiftset.io.errors import ShiftsetError
+from shiftset.io.files import atomic
+from shiftset.io.hashes import derive
+from shiftset.io.tables import write_table
+from shiftset.project.create import create
+from shiftset.schema.workspace import Workspace
 
 # figure: (lineage down to the order, photos in each scene, usual colour)
 KINDS = {
@@ -40,6 +44,15 @@ ANIMAL_SHARE = (0.48, 0.66)  # of the picture's side
 OFF_CENTRE = 22  # pixels, at most
 COAT_SPREAD = 26  # grey levels between the species of one kind
 LARGE_SCENES, LARGE_BY = 2, 3  # the first scenes have this many times the photos, to train in
+
+
+SETTINGS = {
+    "cluster.size_min": 0.05,
+    "split.n_seen_negatives": 3,
+    "split.ood_min": 30,
+    **{f"train.{model}.batch_size": 16 for model in ("resnet", "resnet_smooth", "vae")},
+    **{f"train.{model}.epochs": 10 for model in ("resnet", "resnet_smooth", "vae")},
+}
 
 
 def draw_sample(tree: Path, seed: int = 0) -> pd.DataFrame:
@@ -79,3 +92,18 @@ def draw_sample(tree: Path, seed: int = 0) -> pd.DataFrame:
     cut = tree / truth[-1]["path"]
     cut.write_bytes(cut.read_bytes()[:2000])
     return pd.DataFrame(truth).sort_values("path", ignore_index=True)
+
+
+def make_demo(folder: Path) -> Workspace:
+    """Make the workspace, or return the one that an earlier demo made, as it is."""
+    work = Workspace(folder.resolve())
+    if work.demo_truth.exists() and work.params.exists():
+        return work
+    if work.root.exists() and (not work.root.is_dir() or any(work.root.iterdir())):
+        raise ShiftsetError(f"{folder} is not empty, and demo replaces nothing. Name a new folder.")
+    with atomic(work.root) as aside:
+        truth = draw_sample(tree := aside / "synthetic/val")
+        write_table(Workspace(aside).demo_truth, truth)
+        create(aside, tree, SETTINGS)
+    say(f"Drew {len(truth):,} synthetic photos in {folder}. {work.demo_truth.name} lists the faults planted in them.")
+    return work

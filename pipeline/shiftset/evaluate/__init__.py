@@ -1,1 +1,1 @@
-"""Run OOD detectors on the models' outputs."""
+"""What trained models are good for: detectors, the study and the guard."""

@@ -17,10 +17,10 @@ from scipy.special import log_softmax, logsumexp
 from sklearn.covariance import ledoit_wolf
 from sklearn.metrics import euclidean_distances
 
-from shiftset.core.arrays import group_means, unit
-from shiftset.core.features import Arrays
+from shiftset.io.arrays import group_means, unit
 from shiftset.models.linear import apply_head, log_loss
 from shiftset.models.stored import Reference
+from shiftset.schema.features import Arrays
 
 Scorer = Callable[[Arrays], np.ndarray]
 Detector = Callable[[Reference], Scorer | None]

@@ -18,11 +18,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from shiftset.core.features import Arrays
+from shiftset.benchmark.scoring.detection import threshold
 from shiftset.evaluate.detectors import Scorer, fit_detector
 from shiftset.models.linear import Labelled, apply_head, fit_head
 from shiftset.models.stored import Card, Reference
-from shiftset.scoring.detection import threshold
+from shiftset.schema.features import Arrays
 
 PERCENTS = np.arange(1, 100) / 100
 FOLDS = 10  # of the species, so that each fit has nine tenths of them, nearly as many as the real model

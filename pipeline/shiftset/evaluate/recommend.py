@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from shiftset.core.errors import some
-from shiftset.scoring.claims import is_at_chance
+from shiftset.benchmark.scoring.claims import is_at_chance
+from shiftset.io.errors import some
 
 STRANGERS = ("ood", "ood_da", "near_ood", "far_ood")  # what a filter should reject; da.csv is of the seen kinds
 # Without a study. On the stand-in photo set, dino was ahead of clip on all of STRANGERS, in both tasks.

@@ -1,24 +1,27 @@
 """evaluate: run every detector on every model's stored outputs, and score them."""
 
+import numpy as np
 import pandas as pd
 
-from shiftset.core.console import warn
-from shiftset.core.design import Design, read_design
-from shiftset.core.errors import some
-from shiftset.core.features import Features
-from shiftset.core.files import read_json, write_json
-from shiftset.core.identity import sealed
-from shiftset.core.manifests import MANIFESTS, manifest_hashes, read_manifests, read_restored
-from shiftset.core.params import Params
-from shiftset.core.workspace import Workspace
-from shiftset.embed.service import Embedder
-from shiftset.evaluate.comparison import method_table
-from shiftset.evaluate.familiar import familiar_sets
-from shiftset.evaluate.stored_outputs import read_predictions, temperature_of
-from shiftset.evaluate.summary import add_card_columns, headline_metrics, per_photo, summary
-from shiftset.models.stored import PHOTOS, Card
-from shiftset.scoring.files import write_results
-from shiftset.scoring.results import score_models
+from shiftset.benchmark.scoring.predictions import Predictions, stack_seeds
+from shiftset.benchmark.scoring.results import score_models
+from shiftset.encoders.embedder import Embedder
+from shiftset.evaluate.detectors import fit_temperature, run_detectors
+from shiftset.evaluate.summary import add_card_columns, headline_metrics, method_table, per_photo, summary
+from shiftset.io.console import progress, warn
+from shiftset.io.errors import some
+from shiftset.io.files import read_json, write_json
+from shiftset.models.linear import by_label
+from shiftset.models.prompts import THINGS, describe, kind_prompts
+from shiftset.models.stored import PHOTOS, Card, Reference, load_arrays
+from shiftset.params import Params
+from shiftset.schema.design import Design, read_design
+from shiftset.schema.features import Features
+from shiftset.schema.manifests import MANIFESTS, manifest_hashes, read_manifests, read_restored, sealed
+from shiftset.schema.results import write_results
+from shiftset.schema.workspace import Workspace
+
+FAMILIAR = 0.1  # the share of an extra set that may look like training classes before that is pointed out
 
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
@@ -64,3 +67,49 @@ def _familiar_sets(work: Workspace, params: Params, design: Design, rows: pd.Dat
     embeddings = Features(work.extra_features)["embedding"][extra["row"]]
     judge = Embedder.as_recorded(read_json(work.encoder), params.embed)
     return familiar_sets(extra, embeddings, rows[rows["manifest"] == "train"], design, judge)
+
+
+def read_predictions(work: Workspace, cards: list[Card]) -> list[Predictions]:
+    """A model that classifies nothing has its rejections judged on the first classifier's answers."""
+    models = []
+    with progress("Running detectors", len(cards)) as advance:
+        for card in cards:
+            models.append(_predictions(work, card))
+            advance(1)
+    first_answers = next((model.predicted[:1] for model in models if model.predicted is not None), None)
+    for model in models:
+        model.guarded = first_answers
+    return models
+
+
+def temperature_of(work: Workspace, card: Card) -> float | None:
+    """That of the first seed, for the report, if the model has logits."""
+    reference = Reference.load(work.models / card.name, 0)
+    return round(fit_temperature(reference), 4) if "logits" in reference.val else None
+
+
+def _predictions(work: Workspace, card: Card) -> Predictions:
+    seeds = []
+    for seed in card.seeds:
+        outputs = load_arrays(work.outputs / card.name, "outputs", seed)
+        scores = run_detectors(Reference.load(work.models / card.name, seed), outputs)
+        seeds.append((by_label(outputs, card.labels, len(card.label_names)), scores))
+    return stack_seeds(card.name, seeds)
+
+
+def familiar_sets(
+    extra: pd.DataFrame, embeddings: np.ndarray, train: pd.DataFrame, design: Design, judge: Embedder
+) -> list[str]:
+    """`extra` has the `manifest` and `path` of each row of the judge's `embeddings`."""
+    own = kind_prompts(train, design.class_rank, design.kind_rank) + kind_prompts(train, design.class_rank, "")
+    closest = (embeddings @ judge.text(own + [describe(thing) for thing in THINGS]).T).argmax(axis=1)
+    notes = []
+    for name, rows in extra.assign(familiar=closest < len(own)).groupby("manifest"):
+        if (share := rows["familiar"].mean()) > FAMILIAR:
+            folders = rows["familiar"].groupby(rows["path"].str.rpartition("/")[0]).mean().drop("", errors="ignore")
+            where = f", mainly in {', '.join(folders.index[folders > 0.5][:8])}" if (folders > 0.5).any() else ""
+            notes.append(
+                f"{share:.0%} of the OOD set {name} looks like the training classes to CLIP{where}. "
+                "Those photos are not foreign, so its scores understate the detectors."
+            )
+    return notes

@@ -5,14 +5,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shiftset.core.design import Design
-from shiftset.core.errors import some
+from shiftset.benchmark.scoring.claims import AT_CHANCE, is_at_chance, models_at_chance
+from shiftset.benchmark.scoring.predictions import NO_ANSWER, Predictions
+from shiftset.benchmark.scoring.results import Scores
+from shiftset.io.errors import some
 from shiftset.models.stored import Card
-from shiftset.scoring.claims import AT_CHANCE, is_at_chance, models_at_chance
-from shiftset.scoring.predictions import NO_ANSWER, Predictions
-from shiftset.scoring.results import Scores
+from shiftset.params import with_plain_models
+from shiftset.schema.design import Design
 
 SHIFTS = ("id_test", "da", "ood", "ood_da")
+
+
+COMPARED = {
+    "id_test": ("balanced_accuracy", "worst_group_accuracy", "shortcut_gap"),
+    **dict.fromkeys(("da", "ood", "ood_da"), ("balanced_accuracy",)),
+}
+COLUMNS = [
+    *("model", "plain", "method", "chosen_by", "manifest", "part", "metric", "value", "value_low", "value_high"),
+    *("difference", "low", "high", "differs", "beats_chance", "benchmark_id"),
+]
 
 
 def answer_columns(
@@ -105,3 +116,21 @@ def summary(scores: Scores, benchmark_id: str) -> str:
 
 def _with_interval(row: dict[str, Any], name: str) -> str:
     return f"{row[name]:.3f} ({row[f'{name}_low']:.3f} to {row[f'{name}_high']:.3f})"
+
+
+def method_table(scores: Scores, baselines: dict[str, str]) -> pd.DataFrame:
+    """`baselines` names each method's plain model. A plain model's own rows have no difference."""
+    if not baselines:
+        return pd.DataFrame(columns=COLUMNS)
+    plain_of = with_plain_models(baselines)
+    rows = [
+        row
+        | {"plain": plain_of[row["model"]], "metric": metric}
+        | {f"value{end}": row[metric + end] for end in ("", "_low", "_high")}
+        for row in scores.classification.to_dict("records")
+        for metric in COMPARED.get(row["manifest"], ())
+        if row["model"] in plain_of and pd.notna(row.get(metric))
+    ]
+    differences = scores.differences.drop(columns=["other", "benchmark_id"])
+    table = pd.DataFrame(rows).merge(differences, how="left", on=["model", "manifest", "metric"])
+    return table[COLUMNS].astype({"differs": "Int64", "beats_chance": "Int64"})

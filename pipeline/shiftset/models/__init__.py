@@ -1,1 +1,1 @@
-"""The kinds of model, each one unit behind the contract in contract.py."""
+"""The types of model behind one contract, their training and their storage."""

@@ -1,23 +1,32 @@
-"""The contract that every kind of model keeps: fit, predict, save and load.
-
-A kind's file is imported whenever the parameters are read, so it imports torch and the like inside its methods.
-"""
+"""The contract that every type of model keeps: fit, predict, save and load."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
-from shiftset.core.params import Embed, Encoder, ModelSettings
+from shiftset.params import Embed
+from shiftset.params.models import Encoder, ModelSettings
 
 if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
-    from shiftset.core.design import Design
-    from shiftset.core.features import Arrays
+    from shiftset.schema.design import Design
+    from shiftset.schema.features import Arrays
+
 
 Record = dict[str, Any]  # what it takes to embed other photos in the same way later
+
+
+KINDS = {
+    "probe": "shiftset.models.probe:Probe",
+    "classifier": "shiftset.models.neural:FineTuned",
+    "vae": "shiftset.models.neural:Autoencoder",
+    "predictions": "shiftset.models.outside:GivenPredictions",
+    "features": "shiftset.models.outside:GivenFeatures",
+}
 
 
 class Photos(Protocol):
@@ -123,3 +132,7 @@ class Model(ABC):
     def reconstruct(self, photos: Photos) -> "Arrays":
         """For the report, if the model can draw: `pixels` and `rebuilt`, both (photos, size, size, 3) uint8."""
         return {}
+
+
+def model_class(kind: str) -> "type[Model]":
+    return resolve_name(KINDS[kind])

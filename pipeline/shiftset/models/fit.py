@@ -11,13 +11,13 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from shiftset.core.console import progress
-from shiftset.core.errors import ShiftsetError
-from shiftset.core.files import atomic
-from shiftset.core.machine import keep_freed_memory
-from shiftset.core.seeds import derive
+from shiftset.io.console import progress
+from shiftset.io.errors import ShiftsetError
+from shiftset.io.files import atomic
+from shiftset.io.hashes import derive
+from shiftset.io.machine import keep_freed_memory
 from shiftset.models.objectives import Batch, Objective
-from shiftset.models.schedule import Schedule
+from shiftset.params.models import Schedule
 
 SAVE_EVERY = 30  # seconds
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from shiftset.core.features import Arrays
+from shiftset.schema.features import Arrays
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """The training methods. Each turns a `Step` into a loss, for a network's batch or for all of a probe's photos.
 
 Below, ℓ is a photo's cross-entropy, a *group* is a label in one environment (or on one side of a shortcut), and λ is
-the method's `weight`. This file is read with the parameters, so it imports torch only inside its methods.
+the method's `weight`. A plain probe needs no torch, so only the methods that use it import it.
 """
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import numpy as np
@@ -32,15 +32,8 @@ class Step:
         return values, members @ self.losses / members.sum(dim=1)
 
 
-class Method:
+class Loss:
     """Plain training: the mean over labels of their mean ℓ, since the scores weigh labels equally too."""
-
-    title: ClassVar[str] = "plain training"
-    evens_out: ClassVar[Literal["labels", "groups", "environments"]] = "labels"  # each counts equally in total
-    adapts_with: ClassVar[Literal["photos", "labels"] | None] = None  # what it gets of the adapt part
-    usual_weight: ClassVar[float | None] = None  # λ; None if it has none
-    # How it trains a probe: by `loss`, by a plain fit on the features that `align` gives, or not at all.
-    on_probes: ClassVar[Literal["loss", "align"] | None] = "align"
 
     def __init__(self, weight: float, width: int, group_count: int) -> None:
         from torch import nn
@@ -60,10 +53,8 @@ class Method:
         return train, val
 
 
-class Balance(Method):
+class Balance(Loss):
     """The mean over groups of their mean ℓ (Idrissi et al. 2022)."""
-
-    title, evens_out = "group balancing", "groups"
 
 
 class GroupDro(Balance):
@@ -71,8 +62,6 @@ class GroupDro(Balance):
 
     η is λ over the number of steps, so that λ means the same on a short schedule as on a long one.
     """
-
-    title, usual_weight, on_probes = "GroupDRO", 10.0, "loss"
 
     def __init__(self, weight: float, width: int, group_count: int) -> None:
         import torch
@@ -89,27 +78,23 @@ class GroupDro(Balance):
         return self.state.log_q[groups].softmax(dim=0) @ risks
 
 
-class VRex(Method):
+class VRex(Loss):
     """The mean of the environments' risks, plus λ times their variance (Krueger et al. 2021).
 
     λ grows from 0 over training, in place of the paper's switch after a fixed number of steps.
     """
-
-    title, evens_out, usual_weight, on_probes = "V-REx", "environments", 10.0, "loss"
 
     def loss(self, step: Step) -> "Tensor":
         _, risks = step.risks(step.environments)
         return risks.mean() + self.weight * step.progress * risks.var(correction=0)
 
 
-class Coral(Method):
+class Coral(Loss):
     """Plain training plus λ times the mean squared difference of the features' means and of their covariances.
 
     That is Deep CORAL (Sun and Saenko 2016), with the means added as DomainBed does. A probe's features cannot learn,
     so there they are whitened and given the target's covariance (Sun et al. 2016), and moved to its mean.
     """
-
-    title, adapts_with, usual_weight = "CORAL", "photos", 1.0
 
     def loss(self, step: Step) -> "Tensor":
         source, target = step.features, step.target_features
@@ -131,13 +116,12 @@ class Coral(Method):
         return moved[: len(train)], moved[len(train) :]
 
 
-class Dann(Method):
+class Dann(Loss):
     """Plain training plus the log loss of an adversary that tells source from target by the features.
 
     Its gradient reaches the features reversed, and times λ (2 / (1 + exp(−10 progress)) − 1) (Ganin et al. 2016).
     """
 
-    title, adapts_with, usual_weight, on_probes = "DANN", "photos", 1.0, None
     HIDDEN = 256  # as in DomainBed
 
     def __init__(self, weight: float, width: int, group_count: int) -> None:
@@ -161,13 +145,12 @@ class Dann(Method):
         return super().loss(step) + mistakes / 2
 
 
-class SelfTraining(Method):
+class SelfTraining(Loss):
     """Plain training plus λ times ℓ on the target, with the model's own answers as labels (Lee 2013).
 
     Only its surest answers count. Their share grows from none to nine tenths over the first third of training.
     """
 
-    title, adapts_with, usual_weight, on_probes = "self-training", "photos", 1.0, "loss"
     FINAL_SHARE, RAMP = 0.9, 1 / 3  # set on the small problems of the tests; a slower ramp left networks unmoved
 
     def update(self, step: Step) -> None:
@@ -180,14 +163,12 @@ class SelfTraining(Method):
         return super().loss(step) - self.weight * log_chances.sum() / len(self.answers)
 
 
-class Oracle(Method):
+class Oracle(Loss):
     """Plain training, with the adapt part and its labels added to train.csv. It shows how much there is to win."""
 
-    title, adapts_with = "the target's labels", "labels"
 
-
-METHODS: dict[str, type[Method]] = {
-    "plain": Method,
+LOSSES: dict[str, type[Loss]] = {
+    "plain": Loss,
     "balance": Balance,
     "groupdro": GroupDro,
     "vrex": VRex,

@@ -1,26 +1,42 @@
-"""What the networks share: training that resumes, predicting in batches, and weights on disk."""
+"""The fine-tuned classifier and the VAE: training that resumes, predicting in batches, and weights on disk."""
 
 import hashlib
 import json
 import math
 from abc import abstractmethod
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shiftset.core.files import remove, sha256
+import torch
+
+from shiftset.encoders.preprocessing import Framing
+from shiftset.encoders.runtime import Check, Fields, Runner, made_up_pictures
+from shiftset.io.console import progress
+from shiftset.io.files import remove
+from shiftset.io.hashes import sha256
+from shiftset.io.machine import cores
 from shiftset.models.contract import Examples, Model, Photos, TrainingData
-from shiftset.models.method_settings import MethodSettings
+from shiftset.models.methods import LOSSES
+from shiftset.models.networks import Network, Predictor
+from shiftset.params.models import ClassifierSettings, MethodSettings, VaeSettings
+from shiftset.schema.features import Arrays
 
 if TYPE_CHECKING:
     import torch
 
-    from shiftset.core.features import Arrays
+    from shiftset.encoders.runtime import Runner
     from shiftset.models.fit import Tensors
-    from shiftset.models.networks import Network
+    from shiftset.models.networks import Classifier, Network, Vae
     from shiftset.models.objectives import Batch, Objective
-    from shiftset.runtime.runner import Runner
+    from shiftset.schema.features import Arrays
 
-TRAINING_CODE = ("fit.py", "methods.py", "networks.py", "neural.py", "objectives.py", "replay.py", "small_maps.py")
+
+TRAINING_CODE = ("fit.py", "methods.py", "networks.py", "neural.py", "objectives.py")
+
+
+CPU_PIXELS, CARD_PIXELS = 64 * 64**2, 1024 * 64**2  # in a batch
+PIXELS_LOADED = 4096 * 64**2  # decoded or read at a time: 50 MB
 
 
 class NeuralModel(Model):
@@ -44,7 +60,7 @@ class NeuralModel(Model):
         """Train with each of the method's weights. A run on the same photos, settings and code is picked up again."""
         import torch
 
-        from shiftset.hardware import pick_device
+        from shiftset.encoders.hardware import pick_device
         from shiftset.models.fit import Tensors, fit
 
         torch.backends.cudnn.deterministic = True
@@ -70,7 +86,6 @@ class NeuralModel(Model):
         return self.method.chosen_by("the epoch")
 
     def predict(self, photos: Photos) -> "Arrays":
-        from shiftset.models.predicting import predict, runner_for
 
         size = self.settings.size
         self._runner = self._runner or runner_for(self.settings.backbone, self.network, size, self.device)
@@ -93,7 +108,7 @@ class NeuralModel(Model):
         self._place(network)
 
     def _place(self, network: Any) -> None:
-        from shiftset.hardware import memory_format, pick_device
+        from shiftset.encoders.hardware import memory_format, pick_device
 
         self.device = pick_device(self.context.embed.device)
         self.network = network.to(self.device, memory_format=memory_format(self.device))
@@ -103,7 +118,7 @@ class NeuralModel(Model):
         """Whether to train in bfloat16. float16 would need its losses scaled."""
         import torch
 
-        from shiftset.runtime.precision import pick_dtype
+        from shiftset.encoders.runtime import pick_dtype
 
         dtype = pick_dtype(self.device, self.context.embed.precision)
         card_has_bfloat16 = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -138,3 +153,88 @@ class NeuralModel(Model):
 
 def weights_of(network: "torch.nn.Module") -> "Arrays":
     return {name: values.cpu().numpy() for name, values in network.state_dict().items()}
+
+
+class FineTuned(NeuralModel):
+    Settings = ClassifierSettings
+    network: "Classifier"
+
+    def build(self, outputs: int, pretrained: bool) -> "Classifier":
+        from shiftset.models.networks import Classifier
+
+        return Classifier(self.settings.backbone, self.settings.size, outputs, pretrained)
+
+    def objective(self, weight: float, group_count: int) -> "Objective":
+        from shiftset.models.objectives import Classification
+
+        method = LOSSES[self.settings.method](weight, self.network.head.in_features, group_count)
+        return Classification(self.network, self.settings.alpha, method)
+
+    @property
+    def method(self) -> MethodSettings:
+        return self.settings
+
+    def describe(self) -> str:
+        smoothing = " with label smoothing" if self.settings.alpha < 1 else ""
+        return self.settings.with_method(f"{self.settings.backbone}, fine-tuned at {self.settings.size} px{smoothing}")
+
+    def head(self) -> "Arrays":
+        return weights_of(self.network.head)
+
+    def classic_detectors(self) -> list[str]:
+        if self.settings.has_method():
+            return []
+        return ["softmax", "mahalanobis", *(["temperature"] if self.settings.alpha == 1 else [])]
+
+
+class Autoencoder(NeuralModel):
+    Settings = VaeSettings
+    network: "Vae"
+
+    def build(self, outputs: int, pretrained: bool) -> "Vae":
+        from shiftset.models.networks import Vae
+
+        return Vae(self.settings.backbone, self.settings.size, self.settings.latents)
+
+    def objective(self, weight: float, group_count: int) -> "Objective":
+        from shiftset.models.objectives import Reconstruction
+
+        return Reconstruction(self.network)
+
+    def describe(self) -> str:
+        return f"a variational autoencoder on {self.settings.backbone}, trained at {self.settings.size} px"
+
+    def classic_detectors(self) -> list[str]:
+        return ["reconstruction"]
+
+    def reconstruct(self, photos: Photos) -> "Arrays":
+        import torch
+
+        pixels = photos.pixels(self.settings.size)
+        with torch.inference_mode():
+            pictures = self.network.eval().reconstruct(torch.from_numpy(pixels).to(self.device))
+        return {"pixels": pixels, "rebuilt": (pictures * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy()}
+
+
+def predict(runner: Runner, photos: Photos, size: int) -> Arrays:
+    parts: list[Fields] = []
+    at_a_time = max(PIXELS_LOADED // size**2, runner.batch * cores())
+    threads = cores() if runner.device.type == "cpu" else 1
+    with ThreadPoolExecutor(threads) as pool, progress("Predicting", len(photos)) as advance:
+        for start in range(0, len(photos), at_a_time):
+            loaded = torch.from_numpy(photos.take(slice(start, start + at_a_time)).pixels(size))
+            parts += pool.map(runner, loaded.split(runner.batch))
+            advance(len(loaded))
+    return {field: torch.cat([part[field] for part in parts]).numpy() for field in parts[0]}
+
+
+def runner_for(name: str, network: Network, size: int, device: torch.device) -> Runner:
+    predictor = Predictor(network).eval()
+    pixels = Framing.square(size).stack(made_up_pictures())
+
+    @torch.inference_mode()
+    def reference() -> Fields:
+        return {field: rows.cpu() for field, rows in predictor(pixels.to(device)).items()}
+
+    batch = max(1, (CPU_PIXELS if device.type == "cpu" else CARD_PIXELS) // size**2)
+    return Runner(name, predictor, device, "float32", batch, Check(pixels, reference))

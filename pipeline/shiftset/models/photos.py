@@ -8,15 +8,17 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from shiftset.core import images
-from shiftset.core.errors import ShiftsetError, some
-from shiftset.core.features import Features
-from shiftset.core.files import hash_files, read_json
-from shiftset.core.machine import cores
-from shiftset.core.params import Embed, Encoder
-from shiftset.core.workspace import Workspace
-from shiftset.embed.service import Embedder
+from shiftset.encoders.embedder import Embedder
+from shiftset.io import images
+from shiftset.io.errors import ShiftsetError, some
+from shiftset.io.files import read_json
+from shiftset.io.hashes import hash_files
+from shiftset.io.machine import cores
 from shiftset.models.contract import Record
+from shiftset.params import Embed
+from shiftset.params.models import Encoder
+from shiftset.schema.features import Features
+from shiftset.schema.workspace import Workspace
 
 VIEW = 224  # the side of the square that embed makes training images from
 
@@ -105,8 +107,8 @@ def decode_pixels(files: list[str], size: int) -> tuple[np.ndarray, list[str]]:
     """Training images made as embed makes them, and why each unreadable file's is black."""
     import torch
 
-    from shiftset.embed.framing import Framing, thumbnails
-    from shiftset.runtime.precision import one_thread
+    from shiftset.encoders.preprocessing import Framing, thumbnails
+    from shiftset.encoders.runtime import one_thread
 
     pixels, framing = np.zeros((len(files), size, size, 3), dtype=np.uint8), Framing.square(max(VIEW, size))
 

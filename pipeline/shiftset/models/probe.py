@@ -1,62 +1,30 @@
 """kind: probe. A logistic regression on the frozen features of any encoder."""
 
+from collections.abc import Callable
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Any
 
-from pydantic import BeforeValidator, Field, model_validator
+import numpy as np
 
-from shiftset.core.params import DINO, Count, Encoder, Positive, Text, listed
-from shiftset.models.contract import Model, Photos, TrainingData
-from shiftset.models.method_settings import MethodSettings
+from shiftset.models.contract import Examples, Model, Photos, TrainingData
+from shiftset.models.linear import Labelled, fit_head, head_loss
+from shiftset.models.methods import LOSSES, Loss, Step
+from shiftset.params.models import HeadSettings, ProbeSettings
+from shiftset.schema.features import Arrays
 
 if TYPE_CHECKING:
-    from shiftset.core.features import Arrays
-
-Strengths = Annotated[list[Positive], BeforeValidator(listed), Field(min_length=1)]
-STRENGTHS = [1.0, 10.0, 100.0, 1000.0]  # scikit-learn's C, for features of unit length
+    from shiftset.params.models import HeadSettings
+    from shiftset.schema.features import Arrays
 
 
-class HeadSettings(MethodSettings):
-    strengths: Strengths = STRENGTHS
-
-    @model_validator(mode="after")
-    def _suits_a_probe(self) -> Self:
-        if self.how.on_probes is None:
-            raise ValueError(f"{self.how.title} changes the features, and a probe's are frozen. Use a classifier")
-        return self
-
-    def weights_to_try(self) -> list[float]:
-        return super().weights_to_try() if self.how.on_probes == "loss" else [0.0]
-
-
-class ProbeSettings(HeadSettings):
-    encoder: Text | None = None  # None is the judge
-    pretrained: Text | None = None
-    size: Count | None = None
-    zoom: bool | None = None  # None is true for DINOv2 small
-
-    def in_study(self) -> bool:
-        return not self.has_method()
-
-    @model_validator(mode="after")
-    def _names_its_encoder(self) -> Self:
-        if self.encoder is None and (self.pretrained or self.size or self.zoom):
-            raise ValueError("pretrained, size and zoom describe an encoder, so set `encoder` too")
-        return self
-
-    def encoders(self) -> list[Encoder]:
-        if self.encoder is None:
-            return []
-        zoom = self.encoder == DINO if self.zoom is None else self.zoom
-        return [Encoder(name=self.encoder, pretrained=self.pretrained, size=self.size, zoom=zoom)]
+ROUNDS, ITERATIONS = 8, 15  # updates of the method, and steps of L-BFGS after each
 
 
 class Probe(Model):
     Settings = ProbeSettings
 
     def fit(self, data: TrainingData, seed: int) -> list[float]:
-        from shiftset.embed.service import Embedder
-        from shiftset.models.probe_training import fit_probe
+        from shiftset.encoders.embedder import Embedder
 
         self.record = self.context.records[next(iter(self.settings.encoders()), None)]
         self.weights, losses = fit_probe(data, lambda photos: photos.embeddings(self.record), self.settings)
@@ -87,3 +55,63 @@ class Probe(Model):
 
     def load(self, folder: Path, seed: int, state: dict[str, Any], head: "Arrays") -> None:
         self.record, self.weights = state["encoder"], head
+
+
+def fit_probe(
+    data: TrainingData, embed: Callable[[Photos], np.ndarray], settings: "HeadSettings"
+) -> tuple[Arrays, list[float]]:
+    """The head, and each candidate's loss on val.csv. A method with a loss of its own starts from the plain head."""
+    target = embed(data.unlabelled) if len(data.unlabelled) else np.empty((0, 0))
+    features = LOSSES[settings.method].align(embed(data.train.photos), embed(data.val.photos), target)
+    train, val = (
+        Labelled(own, part.targets, settings.shares(part)) for own, part in zip(features, (data.train, data.val))
+    )
+    head, losses = fit_head(train, val, settings.strengths)
+    if settings.how.on_probes == "align":
+        return head, losses
+
+    c, width = settings.strengths[int(np.argmin(losses))], train.features.shape[1]
+    methods = [
+        LOSSES[settings.method](weight, width, data.train.groups.max() + 1) for weight in settings.weights_to_try()
+    ]
+    heads = [_minimise(method, head, c, train, data.train, target.reshape(len(target), width)) for method in methods]
+    losses = [head_loss(each, val) for each in heads]
+    return heads[int(np.argmin(losses))], losses
+
+
+def _minimise(method: Loss, start: Arrays, c: float, train: Labelled, examples: Examples, target: np.ndarray) -> Arrays:
+    """Minimise the method's loss plus scikit-learn's penalty at C = `c`, on all photos at once."""
+    import torch
+
+    from shiftset.encoders.runtime import one_thread
+
+    features, target_features, shares = (torch.tensor(each).double() for each in (train.features, target, train.shares))
+    targets, groups, environments = map(torch.tensor, (examples.targets, examples.groups, examples.environments))
+    weight, bias = (torch.tensor(start[name]).double().contiguous().requires_grad_() for name in ("weight", "bias"))
+    penalty = 1 / (c * len(targets)) / (1 if len(weight) == 2 else 2)  # two classes share one row, halved
+    method.state.double()
+
+    def step_at(progress: float) -> Step:
+        losses = torch.nn.functional.cross_entropy(features @ weight.T + bias, targets, reduction="none")
+        target_logits = target_features @ weight.T + bias
+        return Step(
+            losses, shares, groups, environments, features, target_features, target_logits, progress, 1 / ROUNDS
+        )
+
+    def one_round(progress: float) -> None:
+        optimizer = torch.optim.LBFGS([weight, bias], max_iter=ITERATIONS, line_search_fn="strong_wolfe")
+
+        def objective() -> torch.Tensor:
+            optimizer.zero_grad()
+            loss = method.loss(step_at(progress)) + penalty * weight.square().sum()
+            loss.backward()
+            return loss
+
+        with torch.no_grad():
+            method.update(step_at(progress))
+        optimizer.step(objective)
+
+    with one_thread():
+        for number in range(1, ROUNDS + 1):
+            one_round(number / ROUNDS)
+    return {"weight": weight.detach().float().numpy(), "bias": bias.detach().float().numpy()}

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from shiftset.core.taxonomy import UNKNOWN
+from shiftset.schema.taxonomy import UNKNOWN
 
 # CLIP knows everyday words far better than Latin ones. Other taxa are named as the source spells them.
 EVERYDAY = {

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from shiftset.core.design import Design
-from shiftset.core.errors import ShiftsetError
-from shiftset.core.features import Arrays
-from shiftset.core.manifests import in_adapt_part, is_restored
+from shiftset.io.errors import ShiftsetError
 from shiftset.models.contract import Examples, Model, TrainingData
 from shiftset.models.photos import StoredPhotos
 from shiftset.models.prompts import kind_prompts
 from shiftset.models.stored import Reference
+from shiftset.schema.design import Design
+from shiftset.schema.features import Arrays
+from shiftset.schema.manifests import in_adapt_part, is_restored
 
 FEWEST_TO_ADAPT_ON = 2  # photos; a covariance needs two
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from shiftset.core.workspace import Workspace
+from shiftset.schema.workspace import Workspace
 
 
 def closing_lines(work: Workspace, stage: str | None) -> list[str]:
@@ -12,9 +12,9 @@ def closing_lines(work: Workspace, stage: str | None) -> list[str]:
         return [f"Stopped after {stage}. `shiftset run` goes on to the report."]
     if not work.report.exists():  # the user has taken that stage out of dvc.yaml
         return []
-    from shiftset.core.design import read_design
-    from shiftset.scoring.files import read_study
-    from shiftset.study.verdict import verdict
+    from shiftset.report.findings import verdict
+    from shiftset.schema.design import read_design
+    from shiftset.schema.results import read_study
 
     if found := verdict(read_study(work), read_design(work.manifests).task):
         lines = [f"Finding, on {found.task}: {found.claim}", *(f"  {detail}" for detail in found.details)]

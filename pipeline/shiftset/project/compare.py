@@ -5,19 +5,17 @@ from typing import Any
 
 import pandas as pd
 
-from shiftset.core.design import read_design
-from shiftset.core.errors import ShiftsetError, choose
-from shiftset.core.manifests import in_adapt_part, read_manifest
-from shiftset.core.params import BUILT_IN
-from shiftset.core.workspace import Workspace
-from shiftset.models.method_settings import MethodSettings, method_name
-from shiftset.models.methods import METHODS
-from shiftset.models.probe import HeadSettings
+from shiftset.benchmark.scoring.claims import AT_CHANCE, is_at_chance
+from shiftset.io.errors import ShiftsetError, choose
+from shiftset.params import BUILT_IN
+from shiftset.params.models import METHODS, HeadSettings, MethodSettings, method_name
 from shiftset.project import settings
 from shiftset.project.upgrade import plan_upgrade
-from shiftset.scoring.claims import AT_CHANCE, is_at_chance
-from shiftset.scoring.files import read_results
-from shiftset.study.findings import points
+from shiftset.report.findings import points
+from shiftset.schema.design import read_design
+from shiftset.schema.manifests import in_adapt_part, read_manifest
+from shiftset.schema.results import read_results
+from shiftset.schema.workspace import Workspace
 
 
 def has_target(work: Workspace) -> bool:

@@ -1,26 +1,38 @@
-"""Making a workspace from the repository's own dvc.yaml and params.yaml."""
+"""`init`: making a workspace, with the first task that suits the source, and saying what was understood."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from shiftset.core.errors import ShiftsetError
-from shiftset.core.files import write_text
-from shiftset.core.limits import has_value, is_given
-from shiftset.core.workspace import Workspace
+import pandas as pd
+
+from shiftset.benchmark.split.preflight import try_split
+from shiftset.benchmark.split.task import choose_task
+from shiftset.corpus.environments.limits import has_value, is_given
+from shiftset.corpus.sources.listing import Listing
+from shiftset.corpus.sources.select import list_source
+from shiftset.io.errors import ShiftsetError, some
+from shiftset.io.files import write_text
+from shiftset.params import Params
 from shiftset.project import settings
-from shiftset.project.private import ignore_listed
+from shiftset.project.git import ignore_listed
 from shiftset.project.repro import prepare
-from shiftset.project.task import pick_task
-from shiftset.project.understood import describe_listing, describe_task
 from shiftset.project.upgrade import plan_upgrade
-from shiftset.scan.select import list_source
-from shiftset.split.preflight import try_split
+from shiftset.schema.design import Design
+from shiftset.schema.taxonomy import UNKNOWN
+from shiftset.schema.workspace import Workspace
 
 SHARE = 0.08  # 2,000 of iNaturalist's 24,160 chordates
 HEADROOM = 0.9  # the share of photos that cleaning can be counted on to keep
 ASKS_FOR_A_TASK = {f"split.{key}" for key in ("task", "target", "negatives", "seen_target", "seen_negatives")}
+
+
+SUITS = 0.1  # the least share of the photos that each label of the binary task has, in a source that it suits
+MULTICLASS = {"split.task": "multiclass"}
+
+
+NAMED = 8  # names in one line
 
 
 def create(folder: Path, source: Path, changes: Mapping[str, Any]) -> list[str]:
@@ -73,3 +85,94 @@ def create(folder: Path, source: Path, changes: Mapping[str, Any]) -> list[str]:
 
 def _document(changes: Mapping[str, Any]) -> Any:
     return settings.change(settings.parse_yaml(settings.template("params.yaml"), comments=True), changes)
+
+
+def pick_task(listing: Listing, params: Params) -> tuple[dict[str, Any], list[str]]:
+    """The settings that differ from the default task's, and a note on why they do."""
+    why_not_binary = _why_not_binary(listing, params)
+    if not why_not_binary and not (refusal := _refusal(listing, params, {})):
+        return {}, []
+    candidates = list(_multiclass_tasks(listing, params))
+    chosen = next((task for task in candidates if not _refusal(listing, params, task)), None)
+    if chosen is None and not _refusal(listing, params, {}):
+        return {}, []
+    why_not_binary = why_not_binary or f"{params.split.target} against other classes would be refused. {refusal}"
+    return chosen or candidates[0], [f"split.task is multiclass. {why_not_binary}"]
+
+
+def _why_not_binary(listing: Listing, params: Params) -> str:
+    if listing.traps:
+        return "The photos come from fixed cameras, whose users tell all their animals apart."
+    included = listing.photos[listing.photos["included"]]
+    try:
+        task = choose_task(included, listing.levels, listing.taxonomy, params.split, params.seed)
+    except ShiftsetError:
+        return f"The source does not have several kinds of {params.split.target}, and other classes beside them."
+    labels = included[task.class_rank].map(task.labels)
+    if min((labels == label).mean() for label in (0, 1)) < SUITS:
+        return f"{params.split.target}, or the classes to tell them from, are under {SUITS:.0%} of the photos."
+    return ""
+
+
+def _multiclass_tasks(listing: Listing, params: Params) -> Iterator[dict[str, Any]]:
+    """By the usual level, or for a camera trap by the finest, and then by each coarser one."""
+    if not listing.traps or params.split.rank:
+        yield MULTICLASS
+    included = listing.photos[listing.photos["included"]]
+    for level in [] if params.split.rank else reversed(listing.levels):
+        if _is_varied(included[level]) or level == listing.levels[0]:
+            yield MULTICLASS | {"split.rank": level}
+
+
+def _is_varied(names: pd.Series) -> bool:
+    return names[~names.isin(UNKNOWN)].nunique() > 1
+
+
+def _refusal(listing: Listing, params: Params, task: dict[str, Any]) -> str:
+    """The first line of the error that this task would end in, or ""."""
+    split = params.split.model_copy(update={key.removeprefix("split."): value for key, value in task.items()})
+    try:
+        try_split(listing.photos, listing.levels, listing.taxonomy, params.model_copy(update={"split": split}))
+    except ShiftsetError as error:
+        return str(error).partition("\n")[0]
+    return ""
+
+
+def describe_listing(listing: Listing, params: Params) -> list[str]:
+    included, others = listing.photos[listing.photos["included"]], (~listing.photos["included"]).sum()
+    levels = (f"{level} ({included[level][~included[level].isin(UNKNOWN)].nunique():,})" for level in listing.levels)
+    lines = [*listing.account(), f"Levels, with how many names each has: {', '.join(levels)}."]
+    if is_given(params.cluster, included):
+        lines.append(
+            f"{included['environment'].nunique():,} environments from the source: {_counted(included['environment'])}."
+        )
+    else:
+        by_appearance = params.cluster.features == "scene" and not listing.taxonomy
+        otherwise = ", or up to as many by appearance if the photos are not of nature" if by_appearance else ""
+        lines.append(
+            f"{params.cluster.n_clusters} environments will be found, by {params.cluster.features}{otherwise}."
+        )
+    if others:
+        lines.append(f"{others:,} more photos are outside {listing.include}, and far_ood.csv is drawn from them.")
+    if listing.strays:
+        lines.append(f"{len(listing.strays):,} photos cannot be placed and are skipped: {some(listing.strays, 3)}.")
+    return lines + listing.notes + ([f"`shiftset run` will stop: {listing.refusal}"] if listing.refusal else [])
+
+
+def describe_task(design: Design, included: pd.DataFrame) -> list[str]:
+    taxa = included[design.class_rank]
+    if design.binary:
+        target, negatives = (_counted(taxa[taxa.isin(names)]) for names in ([design.target], design.negatives))
+        task = f"The task is binary: {target} against {negatives}."
+    else:
+        counts = _counted(taxa[taxa.isin(design.classes)])
+        task = f"The task has {len(design.classes):,} classes, by {design.class_rank}: {counts}."
+    kinds = f"Kinds are seen or unseen by {design.kind_rank}."
+    if not design.kind_rank:
+        kinds = f"There is no level below {design.class_rank}, so no kind can be unseen: ood.csv will be empty."
+    return [task, *design.why_not_trained(NAMED), kinds]
+
+
+def _counted(names: pd.Series) -> str:
+    counts = names.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    return some((f"{name} ({count:,})" for name, count in counts.items()), NAMED)

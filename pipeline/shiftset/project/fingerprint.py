@@ -3,13 +3,14 @@
 import json
 from pathlib import Path
 
-from shiftset.core.files import sha256, write_text
-from shiftset.core.kinds import KINDS
-from shiftset.core.params import Params
-from shiftset.core.workspace import Workspace
+from shiftset.io.files import write_text
+from shiftset.io.hashes import sha256
+from shiftset.models.contract import KINDS
+from shiftset.params import Params
 from shiftset.project.imports import PACKAGE, Imports
 from shiftset.project.receipts import hash_paths
-from shiftset.project.stages import Stage, read_stages
+from shiftset.project.stages import MODULES, Stage, read_stages
+from shiftset.schema.workspace import Workspace
 
 
 def write_fingerprints(work: Workspace, params: Params) -> None:
@@ -32,18 +33,18 @@ def fingerprint_now(work: Workspace, stage: Stage, params: Params) -> dict[str, 
 
 
 def _fingerprint(work: Workspace, stage: Stage, params: Params, imports: Imports) -> dict[str, object]:
-    folder = stage.name.partition("@")[0]
+    module = MODULES[stage.name.partition("@")[0]]
     sections = {name: params.train.sections[name] for name in stage.models(params)}
     encoders = params.encoders() if stage.name == "embed" else stage.encoders(params)
 
-    modules = [f"shiftset.{folder}.stage", *(KINDS[section.kind].partition(":")[0] for section in sections.values())]
+    modules = [f"shiftset.{module}", *(KINDS[section.kind].partition(":")[0] for section in sections.values())]
     if encoders:  # their stores are no dependency in dvc.yaml, so what makes them stands in for them
-        modules.append("shiftset.embed.service")
+        modules.append("shiftset.encoders.embedder")
     weights = [text for encoder in encoders for text in (encoder.name, encoder.pretrained)]
     if stage.name == "embed":
         weights += [params.embed.model, params.embed.pretrained]
     files = [*stage.outside_files(work, params), *_local_weights(work, weights)]
-    templates = (imports.package / folder / "templates").glob("[!.]*")
+    templates = imports.package.joinpath(*module.split(".")[:-1], "templates").glob("[!.]*")
     return {
         "code": imports.follow(modules),
         "templates": {path.name: sha256(path) for path in templates},

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from shiftset.core.errors import some
-from shiftset.core.workspace import Workspace
+from shiftset.io.errors import some
 from shiftset.project import settings
+from shiftset.schema.workspace import Workspace
 
 # A recipe overrode these values and no others. Today null says so.
 CLASSIFIER = {"size": 64, "epochs": 12, "batch_size": 64, "learning_rate": 0.001, "augment": True}

@@ -10,12 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from shiftset.core import syntax
-from shiftset.core.files import sha256, write_text
+from shiftset.io import syntax
+from shiftset.io.files import write_text
+from shiftset.io.hashes import sha256
 
 PACKAGE = Path(__file__).parents[1]
 # The parameters count by their values, and messages decide no result.
-PASSED_OVER = {"shiftset", "shiftset.core.params", "shiftset.core.console"}
+PASSED_OVER = {"shiftset", "shiftset.params", "shiftset.io.console"}
 
 
 class Imports:

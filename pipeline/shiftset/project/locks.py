@@ -7,8 +7,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from shiftset.core.errors import ShiftsetError
-from shiftset.core.workspace import Workspace
+from shiftset.io.errors import ShiftsetError
+from shiftset.schema.workspace import Workspace
 
 
 @contextmanager

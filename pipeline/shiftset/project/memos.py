@@ -3,11 +3,11 @@
 import json
 from contextlib import suppress
 
-from shiftset.core.files import remove, write_text
-from shiftset.core.params import Params
-from shiftset.core.workspace import Workspace
+from shiftset.io.files import remove, write_text
+from shiftset.params import Params
 from shiftset.project.fingerprint import fingerprint_now
 from shiftset.project.stages import Stage
+from shiftset.schema.workspace import Workspace
 
 # The stages that keep a memo, and the input by which a review reaches each.
 CARRIES_THE_REVIEW = {"clean": "review.csv", "cluster": "data/clean/status.parquet"}

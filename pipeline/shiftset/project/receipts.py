@@ -7,13 +7,14 @@ import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from shiftset.core.console import warn
-from shiftset.core.errors import ShiftsetError, some
-from shiftset.core.files import hash_changed, hash_files, read_json, write_json
-from shiftset.core.params import Params
-from shiftset.core.workspace import Workspace
+from shiftset.io.console import warn
+from shiftset.io.errors import ShiftsetError, some
+from shiftset.io.files import read_json, write_json
+from shiftset.io.hashes import hash_changed, hash_files
+from shiftset.params import Params
 from shiftset.project.settings import can_write
 from shiftset.project.stages import Stage, read_stages
+from shiftset.schema.workspace import Workspace
 
 OR_RUN = "first, or `shiftset run` for all that is due."
 

@@ -1,6 +1,7 @@
 """`dvc repro`, run with this installation's interpreter and commands."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -8,22 +9,20 @@ import sysconfig
 import threading
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
 
-from shiftset.core.console import say
-from shiftset.core.errors import ShiftsetError, choose
-from shiftset.core.files import write_text
-from shiftset.core.params import Params
-from shiftset.core.workspace import Workspace
+from shiftset.io.console import say
+from shiftset.io.errors import ShiftsetError, choose
+from shiftset.io.files import write_text
+from shiftset.params import Params
 from shiftset.project import settings
-from shiftset.project.chatter import without_chatter
+from shiftset.project.git import ensure_repository, ignore_photos, write_gitignore
 from shiftset.project.locks import run_lock
-from shiftset.project.private import ignore_photos, write_gitignore
-from shiftset.project.repository import ensure_repository
 from shiftset.project.upgrade import plan_upgrade
+from shiftset.schema.workspace import Workspace
 
 SUPPORT_FILES = {
     ".dvc/config": "[core]\n    analytics = false\n    check_update = false\n",
@@ -32,6 +31,16 @@ SUPPORT_FILES = {
 STOPS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 POLL = 0.02  # seconds between looks at whether DVC has ended, or a signal has come
 GRACE = 4  # seconds that DVC and its stage get to tidy up, twice over, before they are killed
+
+
+HOUSEKEEPING = ("code", "fetch", "scan")  # they run every time
+RUNNING = re.compile(r"Running stage '(.+)':")
+SKIPPED = re.compile(r"Stage '(.+)' (?:didn't change, skipping|is cached - skipping run, checking out outputs)")
+CHATTER = re.compile(
+    r"|> shiftset [\w -]+|(?:Generating|Updating) lock file '.*'|To track the changes with git, run:|\tgit add .*"
+    r"|To enable auto staging, run:|\tdvc config core\.autostage true|Use `dvc push` to send .*"
+    r"|Data and pipelines are up to date\."
+)
 
 
 def prepare(work: Workspace, params: Params) -> None:
@@ -131,3 +140,23 @@ def _stop(pid: int) -> None:
                 process.send_signal(number)
         ended, _ = psutil.wait_procs(alive, timeout=GRACE)
         alive = [process for process in alive if process not in ended]
+
+
+def without_chatter(lines: Iterable[str]) -> Iterator[str]:
+    """What a user's own stage prints passes through. Stages that are skipped in a row share a line."""
+    skipped: list[str] = []
+    for line in (line.rstrip("\n") for line in lines):
+        if match := SKIPPED.fullmatch(line):
+            skipped.append(match[1])
+        elif not CHATTER.fullmatch(line):
+            yield from _up_to_date(skipped)
+            skipped = []
+            if not (match := RUNNING.fullmatch(line)):
+                yield line
+            elif match[1] not in HOUSEKEEPING:
+                yield f"\nRunning {match[1]}"
+    yield from _up_to_date(skipped)
+
+
+def _up_to_date(stages: list[str]) -> list[str]:
+    return [f"\nUp to date: {', '.join(stages)}."] if stages else []

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from contextlib import chdir, contextmanager, nullcontext
 from importlib import import_module
 
-from shiftset.core.errors import ShiftsetError
-from shiftset.core.files import read_json, remove
-from shiftset.core.params import Params
-from shiftset.core.workspace import Workspace
+from shiftset.io.errors import ShiftsetError
+from shiftset.io.files import read_json, remove
+from shiftset.params import Params
+from shiftset.project.git import ignore_listed, ignore_photos
 from shiftset.project.locks import run_lock, stage_lock
 from shiftset.project.memos import forget_stale
-from shiftset.project.private import ignore_listed, ignore_photos
 from shiftset.project.receipts import hash_inputs, require_inputs, write_receipt
-from shiftset.project.stages import read_stages
+from shiftset.project.stages import MODULES, read_stages
+from shiftset.schema.workspace import Workspace
 
 
 def run_stage(work: Workspace, name: str, params: Params) -> str:
@@ -40,7 +40,7 @@ def run_stage(work: Workspace, name: str, params: Params) -> str:
         aside = {out: staged.root / out.relative_to(work.root) for out in stage.outs if out != receipt}
         for path in aside.values():
             path.parent.mkdir(parents=True, exist_ok=True)
-        summary = import_module(f"shiftset.{module}.stage").run(work, staged, params, *arguments)
+        summary = import_module(f"shiftset.{MODULES[module]}").run(work, staged, params, *arguments)
         written = {out: path for out, path in aside.items() if path.exists()}  # a user's command may add others
         for out in (receipt, *written):
             remove(out)
@@ -58,7 +58,7 @@ def _try_split(work: Workspace, params: Params) -> None:
     """Embedding takes long, so a split that the listing rules out is refused first."""
     import pandas as pd
 
-    from shiftset.split.preflight import try_split
+    from shiftset.benchmark.split.preflight import try_split
 
     source = read_json(work.source)
     try_split(pd.read_parquet(work.photos), source["levels"], source["taxonomy"], params)

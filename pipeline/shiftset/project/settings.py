@@ -9,9 +9,9 @@ from typing import Any
 from pydantic import ValidationError
 from ruamel.yaml import YAML, CommentedMap, CommentedSeq, YAMLError
 
-from shiftset.core.errors import ShiftsetError, suggest
-from shiftset.core.params import Embed, Params
-from shiftset.core.workspace import Workspace
+from shiftset.io.errors import ShiftsetError, suggest
+from shiftset.params import Embed, Params
+from shiftset.schema.workspace import Workspace
 
 
 def _yaml() -> YAML:

@@ -5,9 +5,25 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from shiftset.core.params import Encoder, Params
-from shiftset.core.workspace import Workspace
+from shiftset.params import Params
+from shiftset.params.models import Encoder
 from shiftset.project.settings import read_yaml
+from shiftset.schema.workspace import Workspace
+
+MODULES = {
+    "fetch": "corpus.sources.fetch",
+    "scan": "corpus.sources.scan",
+    "embed": "corpus.embed",
+    "clean": "corpus.clean.stage",
+    "cluster": "corpus.environments.stage",
+    "split": "benchmark.split.stage",
+    "audit": "benchmark.audit.stage",
+    "review": "report.review",
+    "train": "models.stage",
+    "evaluate": "evaluate.stage",
+    "study": "report.study",
+    "report": "report.stage",
+}
 
 
 @dataclass(frozen=True)

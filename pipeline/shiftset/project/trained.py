@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from shiftset.core.errors import ShiftsetError, choose
-from shiftset.core.params import listed
-from shiftset.core.workspace import Workspace
 from shiftset.evaluate.recommend import recommend
+from shiftset.io.errors import ShiftsetError, choose
 from shiftset.models.stored import Card
+from shiftset.params.values import listed
 from shiftset.project.receipts import OR_RUN, require_fresh_model
 from shiftset.project.settings import read_yaml
-from shiftset.scoring.files import read_results
+from shiftset.schema.results import read_results
+from shiftset.schema.workspace import Workspace
 
 LIKE_CALIBRATED = "knn"  # the study's detector that is most like the one that --calibrate fits
 

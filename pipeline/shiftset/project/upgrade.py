@@ -15,12 +15,12 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from shiftset.core.errors import ShiftsetError, some
-from shiftset.core.files import atomic, read_json, remove, write_json, write_text
-from shiftset.core.params import BUILT_IN, Params
-from shiftset.core.workspace import Workspace
+from shiftset.io.errors import ShiftsetError, some
+from shiftset.io.files import atomic, read_json, remove, write_json, write_text
+from shiftset.params import BUILT_IN, Params
 from shiftset.project import first_release, settings
 from shiftset.project.merge import carry_edits, fill
+from shiftset.schema.workspace import Workspace
 
 SHIPPED = ".dvc/shipped.yaml"
 NEXT_PIPELINE = ".dvc/upgrade.next"

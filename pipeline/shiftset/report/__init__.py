@@ -1,1 +1,1 @@
-"""One HTML page about a run."""
+"""Both pages, their charts, and the sentences about results."""

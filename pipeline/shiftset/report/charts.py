@@ -13,11 +13,10 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from scipy.special import softmax
 
-from shiftset.report.answers import graded_answers
-from shiftset.report.run import Run, ranking
-from shiftset.report.words import SETS, set_name
-from shiftset.review.dataset import Dataset
-from shiftset.scoring.classification import reliability
+from shiftset.benchmark.scoring.classification import reliability
+from shiftset.report.cells import SETS, set_name
+from shiftset.report.run import Run, graded_answers, ranking
+from shiftset.report.views import Dataset
 
 COLOURS = ("#3b82cc", "#e08a1e", "#2fa36b", "#d9534a", "#9673cc", "#a3775a", "#d46fae", "#8a929c", "#a5a52b", "#24a8b8")
 GREY = COLOURS[7]

@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from shiftset.benchmark.scoring.claims import AT_CHANCE, models_at_chance, size_of
+from shiftset.report.cells import SETS
+from shiftset.report.findings import A_LITTLE, SHIFTS, points, with_intervals
 from shiftset.report.run import Run
-from shiftset.report.words import SETS
-from shiftset.scoring.claims import AT_CHANCE, models_at_chance, size_of
-from shiftset.study.findings import A_LITTLE, SHIFTS, points, with_intervals
 
 NOTABLE_REJECTION = 0.1  # the share of da.csv that a filter must reject beyond that of id_test.csv
 PRETRAINED = "Pretrained weights have seen many of the “unseen” subjects: unseen means absent from train.csv only."

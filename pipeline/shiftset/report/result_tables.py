@@ -5,12 +5,11 @@ from typing import Any
 
 import pandas as pd
 
+from shiftset.benchmark.scoring.claims import AT_CHANCE, models_at_chance
+from shiftset.report.cells import MEASURES, SETS, Cell, Table, count, figure, set_name, written
+from shiftset.report.findings import A_LITTLE, SHIFTS, TASKS
 from shiftset.report.run import Run, ranked_on, ranking
-from shiftset.report.words import MEASURES, SETS, set_name
-from shiftset.review.html_tables import Cell, Table, count, figure, written
-from shiftset.review.names import with_common_names
-from shiftset.scoring.claims import AT_CHANCE, models_at_chance
-from shiftset.study.findings import A_LITTLE, SHIFTS, TASKS
+from shiftset.schema.common_names import with_common_names
 
 Row = dict[str, Any]
 HARDEST_PAIRS = 30  # of environments; the CSV file has them all

@@ -3,17 +3,23 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from shiftset.core.design import Design
-from shiftset.core.features import Arrays
-from shiftset.core.files import read_json
-from shiftset.core.workspace import Workspace
+from shiftset.benchmark.scoring.claims import marked, models_at_chance
 from shiftset.evaluate.recommend import STRANGERS, Recommendation, recommend, usual_detector
+from shiftset.io.files import read_json
 from shiftset.models.stored import PHOTOS, Card, load_arrays
-from shiftset.review.dataset import Dataset
-from shiftset.scoring.claims import marked, models_at_chance
-from shiftset.scoring.files import read_results, read_study
+from shiftset.report.views import Dataset, View
+from shiftset.schema.common_names import with_common_names
+from shiftset.schema.design import Design
+from shiftset.schema.features import Arrays
+from shiftset.schema.manifests import LABELLED, TESTS
+from shiftset.schema.results import read_results, read_study
+from shiftset.schema.workspace import Workspace
+
+MOST_MISTAKES = 2000  # of each model
+MOST_SCORES = 500  # in each list of a detector
 
 
 @dataclass
@@ -132,3 +138,52 @@ def _flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     for key, value in values.items():
         flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {prefix + key: value}
     return flat
+
+
+def graded_answers(scores: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """The rows of labelled manifests that have an answer, with what was `said`, how `sure`, and whether `right`."""
+    rows = scores.reindex(columns=["model", "manifest", "photo", "label", "prediction", "probability"])
+    rows = rows[rows["manifest"].isin(LABELLED)].dropna(subset="prediction")
+    names = dict(enumerate(design.classes))
+    said, sure = rows["prediction"], rows["probability"]
+    if design.binary:
+        said, sure = said.map(names), sure.where(said == 1, 1 - sure)
+    return rows.assign(said=said, sure=sure, right=said == rows["label"].map(names))
+
+
+def mistake_views(run: Run) -> dict[str, View]:
+    tested = graded_answers(run.scores, run.design).query("manifest in @TESTS", local_dict={"TESTS": TESTS})
+    views = {}
+    for model, wrong in tested[~tested["right"]].groupby("model", sort=False):
+        listed = wrong.sort_values(["sure", "photo"], ascending=[False, True]).head(MOST_MISTAKES)
+        notes = [
+            {"text": f"Answered “{with_common_names(said)}”" + ("." if np.isnan(sure) else f", {sure:.0%} sure.")}
+            for said, sure in zip(listed["said"], listed["sure"])
+        ]
+        share = f"{len(listed):,} of {len(wrong):,}" if len(listed) < len(wrong) else f"{len(wrong):,}"
+        orders = ["Most confident first", "Least confident first"] if listed["sure"].notna().any() else []
+        title = f"{run.named(model)}: {share} mistake{'s' * (len(wrong) > 1)}"
+        views[f"mistakes/{model}"] = View("Mistakes", title, listed["photo"].tolist(), orders, notes)
+    return views
+
+
+def detector_views(run: Run) -> dict[str, View]:
+    views = {}
+    for model, detector in run.featured():
+        rows = run.scores[(run.scores["model"] == model) & run.scores["manifest"].isin(TESTS)].dropna(subset=detector)
+        rows = rows.sort_values([detector, "photo"], ascending=[False, True])
+        familiar = np.sort(rows[detector][rows["manifest"] == "id_test"])
+        strangers = rows["manifest"].isin(STRANGERS)
+        lists = {
+            "flagged": ("flags most", rows),
+            "alarms": ("flags most among the seen kinds", rows[~strangers]),
+            "missed": ("misses most", rows[strangers][::-1]),
+        }
+        for name, (words, ranked) in lists.items():
+            listed = ranked.head(MOST_SCORES)
+            shares = np.searchsorted(familiar, listed[detector]) / len(familiar)
+            notes = [{"text": f"Scored stranger than {share:.0%} of id_test."} for share in shares]
+            orders = ["Strangest first", "Most familiar first"][:: -1 if name == "missed" else 1]
+            title = f"What {run.named(model)} / {detector} {words}"
+            views[f"{name}/{model}"] = View("Detectors", title, listed["photo"].tolist(), orders, notes)
+    return {name: view for name, view in views.items() if view.photos}

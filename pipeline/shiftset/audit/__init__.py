@@ -1,1 +1,0 @@
-"""Check the manifests as written, and measure their shifts."""

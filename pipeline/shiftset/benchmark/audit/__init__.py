@@ -1,0 +1,1 @@
+"""Checking the manifests as written, and measuring their shifts."""

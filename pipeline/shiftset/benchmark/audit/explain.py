@@ -1,0 +1,120 @@
+"""The audit's measurements in plain words. A difference is claimed only if it beats its null and is large enough."""
+
+from typing import Any
+
+from shiftset.schema.manifests import TESTS
+
+SIGNIFICANT = 0.01  # the largest p; stricter than usual, since one audit makes several tests
+LEAST_SEPARATION = 0.2  # 2 × AUROC − 1, so an AUROC of 0.6
+LEAST_MIX = 0.1  # a tenth of the photos would have to change species
+STRONG_SHORTCUT, PARTIAL_SHORTCUT = 0.85, 0.65  # AUROC
+SORTS_BY_TAXON = 0.35  # AMI; backgrounds that a model labelled on the stand-in photos have 0.26 with class
+STABLE = 0.75  # AMI
+
+
+def explain(audit: dict[str, Any], finest: str) -> list[str]:
+    """`finest` names the source's finest level, such as species."""
+    shifts = audit["shifts"]
+    lines, planted = [_precision(audit["sizes"], finest)], audit.get("planted_shortcut")
+    if planted:
+        lines.append(
+            f"The surroundings agree with the label in {planted['train']:.1%} of train.csv, {planted['val']:.1%} of "
+            f"val.csv and {planted['id_test']:.1%} of id_test.csv."
+        )
+    if "da" in shifts:
+        lines.append(_surroundings(shifts["da"], "da.csv", "train.csv", finest))
+    if "against" in shifts.get("ood", {}):
+        lines.append(_kinds(shifts["ood"]))
+    if "against" in shifts.get("ood_da", {}):
+        lines.append(_surroundings(shifts["ood_da"], "ood_da.csv", "ood.csv", finest))
+    if not planted and shown(shifts["id_test"], "scene", LEAST_SEPARATION):
+        lines.append("id_test.csv should look like train.csv, yet its backgrounds differ. It may have too few groups.")
+    return [*lines, _shortcut(audit["shortcut"]), *_environments(audit["environments"])]
+
+
+def shown(shift: dict[str, Any], measure: str, least: float) -> bool:
+    return measure in shift and shift[measure] >= least and shift[f"{measure}_p"] <= SIGNIFICANT
+
+
+def _auroc(shift: dict[str, Any], measure: str) -> str:
+    return f"AUROC {(1 + shift[measure]) / 2:.2f}"
+
+
+def _unconvincing(shift: dict[str, Any], measure: str) -> str:
+    if shift[measure] < LEAST_SEPARATION:
+        return f"only {_auroc(shift, measure)}, where 0.5 is chance"
+    return f"{_auroc(shift, measure)}, but on too few photos to rule out chance"
+
+
+def _precision(sizes: dict[str, Any], finest: str) -> str:
+    margins = {name: sizes[name]["margin"] for name in TESTS if sizes[name]["margin"] is not None}
+    widest = max(margins, key=margins.__getitem__)
+    return (
+        f"The least certain test set is {widest}.csv: photos of one {finest} or group are so alike that a balanced "
+        f"accuracy on it may be off by as much as ±{margins[widest]:.2f}."
+    )
+
+
+def _surroundings(shift: dict[str, Any], name: str, against: str, finest: str) -> str:
+    if "scene" not in shift:
+        line = f"{name} and {against} have too few photos of the same {finest} to show whether the surroundings differ."
+    elif shown(shift, "scene", LEAST_SEPARATION):
+        line = (
+            f"{name} has other surroundings than {against}: among photos of one {finest}, the border alone tells "
+            f"them apart with {_auroc(shift, 'scene')}."
+        )
+    else:
+        line = (
+            f"No real change of surroundings was found between {against} and {name}: among photos of one {finest}, "
+            f"the border reaches {_unconvincing(shift, 'scene')}."
+        )
+    if shown(shift, "species", LEAST_MIX):
+        line += (
+            f" Its mix by {finest} differs, by {shift['species']:.2f} on a scale from 0 to 1, so a plain drop on it "
+            "also counts that change; the matched drop and the study do not."
+        )
+    return line
+
+
+def _kinds(shift: dict[str, Any]) -> str:
+    if "subject" not in shift:
+        line = "ood.csv is too small to show whether its kinds look different from those of train.csv."
+    elif shown(shift, "subject", LEAST_SEPARATION):
+        line = (
+            "The unseen kinds of ood.csv look different from the seen ones: within one label and environment, the "
+            f"embedding tells them apart with {_auroc(shift, 'subject')}."
+        )
+    else:
+        line = (
+            "No real change of kind was found between train.csv and ood.csv: their kinds have other names, but the "
+            f"embedding reaches {_unconvincing(shift, 'subject')}."
+        )
+    if shown(shift, "scene", LEAST_SEPARATION):
+        line += f" Its borders differ too ({_auroc(shift, 'scene')}), although its environments are the training ones."
+    return line
+
+
+def _shortcut(shortcut: dict[str, float]) -> str:
+    trained = shortcut["train"]
+    if trained < PARTIAL_SHORTCUT or trained <= shortcut["chance"]:
+        return f"No background shortcut was found: the scene predicts the label with AUROC {trained:.2f} in training."
+    elsewhere = ", ".join(f"{shortcut[name]:.2f} on {name}.csv" for name in TESTS if name in shortcut)
+    return (
+        f"The background is a {'strong' if trained >= STRONG_SHORTCUT else 'partial'} shortcut: the scene alone "
+        f"predicts the label with AUROC {trained:.2f} in training, and the same rule reaches {elsewhere}."
+    )
+
+
+def _environments(environments: dict[str, Any]) -> list[str]:
+    rank, overlap = next(iter(environments["ami_with"].items()))
+    sorting = " So they partly sort the photos by what they show." if overlap > SORTS_BY_TAXON else ""
+    lines = [
+        f"Environments follow {rank} at {overlap:.2f} adjusted mutual information "
+        f"(0 is unrelated, 1 the same).{sorting}"
+    ]
+    if (agreement := environments["stability"]) is not None:
+        verdict = "much the same" if agreement >= STABLE else "noticeably different"
+        lines.append(
+            f"Half of the photos give {verdict} environments: they agree at {agreement:.2f} on the same scale."
+        )
+    return lines

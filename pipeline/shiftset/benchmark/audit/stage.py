@@ -1,0 +1,55 @@
+"""audit: read the manifests as anyone else would, check them against the photos, and measure them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shiftset.benchmark.audit import checks
+from shiftset.benchmark.audit.explain import explain
+from shiftset.benchmark.audit.measures import measure
+from shiftset.io.errors import ShiftsetError
+from shiftset.io.files import read_json, remove, write_json
+from shiftset.io.hashes import hash_changed
+from shiftset.params import Params
+from shiftset.schema.corpus import Corpus
+from shiftset.schema.design import read_design
+from shiftset.schema.features import Features
+from shiftset.schema.manifests import manifest_hashes, read_manifests
+from shiftset.schema.workspace import Workspace
+
+SHOWN = 5  # faults of each kind in the message; audit.json has them all
+
+
+def run(work: Workspace, out: Workspace, params: Params) -> str:
+    design, corpus = read_design(work.manifests), Corpus.read(work)
+    rows, root = read_manifests(work.manifests, design), work.source_root()
+    rows["row"] = pd.Index(corpus.photos["path"]).get_indexer(rows["path"])
+    on_disk = np.array(hash_changed([f"{root}/{path}" for path in rows["path"]], work.scratch / "audited.json"))
+    faults = checks.find_leaks(rows, corpus, design) | {
+        "wrong label": checks.wrong_labels(rows, corpus, design),
+        "missing or changed photo": checks.changed_photos(rows, corpus, on_disk),
+    }
+    audit: dict[str, Any] = {
+        "passed": not any(faults.values()),
+        "faults": faults,
+        "manifest_sha256": manifest_hashes(work.manifests),
+    }
+    if not audit["passed"]:
+        remove(work.receipt("audit"))
+        write_json(work.audit, audit)
+        cure = f"All are in {work.audit}. Mend those rows, or remake the manifests with `shiftset run`."
+        raise ShiftsetError(f"{_list_faults(faults)}\n{cure}")
+    features, phrases = Features(work.features), pd.read_parquet(work.scenes)
+    audit |= measure(rows, corpus, design, features, phrases, params.seed)
+    audit["environments"]["stability"] = read_json(work.clustering)["stability"]
+    write_json(out.audit, audit | {"findings": (findings := explain(audit, design.levels[-1]))})
+    return "\n  ".join([f"passed {len(faults)} checks on {len(rows):,} photos.", *findings])
+
+
+def _list_faults(faults: dict[str, list[str]]) -> str:
+    lines = ["The audit failed."]
+    for kind, found in faults.items():
+        if found:
+            lines += [f"  {len(found):,} × {kind}:", *(f"    {fault}" for fault in found[:SHOWN])]
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""The benchmark in other tools' formats."""

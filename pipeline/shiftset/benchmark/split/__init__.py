@@ -1,0 +1,1 @@
+"""Dealing photos into manifests."""

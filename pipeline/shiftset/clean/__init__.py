@@ -1,1 +1,0 @@
-"""Remove photos that would make the benchmark wrong."""

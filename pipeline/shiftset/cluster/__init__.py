@@ -1,1 +1,0 @@
-"""Group photos into environments."""

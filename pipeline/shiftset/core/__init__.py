@@ -1,1 +1,0 @@
-"""What every stage shares: parameters, file names, tables, images and the manifest format."""

@@ -1,0 +1,1 @@
+"""Removing photos that would make the benchmark wrong."""

@@ -1,0 +1,46 @@
+"""What the cleaning rules know about the photos."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file
+
+from shiftset.io.files import read_json
+from shiftset.params import Clean
+from shiftset.schema.features import Arrays, Features
+from shiftset.schema.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Each array has a row for each scanned photo. A frame of photos is indexed by those rows."""
+
+    embeddings: Sequence[np.ndarray]  # unit length: the judge's, then the second encoder's if there is one
+    cues: Features | Arrays  # the judge's `area` and `pixels`
+    prompts: Arrays  # embedded by the judge
+    root: Path  # the folder that the photos' paths start from
+    levels: Sequence[str]  # the columns with labels, coarse to fine
+    taxonomy: bool  # whether those are Linnaean ranks
+    attention: np.ndarray | None = None  # the second encoder's, if it is a plain ViT
+
+    @property
+    def area(self) -> np.ndarray:
+        return self.cues["area"]
+
+    @property
+    def pixels(self) -> np.ndarray:
+        """Mapped anew for each rule, so that gigabytes of thumbnails leave memory when that rule is done."""
+        return self.cues["pixels"]
+
+    @classmethod
+    def read(cls, work: Workspace, params: Clean) -> "Evidence":
+        features, source = Features(work.features), read_json(work.source)
+        embeddings, attention = [features["embedding"]], None
+        if params.second_encoder:
+            second = Features(work.store(params.second_encoder) / "photos")
+            embeddings.append(second["embedding"])
+            attention = second.get("attention")
+        prompts = load_file(work.prompts)
+        return cls(embeddings, features, prompts, work.source_root(), source["levels"], source["taxonomy"], attention)

@@ -1,0 +1,72 @@
+"""Work on all cores whose result does not depend on how many there are.
+
+BLAS and OpenMP round differently with the number of threads that share a sum. So the work is cut into pieces that
+follow from the input alone, and each piece gets one thread.
+"""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import faiss
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from shiftset.io.console import progress
+from shiftset.io.machine import cores
+
+BLOCK = 256  # photos
+
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+
+EXACT_UP_TO = 4000  # photos; beyond that, comparing all pairs costs more than an index
+CELL = 128  # photos in a cell of the inverted index
+PROBES = 16  # cells searched for each photo
+SAMPLE_PER_CELL, KMEANS_STEPS = 40, 6  # rough cells find as many neighbours as good ones
+
+
+def blocks(count: int) -> list[np.ndarray]:
+    return np.split(np.arange(count), range(BLOCK, count, BLOCK))
+
+
+def in_threads(function: Callable[[Piece], Result], pieces: Sequence[Piece], title: str = "Cleaning") -> list[Result]:
+    """`function` of each piece, in order."""
+    results = []
+    with (
+        threadpool_limits(1),
+        ThreadPoolExecutor(cores(), initializer=faiss.omp_set_num_threads, initargs=(1,)) as pool,  # set by thread
+        progress(title, len(pieces)) as advance,
+    ):
+        for result in pool.map(function, pieces):
+            results.append(result)
+            advance(1)
+    return results
+
+
+def nearest(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The cosines and rows, each (n, count), of each unit vector's nearest others. A missing neighbour is row −1.
+
+    Large sets are cut into cells by k-means, and each vector is compared with those of its nearest cells.
+    """
+    vectors = np.ascontiguousarray(vectors, dtype=np.float32)
+    index = _index(vectors)
+    found = in_threads(lambda part: index.search(vectors[part], count + 1), blocks(len(vectors)), "Finding neighbours")
+    cosines, rows = (np.concatenate(parts) for parts in zip(*found))
+    is_itself = rows == np.arange(len(vectors))[:, None]
+    others = np.argsort(is_itself, axis=1, kind="stable")[:, :count]
+    return np.take_along_axis(cosines, others, axis=1), np.take_along_axis(rows, others, axis=1)
+
+
+def _index(vectors: np.ndarray) -> faiss.Index:
+    total, width = vectors.shape
+    with threadpool_limits(1):
+        if total <= EXACT_UP_TO:
+            index = faiss.IndexFlatIP(width)
+        else:
+            index = faiss.index_factory(width, f"IVF{total // CELL},Flat", faiss.METRIC_INNER_PRODUCT)
+            index.cp.max_points_per_centroid, index.cp.niter, index.nprobe = SAMPLE_PER_CELL, KMEANS_STEPS, PROBES
+            index.train(vectors)
+        index.add(vectors)
+    return index

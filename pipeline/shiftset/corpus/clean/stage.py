@@ -1,0 +1,38 @@
+"""clean: apply each rule to what the earlier ones left, then the review file."""
+
+import pandas as pd
+
+from shiftset.corpus.clean.evidence import Evidence
+from shiftset.corpus.clean.memo import remember, remembered
+from shiftset.corpus.decisions import checked_review, overruled
+from shiftset.io.tables import write_table
+from shiftset.params import Params
+from shiftset.schema.features import Features
+from shiftset.schema.workspace import Workspace
+
+
+def run(work: Workspace, out: Workspace, params: Params) -> str:
+    photos = pd.read_parquet(work.photos)
+    decisions = photos["path"].map(checked_review(work.review, photos["path"], work.source_root()))
+    if not (judged := remembered(work.memo("clean"))):
+        from shiftset.corpus.clean.rules import judge
+
+        judged = judge(photos, Features(work.features).problems(), Evidence.read(work, params.clean), params.clean)
+        remember(work.memo("clean"), judged)
+    verdicts, pairs = judged
+    flagged = verdicts[verdicts["flagged"]]
+    removed = overruled(flagged, decisions)
+
+    reason = flagged["reason"].reindex(photos.index, fill_value="")
+    status = pd.DataFrame({"passed": reason == "", "kept": ~photos.index.isin(removed.index), "reason": reason})
+    out.status.parent.mkdir()
+    status.to_parquet(out.status)
+    pairs.to_parquet(out.pairs)
+    verdicts.join(photos["path"]).reset_index(drop=True).to_parquet(out.verdicts)
+    write_table(out.removed, removed.join(photos["path"])[["path", "reason", "score", "detail"]].round(4))
+
+    counts = ", ".join(f"{count:,} {reason}" for reason, count in removed["reason"].value_counts().items())
+    summary = f"kept {status['kept'].sum():,} and removed {counts or 'none'}."
+    if restored := (status["kept"] & ~status["passed"]).sum():
+        summary += f" {restored:,} restored by review."
+    return summary

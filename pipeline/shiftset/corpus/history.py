@@ -1,0 +1,173 @@
+"""Every decision ever made about a photo, with its time. The latest one counts, and an empty one undoes the others.
+
+A page can be older than review.csv, so its file cannot simply take that one's place. Both are added to the history,
+which makes the order in which files arrive, and how often, of no account.
+"""
+
+import shutil
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+
+import pandas as pd
+
+from shiftset.corpus.decisions import DECISIONS, read_lines, read_review
+from shiftset.io.errors import ShiftsetError, some
+from shiftset.io.paths import match_paths
+from shiftset.io.tables import as_text, read_table, write_table
+from shiftset.schema.workspace import Workspace
+
+# `decided` is in milliseconds since 1970, and in ISO 8601 in files. `typed` is 1 for an edit of review.csv.
+COLUMNS = {"path": "str", "decision": "str", "decided": "int64", "typed": "int64"}
+EPOCH, MILLISECOND = pd.Timestamp(0, tz="UTC"), pd.Timedelta(milliseconds=1)
+
+
+PATTERN = f"review-{'[0-9]' * 8}-{'[0-9]' * 6}*.csv"  # the page's name for its file, and whatever a browser adds
+
+
+class History:
+    """That of a workspace, with what has been done to its review.csv since it was last written."""
+
+    def __init__(self, work: Workspace) -> None:
+        scanned = work.photos.exists() and work.source.exists()
+        self.work, self.root = work, work.source_root() if scanned else work.root
+        self.known = pd.read_parquet(work.photos, columns=["path"])["path"] if scanned else pd.Series(dtype="str")
+        self.events = pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
+        if work.review_history.exists():
+            self._add(self._dated_lines(work.review_history))
+        self.recorded = len(self.events)
+        read_review(work.review, self.known, self.root)  # refuses an unclear one
+        self.typed = read_lines(work.review)
+        # If a page's file was put in its place, a line that it lacks was not deleted.
+        self.from_page = "decided" in self.typed and bool(_times(self.typed["decided"]).notna().any())
+        self.edits = self.events.head(0) if self.from_page else self._edits()
+        self._add(self._dated_lines(work.review) if self.from_page else self.edits)
+
+    def latest(self, recorded_only: bool = False) -> pd.DataFrame:
+        """Each path's last event, by path. `recorded_only` leaves out what the history's file does not have yet."""
+        events = self.events.head(self.recorded) if recorded_only else self.events
+        in_order = events.sort_values("decided", kind="stable")
+        return in_order.drop_duplicates("path", keep="last").set_index("path").sort_index()
+
+    def add_file(self, file: Path, named: bool) -> None:
+        """A file that the user has `named` also brings back its lines that were deleted from review.csv."""
+        lines = self._dated_lines(file)
+        unheard_of = ~lines["path"].isin(self.known) & ~lines["path"].isin(self.events["path"])
+        if len(self.known) and len(lines) and unheard_of.all():
+            raise ShiftsetError(
+                f"{file} names only photos that this workspace lacks: {some(lines['path'])}. "
+                "Take it to the workspace whose page it was saved from."
+            )
+        self._refuse_unordered(lines, file)
+        self._add(lines)
+        if named:
+            deleted = self.latest().query("decision == '' and typed == 1")["decided"]
+            again = lines[lines["path"].isin(deleted.index) & (lines["decision"] != "")]
+            self._add(again.assign(decided=deleted[again["path"]].to_numpy() + 1))
+
+    def _refuse_unordered(self, lines: pd.DataFrame, file: Path) -> None:
+        """All new edits have the time at which review.csv was last saved, so one of them may be older than a tick."""
+        new = lines.merge(self.events, how="left", indicator=True).query("_merge == 'left_only'")
+        pairs = new.merge(self.edits, on="path", suffixes=("", "_edit"))
+        torn = pairs.query("decision != decision_edit and decided < decided_edit")
+        if len(torn):
+            raise ShiftsetError(
+                f"{file.name} and an edit of {self.work.review.name} disagree about {some(torn['path'])}, and either "
+                "may be the later. Make their lines agree, or delete those of the saved file."
+            )
+
+    def save(self) -> pd.DataFrame:
+        """Bring review.csv and the history's file up to date. Return `before` and `after` for each changed line."""
+        both = pd.DataFrame({"before": self._typed_decisions(), "after": self.latest()["decision"]}).fillna("")
+        changes = both[both["before"] != both["after"]]
+        # review.csv goes first: if the history is then not written, its new lines only pass for typed ones.
+        if len(changes) or self.from_page:
+            self._keep_as_typed()
+            write_table(self.work.review, self._typed_with(changes["after"]))
+        if len(self.events) > self.recorded:
+            times = (EPOCH + self.events["decided"] * MILLISECOND).dt.strftime("%Y-%m-%dT%H:%M:%S.%f").str[:-3] + "Z"
+            write_table(self.work.review_history, self.events.assign(decided=times))
+        return changes
+
+    def _keep_as_typed(self) -> None:
+        """Rewriting would lose a title line or another encoding, so a file that shiftset did not write is copied."""
+        file, ours = self.work.review, as_text(self.typed).to_csv(index=False, lineterminator="\n").encode()
+        if len(self.typed) and not self.from_page and file.read_bytes() != ours:
+            copies = (file.with_name(f"{file.name}.{number}.bak") for number in count(1))
+            shutil.copyfile(file, next(copy for copy in copies if not copy.exists()))
+
+    def _add(self, events: pd.DataFrame) -> None:
+        self.events = pd.concat([self.events, events[list(COLUMNS)]]).drop_duplicates(ignore_index=True)
+
+    def _spelled(self, paths: pd.Series) -> pd.Series:
+        """As scan lists them, where it does."""
+        return match_paths(paths, self.known, self.root).fillna(paths) if len(paths) else paths
+
+    def _dated_lines(self, file: Path) -> pd.DataFrame:
+        """A line without a time of its own has the file's."""
+        lines = read_table(file)
+        if "decision" not in lines or not lines["decision"].str.lower().isin(["", *DECISIONS]).all():
+            raise ShiftsetError(f"{file} needs a column `decision` of keep, drop or nothing. Mend it, or save again.")
+        times = _times(lines.get("decided", pd.Series("", lines.index)))
+        decided = times.fillna(_modified(file)).astype("int64")
+        lines["typed"] = (lines.get("typed", pd.Series("", lines.index)) == "1").astype("int64")
+        lines = lines.assign(path=self._spelled(lines["path"]), decision=lines["decision"].str.lower(), decided=decided)
+        return lines[(lines["decision"] != "") | times.notna()]
+
+    def _typed_decisions(self) -> pd.Series:
+        lines = self.typed[self.typed["decision"] != ""]
+        decisions = lines["decision"].str.lower().set_axis(self._spelled(lines["path"]))
+        return decisions[~decisions.index.duplicated()]
+
+    def _edits(self) -> pd.DataFrame:
+        """The lines that were typed, changed or deleted. Each is later than what it replaces, whatever the clock."""
+        latest, typed = self.latest(), self._typed_decisions()
+        paths = latest.index.union(typed.index)
+        before, after = (each.reindex(paths, fill_value="") for each in (latest["decision"], typed))
+        decided = (latest["decided"].reindex(paths, fill_value=0) + 1).clip(lower=_modified(self.work.review))
+        lines = pd.DataFrame({"decision": after, "decided": decided, "typed": 1})
+        return lines[before != after].reset_index(names="path")
+
+    def _typed_with(self, decisions: pd.Series) -> pd.DataFrame:
+        """review.csv with these decisions. Its other lines, and columns such as a note, stay."""
+        table, paths = self.typed.drop(columns=["decided"] if self.from_page else []), self._spelled(self.typed["path"])
+        table["decision"] = paths.map(decisions).fillna(table["decision"])
+        added = decisions[~decisions.index.isin(paths)].rename("decision").rename_axis("path").reset_index()
+        table = pd.concat([table, added]).fillna("")
+        return table[(table.drop(columns="path") != "").any(axis=1)]
+
+
+def _times(stamps: pd.Series) -> pd.Series:
+    return (pd.to_datetime(stamps, format="ISO8601", utc=True, errors="coerce") - EPOCH) // MILLISECOND
+
+
+def _modified(file: Path) -> int:
+    return file.stat().st_mtime_ns // 10**6 if file.exists() else 0
+
+
+def take_in(work: Workspace, named: Sequence[Path] = ()) -> str:
+    """Add these files, and those saved in the workspace, to review.csv. Say what that changed, if anything."""
+    found = sorted(work.root.glob(PATTERN))
+    typed = work.review.exists() and len(work.review.read_bytes().splitlines()) > 1
+    if not (found or named or typed or work.review_history.exists()):
+        return ""
+
+    history = History(work)
+    earlier = history.latest(recorded_only=True)
+    for file in (*found, *named):
+        history.add_file(file, named=file in named)
+    changes, sentences = history.save(), []
+
+    if len(changes):
+        counts = changes["after"].replace("", "undone").value_counts()
+        sentences.append(f"Changed review.csv: {', '.join(f'{count:,} {word}' for word, count in counts.items())}.")
+    if len(replaced := changes.index[changes["before"] != ""]):
+        sentences.append(f"Later decisions replace those on {some(replaced)}; {work.review_history.name} has both.")
+    ticked = earlier.query("typed == 0 and decision != ''").index
+    deleted = history.latest().query("typed == 1 and decision == ''").index
+    if len(undone := ticked[ticked.isin(deleted)]):
+        sentences.append(
+            f"review.csv no longer has the saved decisions on {some(undone)}, so they are undone. If an older copy was "
+            "saved over it by mistake, `shiftset review FILE` with the page's file brings them back."
+        )
+    return " ".join(sentences)

@@ -1,0 +1,1 @@
+"""Every source becomes one table of records, and that becomes the listing."""

@@ -1,1 +1,0 @@
-"""Turn each photo into everything that later stages need from its pixels."""

@@ -1,0 +1,121 @@
+"""Resizing and cropping a photo as its encoder's library does.
+
+torchvision resizes uint8 tensors with Pillow's filters, about six times as fast as Pillow and to within a level or two.
+"""
+
+import hashlib
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torchvision.transforms.v2 import InterpolationMode
+from torchvision.transforms.v2.functional import center_crop, resize
+
+from shiftset.encoders.spec import Photo
+from shiftset.encoders.zoom import Square
+from shiftset.io import images
+from shiftset.io.errors import ShiftsetError
+
+MAX_ASPECT = 15  # longer photos are cut first, since resizing all of a very long one would take gigabytes
+# A large JPEG is decoded at a half, a quarter or an eighth of its size, while it stays this much larger than needed.
+OVERSAMPLING = 1.5
+SHARED_SIDE = 448  # pixels that are always decoded, so that encoders of the usual sizes share one decoding
+
+
+@dataclass(frozen=True)
+class Framing:
+    """A resize towards `scaled`, then a centre crop to `size`. Both are (height, width)."""
+
+    size: tuple[int, int]
+    scaled: tuple[int, int]
+    fit: Literal["shortest", "longest", "squash"] = "shortest"  # the side that is made to match `scaled`, or both
+    interpolation: str = "bicubic"
+    border: tuple[int, ...] = (0, 0, 0)  # the colour around a photo that is fitted by its longest side
+
+    def __post_init__(self) -> None:
+        if self.fit != "longest":  # no border shows, so framings that differ in it alone are equal
+            object.__setattr__(self, "border", (0, 0, 0))
+
+    @classmethod
+    def square(cls, side: int) -> Self:
+        """The centre square, as CLIP takes it."""
+        return cls((side, side), (side, side))
+
+    @property
+    def least_side(self) -> int:
+        """How small a photo's shorter side may be decoded."""
+        return max(SHARED_SIDE, round(OVERSAMPLING * max(self.scaled)))
+
+    def apply(self, image: Image.Image) -> Tensor:
+        """An RGB photo as (height, width, 3) uint8."""
+        pixels = torch.from_numpy(np.array(image)).permute(2, 0, 1)
+        longest = MAX_ASPECT * min(image.size)
+        if max(image.size) > longest:
+            pixels = center_crop(pixels, [min(image.height, longest), min(image.width, longest)])
+        pixels = resize(pixels, self._resized(*pixels.shape[1:]), InterpolationMode(self.interpolation))
+        if self.fit != "longest":
+            return center_crop(pixels, list(self.size)).permute(1, 2, 0)
+        border = torch.tensor(self.border, dtype=torch.uint8).view(3, 1, 1)  # center_crop pads with zeros
+        return (center_crop(pixels - border, list(self.size)) + border).permute(1, 2, 0)
+
+    def stack(self, images: list[Image.Image]) -> Tensor:
+        """RGB photos as (photos, height, width, 3) uint8."""
+        return torch.stack([self.apply(image) for image in images])
+
+    def _resized(self, height: int, width: int) -> list[int]:
+        """The size before cropping. torchvision rounds down, where timm's and open_clip's own resize rounds off."""
+        if self.fit == "squash":
+            return list(self.scaled)
+        if self.fit == "shortest" and self.scaled[0] == self.scaled[1]:
+            return [int(self.scaled[0] * side / min(height, width)) for side in (height, width)]
+        ratios = height / self.scaled[0], width / self.scaled[1]
+        ratio = max(ratios) if self.fit == "longest" else min(ratios)
+        return [max(1, round(side / ratio)) for side in (height, width)]
+
+
+def thumbnails(squares: Tensor, side: int) -> Tensor:
+    """The training images: (photos, height, width, 3) uint8, reduced to `side`."""
+    reduced = resize(squares.permute(0, 3, 1, 2), [side, side], InterpolationMode.BILINEAR)
+    return reduced.permute(0, 2, 3, 1).contiguous()
+
+
+class Decoded(NamedTuple):
+    hashes: list[str]  # of the readable photos, which the tensors have a row for
+    problems: dict[str, str]  # why the others are not, by hash
+    inputs: dict[Framing, Tensor]  # each (photos, height, width, 3) uint8
+    thumbnails: Tensor | None  # (photos, 64, 64, 3) uint8
+
+
+def decode_photos(photos: list[Photo], framings: Collection[Framing], thumbnails_of: Framing | None) -> Decoded:
+    """`thumbnails_of` is the framing that the training images are made from, if they are wanted."""
+    hashes, problems, framed = [], {}, []
+    for photo in photos:
+        try:
+            framed.append(_frame(photo, framings))
+            hashes.append(photo.sha256)
+        except images.Unreadable as problem:
+            problems[photo.sha256] = str(problem)
+    if not hashes:
+        return Decoded([], problems, {}, None)
+    inputs = {framing: torch.stack([own[framing] for own in framed]) for framing in set(framings)}
+    small = thumbnails(inputs[thumbnails_of], images.THUMBNAIL) if thumbnails_of else None
+    return Decoded(hashes, problems, inputs, small)
+
+
+def _frame(photo: Photo, framings: Collection[Framing]) -> dict[Framing, Tensor]:
+    file, box = images.without_box(photo.path)
+    data = images.read_bytes(file)
+    if images.view_hash(hashlib.sha256(data).hexdigest(), box) != photo.sha256:
+        raise ShiftsetError(f"{file} has changed since it was listed. Run `shiftset scan` again.")
+    views = {side: _view(data, box, side, photo.subject) for side in {framing.least_side for framing in framings}}
+    return {framing: framing.apply(views[framing.least_side]) for framing in set(framings)}
+
+
+def _view(data: bytes, box: str, least_side: int, subject: Square | None) -> Image.Image:
+    if subject is None:
+        return images.decode_view(data, box, least_side)
+    return subject.cut_from(images.decode_view(data, box, round(least_side / subject.side)))

@@ -1,0 +1,87 @@
+"""Which model embeds and how, what is sent to a worker, and what comes back."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from shiftset.encoders.zoom import Square
+from shiftset.io.errors import ShiftsetError
+from shiftset.io.hashes import sha256
+from shiftset.schema.features import Arrays
+
+JUDGE = "judge"
+JUDGE_FIELDS = ("model", "pretrained", "precision", "weights")
+
+
+@dataclass(frozen=True)
+class Spec:
+    model: str
+    pretrained: str | None  # a published tag or a checkpoint file
+    precision: str
+    weights: str  # see `weights_identity`
+    family: str = JUDGE  # or the library that runs a further encoder: timm or open_clip
+    size: int | None = None  # the input's side in pixels; None is the model's own
+    reads_text: bool = True
+    zoom: bool = False  # whether a small subject is embedded in the photo's place
+
+    def record(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if self.family != JUDGE or name in JUDGE_FIELDS}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Spec":
+        """Models of format 1 also name a decoder, which no longer matters."""
+        try:
+            spec = cls(**{name: value for name, value in record.items() if name != "decoder"})
+        except TypeError as error:
+            raise ShiftsetError(f"{record} describes no encoder that this version knows. Upgrade shiftset.") from error
+        if weights_identity(spec.model, spec.pretrained) != spec.weights:
+            weights = spec.model if ":" in spec.model else spec.pretrained
+            raise ShiftsetError(f"{weights} is missing, or is not the file that was embedded with. Put that back.")
+        return spec
+
+
+def weights_identity(model: str, pretrained: str | None) -> str:
+    """A published tag stands for its weights. Local files can change, so they are hashed."""
+    if model.startswith("local-dir:"):
+        return digest([sha256(file) for file in sorted(Path(model.partition(":")[2]).glob("*"))])
+    return "" if ":" in model or not pretrained else sha256(pretrained) or pretrained
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Job:
+    """One encoder's part in a run."""
+
+    spec: Spec
+    device: str
+    key: str  # the cache's key, which covers the code and the prompts
+    prompts: Arrays = field(compare=False, repr=False)  # the text embeddings that the judge compares patches with
+
+
+class Photo(NamedTuple):
+    path: str
+    sha256: str
+    subject: Square | None = None  # the part to zoom in on
+
+
+class Chunk(NamedTuple):
+    """Photos that the same jobs lack."""
+
+    jobs: tuple[int, ...]  # places among the run's jobs
+    photos: list[Photo]
+
+    def split(self, size: int) -> list["Chunk"]:
+        return [Chunk(self.jobs, self.photos[start : start + size]) for start in range(0, len(self.photos), size)]
+
+
+class Result(NamedTuple):
+    """What the encoders made of a chunk."""
+
+    hashes: list[str]  # of the readable photos
+    problems: dict[str, str]  # why the others are not, by hash
+    features: dict[int, Arrays]  # for each job's place, a row for each hash; empty if no photo is readable

@@ -1,0 +1,1 @@
+"""What each shift costs, over many splits."""

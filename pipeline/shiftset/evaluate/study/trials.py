@@ -1,0 +1,192 @@
+"""Every model on every split: trained, asked about each test photo, and its detectors run on a sample of them."""
+
+import hashlib
+import json
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from shiftset.benchmark.audit.checks import find_leaks
+from shiftset.benchmark.scoring.predictions import NO_ANSWER, answers
+from shiftset.benchmark.split.writing import as_benchmark, rows_of
+from shiftset.evaluate.detectors import run_detectors
+from shiftset.evaluate.study.plans import TaskSplits, restorable
+from shiftset.io.console import progress
+from shiftset.io.errors import ShiftsetError
+from shiftset.io.files import atomic, remove
+from shiftset.io.hashes import derive, sha256
+from shiftset.io.machine import cores
+from shiftset.models.contract import Context, model_class
+from shiftset.models.linear import by_label
+from shiftset.models.photos import StoredPhotos, stored_records
+from shiftset.models.prompts import describe
+from shiftset.models.training import train_and_predict
+from shiftset.params import Params
+from shiftset.params.models import ModelSettings
+from shiftset.schema.design import Design
+from shiftset.schema.features import Arrays, boxed_files
+from shiftset.schema.manifests import LABELLED, in_adapt_part
+from shiftset.schema.workspace import Workspace
+
+DETECTED = 250  # photos of each test manifest that detectors score on one split; the sample is new on each
+
+
+LIBRARIES = ("torch", "timm", "scikit-learn", "pytorch-ood")
+MAX_THREADS = 4  # each holds one split's features
+MAX_LOGITS = 20_000_000  # photos × kinds over all threads, which bounds their memory when the kinds are many
+
+
+@dataclass(frozen=True)
+class Trial:
+    wrong: np.ndarray | None  # the corpus rows of the photos that got another label; None if the model gives none
+    sample: np.ndarray  # the corpus rows of the photos that detectors scored
+    scores: Arrays  # by detector
+    test_part_only: bool = False  # whether it has no answers for the adapt part
+    has_restored: bool = False  # whether it has answers for the test photos that cleaning removed
+    val: np.ndarray | None = None  # (3, photos of val.csv): corpus row, label and answer, if it gave answers there
+
+    def save(self, path: Path) -> None:
+        arrays = {f"scores/{name}": values for name, values in self.scores.items()} | {"sample": self.sample}
+        for name in ("wrong", "val", "test_part_only", "has_restored"):
+            if (value := getattr(self, name)) is not None:
+                arrays[name] = np.asarray(value)
+        with atomic(path) as temporary, temporary.open("wb") as file:
+            np.savez(file, allow_pickle=False, **arrays)
+
+    @classmethod
+    def load(cls, path: Path) -> "Trial | None":
+        with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
+            scores = {name.removeprefix("scores/"): stored[name] for name in stored if name.startswith("scores/")}
+            test_part_only, has_restored = bool(stored["test_part_only"]), bool(stored["has_restored"])
+            return cls(stored.get("wrong"), stored["sample"], scores, test_part_only, has_restored, stored.get("val"))
+        return None
+
+
+def needed_rows(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """The labelled manifests whole and a sample of the others. `detected` marks each test manifest's sample.
+
+    Restored photos come last in `rows`. They are sampled at the same rate, and do not change the rest of the sample.
+    """
+    shuffled = rows.iloc[np.argsort(np.random.default_rng(seed).random(len(rows)))]
+    listed_so_far = (~shuffled["restored"]).groupby(shuffled["manifest"]).cumsum().reindex(rows.index)
+    detected = (listed_so_far <= DETECTED) & ~rows["manifest"].isin(["train", "val"])
+    return rows.assign(detected=detected)[detected | rows["manifest"].isin(LABELLED)]
+
+
+def rows_digest(rows: pd.DataFrame) -> str:
+    columns = ["row", "sha256", "manifest", "label", "environment", "part", "detected", "restored"]
+    return hashlib.sha256(pd.util.hash_pandas_object(rows[columns], index=False).to_numpy().data).hexdigest()
+
+
+def digest(*decisive: object) -> str:
+    """A name for a result that changes with anything that could change the result."""
+    return hashlib.sha256(json.dumps(decisive).encode()).hexdigest()[:20]
+
+
+def run_trial(
+    settings: ModelSettings, context: Context, photos: StoredPhotos, design: Design, head: str, seed: int
+) -> Trial:
+    model, rows = model_class(settings.kind)(settings, replace(context, design=design)), photos.rows
+    trained = train_and_predict(model, photos, design, head, seed)
+    predicted, _ = answers(by_label(trained.results, trained.labels, len(design.classes)))
+    restored = rows["restored"].to_numpy()
+    adapt = in_adapt_part(rows).to_numpy() & ~restored
+    no_scores = any(np.isnan(values[adapt]).any() for values in trained.results.values())
+    test_part_only = no_scores or (predicted is not None and bool((predicted[adapt] == NO_ANSWER).any()))
+    detected = rows["detected"].to_numpy()
+    scores = run_detectors(trained.reference, {name: values[detected] for name, values in trained.results.items()})
+    photo, label = rows["row"].to_numpy(), rows["label"].to_numpy()
+    if predicted is None:
+        return Trial(None, photo[detected], scores, test_part_only)
+
+    answered = predicted != NO_ANSWER
+    tested = (rows["manifest"].isin(LABELLED[2:]) & ~(in_adapt_part(rows) & test_part_only)).to_numpy()
+    if len(unanswered := rows["manifest"][tested & ~restored & ~answered]):
+        raise ShiftsetError(
+            f"On split {context.split} of the {design.task} task, {model.describe()} has no answer for "
+            f"{unanswered.iloc[0]}.csv. The study needs id_test and ood whole, and the test part of da and ood_da."
+        )
+    in_val = (rows["manifest"] == "val").to_numpy()
+    val = np.stack([photo, label, predicted])[:, in_val] if answered[in_val].all() else None
+    has_restored = bool(answered[tested & restored].all())
+    return Trial(photo[tested & (predicted != label)], photo[detected], scores, test_part_only, has_restored, val)
+
+
+def run_trials(task: TaskSplits, names: list[str], work: Workspace, params: Params) -> dict[str, list[Trial]]:
+    """For each model, its trial on each split. Probes run side by side; a network takes all cores by itself."""
+    networks = [name for name in names if model_class(params.train.sections[name].kind).random]
+    runner, numbers = _Runner(task, names, work, params), range(len(task.splits))
+    done: list[dict[str, Trial]] = [{} for _ in numbers]
+    with progress(f"Studying the {task.pool.task.name} task", len(names) * len(numbers)) as advance:
+
+        def run_split(number: int, models: list[str]) -> None:
+            done[number] |= runner.run(number, models) if models else {}
+            advance(len(models))
+
+        quick = [name for name in names if name not in networks]
+        with threadpool_limits(1):  # a matrix product rounds differently on more threads
+            run_split(0, quick)  # alone, since it fills the caches that the others read
+            affordable = max(1, MAX_LOGITS // (len(task.pool.label) * len(task.pool.kinds)))
+            pool = ThreadPoolExecutor(min(cores(), MAX_THREADS, affordable))
+            try:
+                list(pool.map(lambda number: run_split(number, quick), numbers[1:]))
+            finally:
+                pool.shutdown(cancel_futures=True)
+        for number in numbers:
+            run_split(number, networks)
+    return {name: [trials[name] for trials in done] for name in names}
+
+
+class _Runner:
+    def __init__(self, task: TaskSplits, names: list[str], work: Workspace, params: Params) -> None:
+        self.task, self.work, self.params, self.root = task, work, params, work.source_root()
+        encoders = [encoder for name in names for encoder in params.train.sections[name].encoders()]
+        kinds = task.pool.kinds
+        vocabulary = [describe(kind, taxon) for kind, taxon in zip(kinds["name"], kinds["taxon"])]
+        self.context = Context(params.embed, work.root, None, stored_records(work, encoders), vocabulary=vocabulary)
+        self.decisive = {name: self._decisive(name) for name in names}
+
+    def run(self, number: int, names: list[str]) -> dict[str, Trial]:
+        pool, params, work = self.task.pool, self.params, self.work
+        dealt = self.task.splits[number].deal
+        benchmark = as_benchmark(pool, dealt, terms="")
+        rows, design = benchmark.rows.assign(row=benchmark.rows.index), benchmark.design
+        for fault, found in find_leaks(rows, pool.corpus, design).items():
+            if found:
+                raise AssertionError(f"Split {number} of the {design.task} task fails the audit. {fault}: {found[0]}")
+        seed = derive(params.seed, "study", design.task, number)
+        restored = rows_of(pool, dealt, design, restorable(pool, dealt))
+        rows = pd.concat([rows.assign(restored=False), restored.assign(row=restored.index, restored=True)])
+        rows = needed_rows(rows, seed)
+        photos = StoredPhotos(rows.assign(file=boxed_files(self.root, rows), extra=False), work, self.context.records)
+
+        trials, split_identity = {}, digest(rows_digest(rows), seed, design.seen_kinds, params.train.head)
+        for name in names:
+            settings, folder = params.train.sections[name], work.scratch / "study" / design.task / name / str(number)
+            kept = folder / f"{digest(split_identity, self.decisive[name])}.npz"
+            if not (trial := Trial.load(kept)):
+                context = replace(self.context, split=number, checkpoints=folder / "checkpoints")
+                trial = run_trial(settings, context, photos, design, params.train.head, seed)
+                remove(folder)
+                trial.save(kept)
+            trials[name] = trial
+        return trials
+
+    def _decisive(self, name: str) -> list[object]:
+        """What decides a model's results on any split: its settings, encoders, files and code."""
+        settings, package = self.params.train.sections[name], Path(__file__).parents[2]
+        records = [self.context.records[encoder] for encoder in [None, *settings.encoders()]]
+        code = [
+            *sorted(package.glob("models/*.py")),
+            package / "evaluate/detectors.py",
+            package / "evaluate/study/trials.py",
+        ]
+        hashes = [sha256(file) for file in (*code, *self.work.matching(settings.files()))]
+        return [settings.model_dump(), records, hashes, [version(library) for library in LIBRARIES]]

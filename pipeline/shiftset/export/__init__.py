@@ -1,1 +1,0 @@
-"""Write a benchmark in other tools' formats."""

@@ -1,1 +1,0 @@
-"""Download iNaturalist 2021."""

@@ -1,1 +1,0 @@
-"""Running any image network fast and exactly, be it an encoder or a trained model."""

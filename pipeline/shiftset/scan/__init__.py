@@ -1,1 +1,0 @@
-"""List a source's photos with their labels."""

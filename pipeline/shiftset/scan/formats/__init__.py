@@ -1,1 +1,0 @@
-"""One reader for each format. It gives `Records`, and is registered in `scan.exports.FORMATS`."""

@@ -1,0 +1,1 @@
+"""What is stored: a workspace's paths, typed records and the manifests."""

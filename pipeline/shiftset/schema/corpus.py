@@ -1,0 +1,96 @@
+"""The corpus: all that scan, clean and cluster found out about each photo. Every benchmark is dealt from it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from shiftset.io.dates import read_dates
+from shiftset.io.files import read_json
+from shiftset.schema.groups import together
+from shiftset.schema.workspace import Workspace
+
+NO_ENVIRONMENT = -1
+WAYS = ("outing", "burst", "group", "look-alike", "copy")  # of belonging together
+JUDGED = ("label", "unclear")  # removals that rest on a model's opinion, and so could flatter that model
+NO_LINKS = np.empty((2, 0), np.int64)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """`photos` has a row for each scanned photo, numbered from 0, with scan's columns and these:
+
+    - `passed`: no cleaning rule removed it, and `kept`: it is left after the review too;
+    - `reason`: why a rule removed it, or "";
+    - `environment`, and `basis`: its environment before the review, or −1 unless it passed;
+    - `typical`: whether it shows what its environment stands for.
+    """
+
+    photos: pd.DataFrame
+    levels: list[str]
+    taxonomy: bool
+    environments: pd.DataFrame  # `name` and `scene`, by number
+    distances: np.ndarray  # (environments, environments)
+    given: bool  # whether the source gives the environments
+    links: dict[str, np.ndarray]  # for each way of belonging together, (2, links): rows of photos that do
+    ordered: bool = False  # whether the environments are periods, numbered from the earliest
+
+    @classmethod
+    def read(cls, work: Workspace) -> "Corpus":
+        source, clustering, photos = read_json(work.source), read_json(work.clustering), pd.read_parquet(work.photos)
+        links = source_links(photos, source["levels"])
+        pairs = pd.read_parquet(work.pairs)
+        for way, chosen in {"copy": pairs[pairs["copy"]], "look-alike": pairs[~pairs["copy"]]}.items():
+            links[way] = chosen[["a", "b"]].to_numpy(np.int64).T
+        members = pd.read_parquet(work.members).set_index("row")
+        photos = photos.join(pd.read_parquet(work.status)).assign(
+            environment=members["environment"].reindex(photos.index, fill_value=NO_ENVIRONMENT),
+            basis=members["basis"].reindex(photos.index, fill_value=NO_ENVIRONMENT),
+            typical=members["typical"].reindex(photos.index, fill_value=False),
+        )
+        environments = pd.DataFrame({"name": clustering["names"], "scene": clustering["scenes"]})
+        distances = np.array(clustering["distances"])
+        given, ordered = clustering["given"], clustering.get("ordered", False)
+        return cls(photos, source["levels"], source["taxonomy"], environments, distances, given, links, ordered)
+
+    @property
+    def removed_by_judgement(self) -> np.ndarray:
+        return (self.photos["reason"].isin(JUDGED) & ~self.photos["kept"]).to_numpy()
+
+    @cached_property
+    def days(self) -> np.ndarray:
+        """The day on which each photo was taken, or NaT."""
+        return read_dates(self.photos["date"])["day"].to_numpy()
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """For each photo, a number that it shares with those that it belongs together with, however indirectly."""
+        return self._components(np.hstack([NO_LINKS, *self.links.values()]))
+
+    @cached_property
+    def ties(self) -> dict[str, np.ndarray]:
+        """The same for each way of belonging together on its own."""
+        return {way: self._components(self.links.get(way, NO_LINKS)) for way in WAYS}
+
+    @cached_property
+    def group_names(self) -> np.ndarray:
+        """For each group, a name made from its content. The letter keeps a spreadsheet from reading a number."""
+        by_content = self.photos[["sha256"]].assign(group=self.groups).sort_values("sha256", ascending=False)
+        return ("g" + by_content.drop_duplicates("group").sort_values("group")["sha256"].str[:16]).to_numpy(object)
+
+    def _components(self, links: np.ndarray) -> np.ndarray:
+        graph = coo_array((np.ones(links.shape[1]), tuple(links)), shape=(len(self.photos),) * 2)
+        return connected_components(graph, directed=False)[1]
+
+
+def source_links(photos: pd.DataFrame, levels: list[str]) -> dict[str, np.ndarray]:
+    """What the source's own columns say belongs together, as a link from each photo to the first with its key."""
+    links = {}
+    for way, keys in together(photos, levels).items():
+        rows = np.flatnonzero(keys != "")
+        firsts = pd.Series(rows).groupby(keys.iloc[rows].to_numpy()).transform("first").to_numpy(np.int64)
+        links[way] = np.stack([firsts, rows])[:, firsts != rows]
+    return links

@@ -1,1 +1,0 @@
-"""Metrics and their intervals. Needs manifests only: no photos, no torch."""

@@ -1,1 +1,0 @@
-"""Deal photos into manifests."""

@@ -1,1 +1,0 @@
-"""Many benchmarks from one corpus, to say what each shift costs."""

@@ -1,1 +1,0 @@
-"""Train the models and record their outputs."""

@@ -102,14 +102,16 @@ def _models(real: StandIn, species: list[str]) -> dict[str, np.ndarray]:
 
 
 def _moved(features: Features, rows: np.ndarray, random: np.random.Generator) -> Arrays:
-    """The rows' features with noise added. Thumbnails are turned and rolled, so that few pass for copies."""
+    """The rows' features with noise added. A thumbnail is any photo's, turned and rolled, so that none is a copy."""
     arrays = {file.stem: features[file.stem][rows] for file in sorted(features.folder.glob("*.npy"))}
     for name in (name for name in NOISY if name in arrays):
         spread = NOISE * features[name].astype(np.float32).std(axis=0)
         arrays[name] += (random.standard_normal(arrays[name].shape, np.float32) * spread).astype(arrays[name].dtype)
     arrays["embedding"] = unit(arrays["embedding"])
+    pixels = features.get("pixels")
     for thumbnail in arrays.get("pixels", ()):
-        thumbnail[:] = np.roll(np.rot90(thumbnail, random.integers(4)), random.integers(64, size=2), (0, 1))
+        other = np.rot90(pixels[random.integers(len(pixels))], random.integers(4))
+        thumbnail[:] = np.roll(other, random.integers(64, size=2), (0, 1))
     return arrays
 
 

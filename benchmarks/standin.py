@@ -6,7 +6,6 @@ from pathlib import Path
 import pandas as pd
 
 from shiftset.encoders.embedder import Embedder
-from shiftset.io.files import read_json
 from shiftset.io.hashes import hash_files
 from shiftset.params import Embed
 from shiftset.params.models import Encoder
@@ -24,7 +23,7 @@ class StandIn:
     @classmethod
     def open(cls, folder: Path) -> "StandIn":
         work = Workspace.find(folder)
-        tree = work.locate(read_json(work.source)["root"])
+        tree = work.source_root()
         return cls(work, tree, pd.read_parquet(work.photos), Features(work.features))
 
 

@@ -13,11 +13,10 @@ from helpers import TO_MANIFESTS, all_rows, cli, read, stages
 from shiftset import Benchmark, ShiftsetError
 from shiftset.evaluate.guard import filter_folder
 from shiftset.evaluate.promise import Aim
-from shiftset.models import contract as kinds
 from shiftset.models.contract import Model
 from shiftset.models.stored import Card
 from shiftset.params import Embed
-from shiftset.params.models import ModelSettings
+from shiftset.params.models import MODEL_TYPES, ModelSettings, ModelType
 from shiftset.schema.workspace import Workspace
 
 RENAMED = {"songbird": "Song bird", "cat": "toy-cat", "deer": "deer", "frog": "frog", "duck": "duck", "rabbit": "7"}
@@ -178,8 +177,6 @@ def test_leaving_one_domain_out_tests_on_all_of_it(work):
 class Brightness(Model):
     """The new kind of docs/architecture.md."""
 
-    Settings = ModelSettings
-
     def fit(self, data, seed):
         self.usual = float(data.train.photos.pixels(64).mean())
         return []
@@ -198,7 +195,7 @@ class Brightness(Model):
 
 
 def test_a_new_kind_of_model_is_one_class_and_one_line(work, monkeypatch):
-    monkeypatch.setitem(kinds.KINDS, "brightness", f"{__name__}:Brightness")
+    monkeypatch.setitem(MODEL_TYPES, "brightness", ModelType(ModelSettings, f"{__name__}:Brightness"))
     stages(
         work,
         "train@dim",

@@ -7,8 +7,8 @@ from PIL import Image, ImageOps
 
 from helpers import read, stages
 from shiftset.corpus.clean import rules
+from shiftset.io import kept
 from shiftset.project.create import create
-from shiftset.project.imports import Imports
 from shiftset.schema.workspace import Workspace
 from small import draw_source, small_settings
 
@@ -28,7 +28,9 @@ def cleaned_once(tmp_path_factory, tiny_clip):
 
 @pytest.fixture
 def cleaned(cleaned_once, tmp_path):
-    return Workspace(shutil.copytree(cleaned_once.root, tmp_path / "work"))
+    work = Workspace(shutil.copytree(cleaned_once.root, tmp_path / "work"))
+    stages(work, "clean")
+    return work
 
 
 @pytest.fixture
@@ -52,7 +54,7 @@ def test_a_review_reuses_the_verdicts_and_gives_the_same_bytes(cleaned, judgemen
     assert (removed["west/blue/3.jpg"], removed["north/red/cut.jpg"]) == ("review", "unreadable")
     assert MIRRORED not in removed
 
-    spoil(cleaned.memo("clean") / "pairs.parquet")
+    spoil(*cleaned.shelf("clean").folder.iterdir())
     stages(cleaned, "clean")
     assert len(judgements) == 1
     assert outputs(cleaned) == reused
@@ -68,6 +70,6 @@ def test_new_parameters_photos_or_code_are_judged_afresh(cleaned, judgements, mo
     stages(cleaned, "scan", "embed", "clean")
     assert "duplicate" not in set(read(cleaned.removed)["reason"])
 
-    monkeypatch.setattr(Imports, "follow", lambda *_: {"clean/rules.py": "edited"})
+    monkeypatch.setattr(kept, "installation", lambda: {"shiftset": "edited"})
     stages(cleaned, "clean")
     assert len(judgements) == 4

@@ -84,7 +84,9 @@ class Source:
         writer.finish(dict.fromkeys(photos["sha256"][~photos["readable"]], "broken"))
         self.phrases.to_parquet(work.scenes)
         save_file({"styles": np.repeat(self.styles, len(SUBJECTS), axis=0)}, work.prompts)
-        write_json(work.source, {"levels": ["class"], "taxonomy": self.taxonomy})
+        write_json(
+            work.source, {"root": "", "layout": "", "include": "", "levels": ["class"], "taxonomy": self.taxonomy}
+        )
         stage.run(work, work, Params.model_validate({"cluster": {"size_min": 0.08} | cluster}))
         members = pd.read_parquet(work.members).merge(photos[["path", "scene"]]).set_index("path")
         return Result(members, read_json(work.clustering), read(work.environments))
@@ -404,7 +406,7 @@ def test_a_review_reuses_the_fit_and_gives_the_bytes_of_a_new_one(work, monkeypa
     clustered()
     work.review.write_text(f"path,decision\n{read(work.environments)['path'][0]},drop\n")
     count, reused = clustered()
-    remove(work.memo("cluster"))
+    remove(work.shelf("cluster").folder)
     assert (count, clustered()) == (0, (1, reused))
     assert clustered(seed=1)[0] == 1
     assert clustered(**{"seed": 1, "clean.unclear_fraction": 0})[0] == 1

@@ -456,7 +456,8 @@ def test_impossible_limits_and_lost_disks_stop_the_run(work, tiny, monkeypatch):
 
 def test_embedding_loads_no_faiss(tmp_path):
     """On macOS faiss and torch each bring a libomp, and can crash in one process."""
-    script = "import sys, shiftset.embed.stage, shiftset.embed.workers, shiftset.fetch.stage; print(list(sys.modules))"
+    modules = "shiftset.corpus.embed, shiftset.encoders.workers, shiftset.corpus.sources.fetch"
+    script = f"import sys, {modules}; print(list(sys.modules))"
     loaded = command(sys.executable, "-c", script, cwd=tmp_path)
     assert "'torch'" in loaded
     assert "'faiss'" not in loaded

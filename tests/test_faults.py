@@ -45,7 +45,9 @@ def test_a_full_disk_is_named(small):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_embed_keeps_its_work(small, tiny, tmp_path, monkeypatch, stop):
-    hook = "import shiftset.embed.cache as cache, shiftset.embed.encoder as encoder, time\ncache.SHARD_SECONDS = 0\n"
+    hook = (
+        "import shiftset.encoders.cache as cache, shiftset.encoders.workers as encoder, time\ncache.SHARD_SECONDS = 0\n"
+    )
     hook += "real = encoder.Encoder.__call__\nencoder.Encoder.__call__ = lambda *both: time.sleep(0.3) or real(*both)\n"
     changes = {"embed.model": tiny.model, "embed.cache": tiny.cache}
     arguments = [

@@ -158,7 +158,7 @@ def test_a_card_that_cannot_run_is_found_before_the_download(server, tmp_path, m
 
 def test_with_nothing_to_download_torch_is_not_loaded(tmp_path):
     script = (
-        "import sys, pathlib; from shiftset.fetch.stage import Params, Workspace, run\n"
+        "import sys, pathlib; from shiftset.corpus.sources.fetch import Params, Workspace, run\n"
         "print(run(Workspace(pathlib.Path()), None, Params(source={'path': '.', 'download': None})))\n"
         "assert 'torch' not in sys.modules"
     )

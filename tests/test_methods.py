@@ -10,6 +10,7 @@ import torch
 from helpers import cli, read, stages
 from made_up import benchmark_of, wildlife
 from shiftset import Benchmark, ShiftsetError
+from shiftset.io.kept import Shelf
 from shiftset.models import fit
 from shiftset.models.contract import Context, Examples, TrainingData
 from shiftset.models.linear import Labelled, apply_head, fit_head
@@ -217,7 +218,7 @@ def test_no_test_photo_and_no_adapt_label_reaches_a_weight(method, tmp_path, mon
     }
 
     def weights(rows, number):
-        context = Context(Embed(device="cpu"), checkpoints=tmp_path / str(number), records={None: record})
+        context = Context(Embed(device="cpu"), checkpoints=Shelf(tmp_path / str(number), tmp_path), records=[record])
         chosen = ClassifierSettings(kind="classifier", method=method, backbone="test_resnet", size=32, epochs=2)
         models = [FineTuned(chosen, context)]
         if METHODS[method].on_probes:

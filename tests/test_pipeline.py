@@ -11,10 +11,9 @@ from shiftset import ShiftsetError
 from shiftset.demo.sample import SETTINGS, make_demo
 from shiftset.io import images
 from shiftset.project import git as private
-from shiftset.project import imports, settings
+from shiftset.project import settings
 from shiftset.project.create import create
-from shiftset.project.fingerprint import fingerprints
-from shiftset.project.stages import read_stages
+from shiftset.project.stages import read_stages, write_code_files
 from shiftset.project.trained import choose_filter
 from shiftset.schema.workspace import Workspace
 from small import draw_source, small_settings
@@ -61,67 +60,33 @@ def test_models_come_and_go(small, tiny_clip, tmp_path):
     assert "4 classes" in command("dvc", "repro", "-f", "-s", "../dvc.yaml:split", cwd=small.data)
 
 
-class Bench:
-    """A copy of the package and of the two templates, to see which fingerprints a change reaches."""
+def test_the_code_files_follow_the_installation_encoders_and_outside_files(tmp_path, monkeypatch):
+    work, chosen, last = Workspace(tmp_path), {}, {}
+    shutil.copy(REPOSITORY / "dvc.yaml", tmp_path)
 
-    def __init__(self, root):
-        self.work, self.package = Workspace(root), shutil.copytree(imports.PACKAGE, root / "shiftset")
-        shutil.copy(REPOSITORY / "dvc.yaml", root)
-        self.settings = {}
-        self.last = {}
-        self.affected()
+    def affected(**changes):
+        chosen.update({key.replace("__", "."): value for key, value in changes.items()})
+        write_code_files(work, settings.load(REPOSITORY / "params.yaml", chosen))
+        before = dict(last)
+        last.update({file.name: file.read_text() for file in work.code.iterdir()})
+        return {name for name in last if last[name] != before.get(name)}
 
-    def affected(self, **changes):
-        self.settings |= {key.replace("__", "."): value for key, value in changes.items()}
-        params = settings.load(REPOSITORY / "params.yaml", self.settings)
-        before, self.last = self.last, fingerprints(self.work, params, self.package)
-        return {name for name in self.last if self.last[name] != before.get(name)}
+    every_stage = affected()
+    assert affected() == set()
+    assert affected(train__dino__size=112) == {"embed", "train@dino", "study"}
+    assert affected(train__clip__strengths=3) == {"train@clip", "study"}
+    assert affected(clean__second_opinion=None) == {"embed", "clean"}
+    monkeypatch.setattr("shiftset.project.stages.installation", lambda: {"timm": "99"})
+    assert affected() == every_stage
 
-    def edit(self, file, text="CHANGED = 1"):
-        with (self.package / file).open("a") as source:
-            source.write(f"\n{text}\n")
-        return self.affected()
-
-
-@pytest.fixture(scope="module")
-def bench(tmp_path_factory):
-    return Bench(tmp_path_factory.mktemp("bench"))
-
-
-def test_a_change_of_code_reaches_the_stages_that_run_it(bench):
-    assert bench.edit("split/stage.py") == {"split"}
-    assert bench.edit("report/templates/report.css") == {"report"}
-    assert bench.edit("review/templates/page.css") == {"review"}  # the report depends on that fingerprint too
-    assert bench.edit("models/vae.py") == {"train@vae"}
-    assert bench.edit("models/probe.py") == {"train@clip", "train@dino", "study"}
-    assert bench.edit("embed/timm_models.py") >= {"embed", "clean", "train@dino", "study"}
-    assert bench.edit("cli.py") == bench.edit("core/params.py") == bench.edit("core/files.py", "# a remark") == set()
-    bench.edit("cluster/stage.py", "from . import relative")
-    assert bench.edit("cluster/relative.py", "from ..core.further import thing") == {"cluster"}
-    assert bench.edit("core/further.py") == {"cluster"}
-
-
-def test_fingerprints_hold_the_versions_of_the_libraries_in_use(bench):
-    import pandas as pd
-    import scipy
-
-    used = json.loads(bench.last["cluster"])["code"]
-    assert (used["pandas"], used["scipy"]) == (pd.__version__, scipy.__version__)
-    assert "pytest" not in used
-    assert bench.edit("cluster/stage.py", "def late():\n    import pytest") == {"cluster"}
-    assert json.loads(bench.last["cluster"])["code"]["pytest"] == pytest.__version__
-
-
-def test_fingerprints_follow_encoders_and_outside_files(bench):
-    assert bench.affected(clean__second_opinion=None) == {"clean"}
-    assert bench.affected(train__dino__size=112) == {"embed", "train@dino", "study"}
-    assert bench.affected(train__clip__strengths=3) == {"train@clip", "study"}
-    bench.affected(train__dino__pretrained="weights.pt")
-    (bench.work.root / "weights.pt").write_text("other weights")
-    assert bench.affected() == {"embed", "train@dino", "study"}
-    bench.affected(train__ours={"kind": "predictions", "file": "ours.csv"}, train__models=["clip", "ours"])
-    (bench.work.root / "ours.csv").write_text("other answers")
-    assert bench.affected() == {"train@ours"}
+    affected(train__dino__pretrained="weights.pt", train__vae__backbone="local-dir:mine")
+    (tmp_path / "weights.pt").write_text("other weights")
+    assert affected() == {"embed", "train@dino", "study"}
+    plant(tmp_path, "mine/model.safetensors")
+    assert affected() == {"train@vae"}
+    affected(train__ours={"kind": "predictions", "file": "ours {split}.csv"}, train__models=["clip", "ours"])
+    (tmp_path / "ours main.csv").write_text("other answers")
+    assert affected() == {"train@ours"}
 
 
 def test_dvc_shares_no_photo_and_a_clone_can_filter(small, tmp_path):

@@ -129,7 +129,7 @@ def test_openvino_never_loads_its_telemetry(tmp_path, monkeypatch):
     """A stand-in for the package says so if it is imported. Plain OpenVINO, as the control, does import it."""
     (tmp_path / "openvino_telemetry.py").write_text("print('reporting'); raise ImportError")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
-    convert = "import torch, shiftset.runtime.in_openvino as ov\n"
+    convert = "import torch, shiftset.encoders.in_openvino as ov\n"
     convert += "ov.openvino.convert_model(torch.jit.script(torch.nn.ReLU()))"
     assert "reporting" not in command(sys.executable, "-c", convert, cwd=tmp_path)
     assert "reporting" in command(sys.executable, "-c", "import openvino", cwd=tmp_path)

@@ -325,7 +325,7 @@ def test_the_demos_study_and_its_resumption(work, demo, monkeypatch):
     assert set(effects.query("task == 'binary'")["effect"]) == {"surroundings", "kinds", "both"}
     assert effects["estimate_restored"].notna().all()
     assert set(effects["beats_chance"]) == {1}
-    monkeypatch.setattr(runner, "run_trial", lambda *_: pytest.fail("ran again"))
+    monkeypatch.setattr(runner, "train_and_predict", lambda *_: pytest.fail("ran again"))
     stages(work, "study")
     assert work.effects.read_bytes() == demo.effects.read_bytes()
     assert "no study" in stages(work, "study", "report", changes={"study.splits": 0})

@@ -29,7 +29,7 @@ def trained(checkpoint, device="cpu"):
     classes = torch.arange(33) % 2
     pixels = (torch.randint(100, (33, 32, 32, 3)) + 150 * classes.view(-1, 1, 1, 1)).byte()
     objective, data = Classification(network, 1.0, Method(0, 0, 1)), tensors_of(pixels.to(device), classes.to(device))
-    return objective, fit.fit(objective, data, SCHEDULE, 1, checkpoint, False), data.val
+    return objective, fit.fit(objective, data, SCHEDULE, 1, False, checkpoint), data.val
 
 
 def test_the_vae_learns_to_redraw_what_it_was_trained_on_and_nothing_else(tmp_path):
@@ -37,7 +37,7 @@ def test_the_vae_learns_to_redraw_what_it_was_trained_on_and_nothing_else(tmp_pa
     shades = torch.randint(60, 200, (64, 1, 1, 1)).byte()
     greys, reds = shades.expand(-1, 32, 32, 3), shades.expand(-1, 32, 32, 3) * torch.tensor([1, 0, 0]).byte()
     network = Vae("test_resnet", 32, 4)
-    fit.fit(Reconstruction(network), tensors_of(greys, shades.flatten().long()), SCHEDULE, 0, tmp_path / "c", False)
+    fit.fit(Reconstruction(network), tensors_of(greys, shades.flatten().long()), SCHEDULE, 0, False, tmp_path / "c")
     outputs = [{"error": network.eval().outputs(pixels)["error"].detach().numpy()} for pixels in (greys, reds)]
     known, foreign = map(fit_detector("reconstruction", Reference(outputs[0], {}, {})), outputs)
     assert known.mean() < (shades / 255).var() / 2  # the error of always drawing the mean picture

@@ -156,15 +156,15 @@ _add_stage("report", "write the HTML report.")
 @app.command(hidden=True)
 def code() -> None:
     """Take in saved reviews, and fingerprint each stage's code for DVC."""
-    from shiftset.project.fingerprint import write_fingerprints
     from shiftset.project.locks import stage_lock
+    from shiftset.project.stages import write_code_files
     from shiftset.project.upgrade import require_exact_models
 
     work, params = _open()
     require_exact_models(work, params)
     with stage_lock(work):
         _take_in_reviews(work)
-        write_fingerprints(work, params)
+        write_code_files(work, params)
 
 
 @app.command()

@@ -6,7 +6,6 @@ from safetensors.numpy import save
 from shiftset.corpus.environments.limits import is_given, minimum_size
 from shiftset.encoders.embedder import Embedder, embed_together
 from shiftset.io.errors import ShiftsetError, some
-from shiftset.io.files import read_json
 from shiftset.params import Params
 from shiftset.schema.features import Features, StoreWriter, boxed_files, extra_files, view_hashes
 from shiftset.schema.workspace import Workspace
@@ -15,14 +14,14 @@ TOLERATED = 10  # unreadable files that never stop a run, however small the sour
 
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
-    photos, extra, source = pd.read_parquet(work.photos), pd.read_parquet(work.extra_photos), read_json(work.source)
+    photos, extra = work.read_photos(), pd.read_parquet(work.extra_photos)
     if not is_given(params.cluster, photos):
         distinct = photos["sha256"][photos["included"]].nunique()
         minimum_size(params.cluster, distinct - int(distinct * params.clean.unclear_fraction))
     check_readable(photos, photos["sha256"].eq("").map({True: "cannot be opened", False: ""}), params)
 
     hashes, extra_hashes = view_hashes(photos), view_hashes(extra)
-    paths = dict(zip(hashes, boxed_files(work.locate(source["root"]), photos)))
+    paths = dict(zip(hashes, boxed_files(work.source_root(), photos)))
     paths |= dict(zip(extra_hashes, extra_files(work, extra)))
 
     encoders = [None, *dict.fromkeys(params.encoders())]  # None is the judge

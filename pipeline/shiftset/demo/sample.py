@@ -39,7 +39,8 @@ COPIES = (
     lambda image: ImageOps.crop(image, SIZE // 20),
     lambda image: image.crop((SIZE // 10, 0, SIZE, SIZE)),
 )
-DISTANT, SPECK = 8, 11  # how many animals are too small to make out, and their size in pixels
+SPECK = 11  # the size in pixels of an animal that is too small to make out
+PLAIN_SCENES = ("sky", "water", "underwater")  # even a speck stands out on these
 ANIMAL_SHARE = (0.48, 0.66)  # of the picture's side
 OFF_CENTRE = 22  # pixels, at most
 COAT_SPREAD = 26  # grey levels between the species of one kind
@@ -86,8 +87,9 @@ def draw_sample(tree: Path, seed: int = 0) -> pd.DataFrame:
         truth.append(original | {"path": path, "fault": "duplicate", "copy_of": original["path"]})
     for scene, (kind, shown) in zip(scenes, MISFILED.items()):
         add(kind, scene, shown, fault="label")
-    for scene in scenes[:DISTANT]:
-        add("songbird", scene, size=SPECK, fault="unclear")
+    for scene in scenes:
+        if scene not in PLAIN_SCENES:
+            add("songbird", scene, size=SPECK, fault="unclear")
     add("frog", "grass", fault="unreadable")
     cut = tree / truth[-1]["path"]
     cut.write_bytes(cut.read_bytes()[:2000])

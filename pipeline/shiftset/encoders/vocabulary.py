@@ -61,7 +61,6 @@ PHOTOS = "photos"
 STYLES = {
     PHOTOS: "a photo of {}",
     "product shots": "a product photo of {} on a white background",
-    "indoor photos": "a close-up snapshot of {} on a desk",
     "paintings": "a painting of {}",
     "cartoons": "a cartoon of {}",
     "sketches": "a black and white sketch of {}",

@@ -1,6 +1,7 @@
 """Whole-or-nothing writes, and JSON."""
 
 import json
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -28,6 +29,11 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def can_write(folder: Path) -> bool:
+    """Whether files can be made in a folder, which need not exist yet. Commands that only read must not need to."""
+    return os.access(next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path)), os.W_OK)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -12,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 
 from shiftset.io.console import progress
-from shiftset.io.files import write_text
+from shiftset.io.files import can_write, write_text
 from shiftset.io.machine import cores
 
 SETTLED_NS = 2 * 10**9  # a younger file could change again within the same tick of its clock
@@ -71,3 +71,15 @@ def _identity(path: str, settled: int) -> str:
     except OSError:
         return ""
     return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {path}" if stat.st_ctime_ns < settled else ""
+
+
+def hash_path(path: Path, memos: Path) -> str:
+    """The hash of a file or of a folder's files, or "" where there is none. `memos` is a folder for `hash_changed`."""
+    files = sorted(file for file in (path, *path.rglob("[!.~]*")) if file.is_file())
+    names = [str(file) for file in files]
+    memo = memos / f"{derive(0, path):016x}.json"
+    digests = hash_changed(names, memo) if can_write(memos) else hash_files(names)
+    if not path.is_dir():
+        return "".join(digests)
+    listing = "".join(f"{file.relative_to(path).as_posix()} {digest}\n" for file, digest in zip(files, digests))
+    return hashlib.sha256(listing.encode()).hexdigest()

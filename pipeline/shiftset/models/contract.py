@@ -6,8 +6,9 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
+from shiftset.io.kept import Shelf
 from shiftset.params import Embed
-from shiftset.params.models import Encoder, ModelSettings
+from shiftset.params.models import MODEL_TYPES
 
 if TYPE_CHECKING:
     import numpy as np
@@ -18,15 +19,6 @@ if TYPE_CHECKING:
 
 
 Record = dict[str, Any]  # what it takes to embed other photos in the same way later
-
-
-KINDS = {
-    "probe": "shiftset.models.probe:Probe",
-    "classifier": "shiftset.models.neural:FineTuned",
-    "vae": "shiftset.models.neural:Autoencoder",
-    "predictions": "shiftset.models.outside:GivenPredictions",
-    "features": "shiftset.models.outside:GivenFeatures",
-}
 
 
 class Photos(Protocol):
@@ -72,21 +64,22 @@ class Context:
     """Where a model runs. A model that is loaded to filter new photos has `embed` only."""
 
     embed: Embed  # the device, precision and cache
-    root: Path = Path()  # what relative paths in the settings start from
-    checkpoints: Path | None = None
-    records: dict[Encoder | None, Record] = field(default_factory=dict)  # of each stored encoder; None is the judge
+    root: str = ""  # what relative paths in the settings start from
+    files: list[Path] = field(default_factory=list)  # the user's files that the settings name
+    checkpoints: Shelf | None = None
+    records: list[Record] = field(default_factory=list)  # of the judge, and then of the model's own encoders
     design: "Design | None" = None
     split: int | None = None  # the number of the study's split; None is the main benchmark
     vocabulary: list[str] = field(default_factory=list)  # prompts that other splits will need, to embed at one go
 
 
 class Model(ABC):
-    Settings: ClassVar[type[ModelSettings]]
     random: ClassVar[bool] = False  # whether another seed gives another model
     runs_on_new_photos: ClassVar[bool] = True
 
     def __init__(self, settings: Any, context: Context) -> None:
-        self.settings, self.context = settings, context
+        self.settings = settings
+        self.context = context
 
     @abstractmethod
     def fit(self, data: TrainingData, seed: int) -> list[float]:
@@ -135,4 +128,4 @@ class Model(ABC):
 
 
 def model_class(kind: str) -> "type[Model]":
-    return resolve_name(KINDS[kind])
+    return resolve_name(MODEL_TYPES[kind].model)

@@ -29,7 +29,7 @@ class Tensors(NamedTuple):
 
 
 def fit(
-    objective: Objective, photos: Tensors, schedule: Schedule, seed: int, checkpoint: Path, autocast: bool
+    objective: Objective, photos: Tensors, schedule: Schedule, seed: int, autocast: bool, checkpoint: Path
 ) -> list[float]:
     """Leave `objective` with the weights of the epoch of least loss on val.csv, and return each epoch's loss there."""
     keep_freed_memory()

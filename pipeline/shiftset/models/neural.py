@@ -1,39 +1,26 @@
 """The fine-tuned classifier and the VAE: training that resumes, predicting in batches, and weights on disk."""
 
-import hashlib
-import json
 import math
 from abc import abstractmethod
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
+from shiftset.encoders.hardware import memory_format, pick_device
 from shiftset.encoders.preprocessing import Framing
-from shiftset.encoders.runtime import Check, Fields, Runner, made_up_pictures
+from shiftset.encoders.runtime import Check, Fields, Runner, made_up_pictures, pick_dtype
 from shiftset.io.console import progress
-from shiftset.io.files import remove
-from shiftset.io.hashes import sha256
 from shiftset.io.machine import cores
 from shiftset.models.contract import Examples, Model, Photos, TrainingData
+from shiftset.models.fit import Tensors, fit
 from shiftset.models.methods import LOSSES
-from shiftset.models.networks import Network, Predictor
-from shiftset.params.models import ClassifierSettings, MethodSettings, VaeSettings
+from shiftset.models.networks import Classifier, Network, Predictor, Vae
+from shiftset.models.objectives import Batch, Classification, Objective, Reconstruction
+from shiftset.models.stored import load_arrays, save_arrays
+from shiftset.params.models import MethodSettings
 from shiftset.schema.features import Arrays
-
-if TYPE_CHECKING:
-    import torch
-
-    from shiftset.encoders.runtime import Runner
-    from shiftset.models.fit import Tensors
-    from shiftset.models.networks import Classifier, Network, Vae
-    from shiftset.models.objectives import Batch, Objective
-    from shiftset.schema.features import Arrays
-
-
-TRAINING_CODE = ("fit.py", "methods.py", "networks.py", "neural.py", "objectives.py")
-
 
 CPU_PIXELS, CARD_PIXELS = 64 * 64**2, 1024 * 64**2  # in a batch
 PIXELS_LOADED = 4096 * 64**2  # decoded or read at a time: 50 MB
@@ -41,15 +28,15 @@ PIXELS_LOADED = 4096 * 64**2  # decoded or read at a time: 50 MB
 
 class NeuralModel(Model):
     random = True
-    network: "Network"
-    _runner: "Runner | None" = None  # the network compiled, which takes a second or more
+    network: Network
+    _runner: Runner | None = None  # the network compiled, which takes a second or more
 
     @abstractmethod
-    def build(self, outputs: int, pretrained: bool) -> "Network":
+    def build(self, outputs: int, pretrained: bool) -> Network:
         """The network with its starting weights."""
 
     @abstractmethod
-    def objective(self, weight: float, group_count: int) -> "Objective":
+    def objective(self, weight: float, group_count: int) -> Objective:
         """What training minimises for `self.network`, with this as its method's weight."""
 
     @property
@@ -58,24 +45,19 @@ class NeuralModel(Model):
 
     def fit(self, data: TrainingData, seed: int) -> list[float]:
         """Train with each of the method's weights. A run on the same photos, settings and code is picked up again."""
-        import torch
-
-        from shiftset.encoders.hardware import pick_device
-        from shiftset.models.fit import Tensors, fit
-
         torch.backends.cudnn.deterministic = True
         self.device = pick_device(self.context.embed.device)
         unlabelled = torch.from_numpy(data.unlabelled.pixels(self.settings.size)).to(self.device)
         tensors = Tensors(self._batch(data.train), self._batch(data.val), unlabelled)
-        checkpoints = self._checkpoints(tensors, seed)
+        assert self.context.checkpoints, "a network is trained in a workspace"
 
         losses: list[float] = []
         for number, weight in enumerate(self.method.weights_to_try()):
             torch.manual_seed(seed)
             self._place(self.build(len(data.outputs), pretrained=True))
             objective = self.objective(weight, int(data.train.groups.max()) + 1).to(self.device)
-            checkpoint = checkpoints / f"{number}.safetensors"
-            own_losses = fit(objective, tensors, self.settings, seed, checkpoint, self._autocast())
+            given = objective, tensors, self.settings, seed, self._autocast()
+            own_losses = fit(*given, checkpoint=(self.context.checkpoints / f"{seed:016x}-{number}").file_for(*given))
             if min(own_losses) < min(losses, default=math.inf):
                 best = self.network
             losses += own_losses
@@ -85,88 +67,51 @@ class NeuralModel(Model):
     def chosen_by(self) -> str:
         return self.method.chosen_by("the epoch")
 
-    def predict(self, photos: Photos) -> "Arrays":
+    def predict(self, photos: Photos) -> Arrays:
 
         size = self.settings.size
         self._runner = self._runner or runner_for(self.settings.backbone, self.network, size, self.device)
         return predict(self._runner, photos, size)
 
     def save(self, folder: Path, seed: int) -> dict[str, Any]:
-        from shiftset.models.stored import save_arrays
-
         save_arrays(folder, "weights", seed, weights_of(self.network))
         return {}
 
-    def load(self, folder: Path, seed: int, state: dict[str, Any], head: "Arrays") -> None:
-        import torch
-
-        from shiftset.models.stored import load_arrays
-
+    def load(self, folder: Path, seed: int, state: dict[str, Any], head: Arrays) -> None:
         network = self.build(len(head.get("bias", ())), pretrained=False)
         weights = load_arrays(folder, "weights", seed)
         network.load_state_dict({name: torch.from_numpy(values) for name, values in weights.items()})
         self._place(network)
 
     def _place(self, network: Any) -> None:
-        from shiftset.encoders.hardware import memory_format, pick_device
-
         self.device = pick_device(self.context.embed.device)
         self.network = network.to(self.device, memory_format=memory_format(self.device))
         self._runner = None
 
     def _autocast(self) -> bool:
         """Whether to train in bfloat16. float16 would need its losses scaled."""
-        import torch
-
-        from shiftset.encoders.runtime import pick_dtype
-
         dtype = pick_dtype(self.device, self.context.embed.precision)
         card_has_bfloat16 = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         return dtype == torch.bfloat16 or (dtype == torch.float16 and card_has_bfloat16)
 
-    def _batch(self, examples: Examples) -> "Batch":
-        import torch
-
-        from shiftset.models.objectives import Batch
-
+    def _batch(self, examples: Examples) -> Batch:
         pixels = torch.from_numpy(examples.photos.pixels(self.settings.size))
         numbers = (torch.tensor(each).long() for each in (examples.targets, examples.environments, examples.groups))
         shares = torch.tensor(self.method.shares(examples)).float()
         return Batch(*(values.to(self.device) for values in (pixels, *numbers, shares)))
 
-    def _checkpoints(self, tensors: "Tensors", seed: int) -> Path:
-        """A folder named after all that decides the weights. This seed's other checkpoints are deleted."""
-        import torch
 
-        folder = self.context.checkpoints
-        assert folder, "a network is trained in a workspace"
-        code = [sha256(Path(__file__).with_name(name)) for name in TRAINING_CODE]
-        decisive = [self.settings.model_dump(), seed, self._autocast(), code, torch.__version__]
-        identity = hashlib.sha256(json.dumps(decisive).encode())
-        for values in (*tensors.train, *tensors.val, tensors.unlabelled):
-            identity.update(values.cpu().numpy().tobytes())
-        current = folder / f"{seed:016x}-{identity.hexdigest()[:16]}"
-        for outdated in {*folder.glob(f"{seed:016x}-*"), *current.glob(".*")} - {current}:
-            remove(outdated)
-        return current
-
-
-def weights_of(network: "torch.nn.Module") -> "Arrays":
+def weights_of(network: torch.nn.Module) -> Arrays:
     return {name: values.cpu().numpy() for name, values in network.state_dict().items()}
 
 
 class FineTuned(NeuralModel):
-    Settings = ClassifierSettings
-    network: "Classifier"
+    network: Classifier
 
-    def build(self, outputs: int, pretrained: bool) -> "Classifier":
-        from shiftset.models.networks import Classifier
-
+    def build(self, outputs: int, pretrained: bool) -> Classifier:
         return Classifier(self.settings.backbone, self.settings.size, outputs, pretrained)
 
-    def objective(self, weight: float, group_count: int) -> "Objective":
-        from shiftset.models.objectives import Classification
-
+    def objective(self, weight: float, group_count: int) -> Objective:
         method = LOSSES[self.settings.method](weight, self.network.head.in_features, group_count)
         return Classification(self.network, self.settings.alpha, method)
 
@@ -178,7 +123,7 @@ class FineTuned(NeuralModel):
         smoothing = " with label smoothing" if self.settings.alpha < 1 else ""
         return self.settings.with_method(f"{self.settings.backbone}, fine-tuned at {self.settings.size} px{smoothing}")
 
-    def head(self) -> "Arrays":
+    def head(self) -> Arrays:
         return weights_of(self.network.head)
 
     def classic_detectors(self) -> list[str]:
@@ -188,17 +133,12 @@ class FineTuned(NeuralModel):
 
 
 class Autoencoder(NeuralModel):
-    Settings = VaeSettings
-    network: "Vae"
+    network: Vae
 
-    def build(self, outputs: int, pretrained: bool) -> "Vae":
-        from shiftset.models.networks import Vae
-
+    def build(self, outputs: int, pretrained: bool) -> Vae:
         return Vae(self.settings.backbone, self.settings.size, self.settings.latents)
 
-    def objective(self, weight: float, group_count: int) -> "Objective":
-        from shiftset.models.objectives import Reconstruction
-
+    def objective(self, weight: float, group_count: int) -> Objective:
         return Reconstruction(self.network)
 
     def describe(self) -> str:
@@ -207,9 +147,7 @@ class Autoencoder(NeuralModel):
     def classic_detectors(self) -> list[str]:
         return ["reconstruction"]
 
-    def reconstruct(self, photos: Photos) -> "Arrays":
-        import torch
-
+    def reconstruct(self, photos: Photos) -> Arrays:
         pixels = photos.pixels(self.settings.size)
         with torch.inference_mode():
             pictures = self.network.eval().reconstruct(torch.from_numpy(pixels).to(self.device))

@@ -14,7 +14,6 @@ from shiftset.benchmark.scoring.outside import class_columns, find_rows
 from shiftset.io.errors import ShiftsetError, some
 from shiftset.io.tables import numbers, read_table, tidy
 from shiftset.models.contract import Model, Photos, TrainingData
-from shiftset.params.models import GivenFeaturesSettings, GivenSettings
 from shiftset.schema.design import Design
 from shiftset.schema.features import Arrays
 
@@ -45,7 +44,7 @@ class GivenModel(Model):
         """The file for this benchmark. {split} is the study's split as `shiftset splits` names it, or `main`."""
         split = "main" if self.context.split is None else str(self.context.split)
         name = self.settings.file.replace("{task}", self.design.task).replace("{split}", split)
-        path = self.context.root / Path(name).expanduser()
+        path = Path(self.context.root, Path(name).expanduser())
         if not path.is_file():
             raise ShiftsetError(f"There is no file {path}. Put it there, or mend the model's `file`.")
         return path
@@ -66,8 +65,6 @@ class GivenModel(Model):
 
 
 class GivenPredictions(GivenModel):
-    Settings = GivenSettings
-
     def fit(self, data: TrainingData, seed: int) -> list[float]:
         self.refuse_one_file_for_all_splits()
         return []
@@ -92,8 +89,6 @@ class GivenPredictions(GivenModel):
 
 class GivenFeatures(GivenModel):
     """Without logits, a probe is fitted on the features. With them, they are the model's answers."""
-
-    Settings = GivenFeaturesSettings
 
     @cached_property
     def given(self) -> "FeatureFile":

@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -13,22 +12,42 @@ from shiftset.io import images
 from shiftset.io.errors import ShiftsetError, some
 from shiftset.io.files import read_json
 from shiftset.io.hashes import hash_files
+from shiftset.io.kept import Shelf
 from shiftset.io.machine import cores
-from shiftset.models.contract import Record
+from shiftset.models.contract import Context, Record
 from shiftset.params import Embed
-from shiftset.params.models import Encoder
+from shiftset.params.models import Encoder, ModelSettings
+from shiftset.schema.design import Design
 from shiftset.schema.features import Features
 from shiftset.schema.workspace import Workspace
 
 VIEW = 224  # the side of the square that embed makes training images from
 
 
-def stored_records(work: Workspace, encoders: list[Encoder]) -> dict[Encoder | None, Record]:
-    """The record of the judge and of each of `encoders`."""
-    for encoder in encoders:
-        if not (work.store(encoder) / "model.json").exists():
+@dataclass(frozen=True)
+class Store:
+    """One encoder's features of a workspace's photos."""
+
+    photos: Features
+    extra: Features  # of the extra OOD sets
+    record: Record
+
+    @classmethod
+    def open(cls, work: Workspace, encoder: Encoder | None) -> Self:
+        folder = work.store(encoder)
+        if encoder and not (folder / "model.json").exists():
             raise ShiftsetError(f"The photos are not embedded with {encoder.name}. Run `shiftset run`, or `embed`.")
-    return {encoder: read_json(work.store(encoder) / "model.json") for encoder in [None, *encoders]}
+        return cls(Features(folder / "photos"), Features(folder / "extra"), read_json(folder / "model.json"))
+
+
+def open_stores(work: Workspace, settings: ModelSettings) -> list[Store]:
+    """The judge's store, and then those of the model's own encoders."""
+    return [Store.open(work, encoder) for encoder in [None, *settings.encoders()]]
+
+
+def context_in(work: Workspace, embed: Embed, settings: ModelSettings, checkpoints: Shelf, design: Design) -> Context:
+    records = [store.record for store in open_stores(work, settings)]
+    return Context(embed, str(work.root), work.files_named_in(settings), checkpoints, records, design)
 
 
 @dataclass(frozen=True)
@@ -36,8 +55,7 @@ class StoredPhotos:
     """`rows` has `file`, the whole path; `extra`, true in an extra OOD set; and `row`, the place in its store."""
 
     rows: pd.DataFrame
-    work: Workspace
-    records: dict[Encoder | None, Record]
+    stores: list[Store]  # the judge's comes first
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -50,21 +68,20 @@ class StoredPhotos:
 
     def pixels(self, size: int) -> np.ndarray:
         if size == images.THUMBNAIL:
-            return self._field(self.work.store(None), "pixels")
+            return self._field(self.stores[0], "pixels")
         pixels, problems = decode_pixels(self.rows["file"].tolist(), size)
         if broken := [file for file, problem in zip(self.rows["file"], problems) if problem]:
             raise ShiftsetError(f"No longer readable: {some(broken)}. Run `shiftset run` to list the photos again.")
         return pixels
 
     def embeddings(self, record: Record) -> np.ndarray:
-        encoder = next(encoder for encoder, stored in self.records.items() if stored == record)
-        return self._field(self.work.store(encoder), "embedding")
+        return self._field(next(store for store in self.stores if store.record == record), "embedding")
 
-    def _field(self, store: Path, name: str) -> np.ndarray:
+    def _field(self, store: Store, name: str) -> np.ndarray:
         rows, extra = self.rows["row"].to_numpy(), self.rows["extra"].to_numpy()
-        values = Features(store / "photos")[name][np.where(extra, 0, rows)]
+        values = store.photos[name][np.where(extra, 0, rows)]
         if extra.any():
-            values[extra] = Features(store / "extra")[name][rows[extra]]
+            values[extra] = store.extra[name][rows[extra]]
         return values
 
 

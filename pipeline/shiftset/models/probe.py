@@ -2,31 +2,24 @@
 
 from collections.abc import Callable
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from shiftset.models.contract import Examples, Model, Photos, TrainingData
 from shiftset.models.linear import Labelled, fit_head, head_loss
 from shiftset.models.methods import LOSSES, Loss, Step
-from shiftset.params.models import HeadSettings, ProbeSettings
+from shiftset.params.models import HeadSettings
 from shiftset.schema.features import Arrays
-
-if TYPE_CHECKING:
-    from shiftset.params.models import HeadSettings
-    from shiftset.schema.features import Arrays
-
 
 ROUNDS, ITERATIONS = 8, 15  # updates of the method, and steps of L-BFGS after each
 
 
 class Probe(Model):
-    Settings = ProbeSettings
-
     def fit(self, data: TrainingData, seed: int) -> list[float]:
         from shiftset.encoders.embedder import Embedder
 
-        self.record = self.context.records[next(iter(self.settings.encoders()), None)]
+        self.record = self.context.records[-1]
         self.weights, losses = fit_probe(data, lambda photos: photos.embeddings(self.record), self.settings)
         embedder = Embedder.as_recorded(self.record, self.context.embed)
         if embedder.reads_text:
@@ -58,7 +51,7 @@ class Probe(Model):
 
 
 def fit_probe(
-    data: TrainingData, embed: Callable[[Photos], np.ndarray], settings: "HeadSettings"
+    data: TrainingData, embed: Callable[[Photos], np.ndarray], settings: HeadSettings
 ) -> tuple[Arrays, list[float]]:
     """The head, and each candidate's loss on val.csv. A method with a loss of its own starts from the plain head."""
     target = embed(data.unlabelled) if len(data.unlabelled) else np.empty((0, 0))

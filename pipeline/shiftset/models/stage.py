@@ -9,8 +9,8 @@ from shiftset.io.console import warn
 from shiftset.io.errors import some
 from shiftset.io.hashes import derive
 from shiftset.io.images import WHOLE
-from shiftset.models.contract import Context, Model, model_class
-from shiftset.models.photos import StoredPhotos, stored_records
+from shiftset.models.contract import Model, model_class
+from shiftset.models.photos import StoredPhotos, context_in, open_stores
 from shiftset.models.stored import PHOTOS, Card, sample_tests, save_arrays, save_parts, units_of
 from shiftset.models.training import Trained, train_and_predict
 from shiftset.params import Params
@@ -24,9 +24,9 @@ EXAMPLES = 4  # reconstructions of each manifest, for the report
 
 def run(work: Workspace, out: Workspace, params: Params, name: str) -> str:
     settings, design = params.train.sections[name], read_design(work.manifests)
-    rows, records = list_inputs(work, design), stored_records(work, settings.encoders())
-    photos = StoredPhotos(rows, work, records)
-    context = Context(params.embed, work.root, work.scratch / "checkpoints" / name, records, design)
+    rows = list_inputs(work, design)
+    photos = StoredPhotos(rows, open_stores(work, settings))
+    context = context_in(work, params.embed, settings, work.shelf("checkpoints") / name, design)
     kind, folder, outputs = model_class(settings.kind), out.models / name, out.outputs / name
 
     losses = []

@@ -21,6 +21,7 @@ from shiftset.io.errors import ShiftsetError
 from shiftset.io.files import read_versioned, write_json
 from shiftset.models.contract import Context, Model, model_class
 from shiftset.params import BUILT_IN
+from shiftset.params.models import MODEL_TYPES
 from shiftset.schema.design import Design, binary_classes
 from shiftset.schema.features import Arrays
 from shiftset.schema.taxonomy import finest_taxon
@@ -68,9 +69,9 @@ class Card:
 
     def blank_model(self, context: Context) -> Model:
         """A model of this kind and these settings, ready for `load`."""
-        kind = model_class(self.settings["kind"])
+        kind = self.settings["kind"]
         given = {key: value for key, value in self.settings.items() if value is not None}
-        return kind(kind.Settings.model_validate(given), context)
+        return model_class(kind)(MODEL_TYPES[kind].settings.model_validate(given), context)
 
     def save(self, folder: Path) -> None:
         write_json(folder / "model.json", asdict(self))

@@ -9,7 +9,7 @@ from pydantic_core import PydanticKnownError
 
 from shiftset.io.errors import suggest
 from shiftset.io.hashes import derive as derive
-from shiftset.params.models import DINO, SETTINGS, Encoder, ModelSettings
+from shiftset.params.models import DINO, MODEL_TYPES, Encoder, ModelSettings
 from shiftset.params.values import (
     Count,
     Names,
@@ -129,9 +129,9 @@ def _settings_of_its_kind(section: Any) -> Any:
         return section
     if not isinstance(section, Mapping):
         raise PydanticKnownError("extra_forbidden")
-    if (kind := lower_case(section.get("kind"))) not in list(SETTINGS):
-        raise ValueError(f"a model's section needs a `kind` that shiftset has. {suggest(str(kind or ''), SETTINGS)}")
-    return SETTINGS[kind].model_validate(section)
+    if (kind := lower_case(section.get("kind"))) not in list(MODEL_TYPES):
+        raise ValueError(f"a model's section needs a known `kind`. {suggest(str(kind or ''), MODEL_TYPES)}")
+    return MODEL_TYPES[kind].settings.model_validate(section)
 
 
 def _completed(name: str, section: Any, recipe: Any) -> Any:
@@ -141,9 +141,9 @@ def _completed(name: str, section: Any, recipe: Any) -> Any:
     given = {key: value for key, value in section.items() if value is not None}
     built_in = BUILT_IN.get(name, {})
     kind = lower_case(given.get("kind", built_in.get("kind")))
-    if kind not in list(SETTINGS):
+    if kind not in list(MODEL_TYPES):
         return section
-    settings = SETTINGS[kind]
+    settings = MODEL_TYPES[kind].settings
     unknown = {key: None for key in section if key not in settings.model_fields}  # a mistyped key is still named
     return unknown | settings.recipes.get(str(recipe), {}) | (built_in if built_in.get("kind") == kind else {}) | given
 

@@ -1,6 +1,5 @@
 """The settings of each type of model and each training method. They stand apart from torch."""
 
-import glob
 import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
@@ -77,10 +76,6 @@ class ModelSettings(Section):
 
     def encoders(self) -> list[Encoder]:
         """The encoders, besides the judge, whose features it needs."""
-        return []
-
-    def files(self) -> list[str]:
-        """Glob patterns of the user's files that it reads, absolute or relative to the workspace."""
         return []
 
 
@@ -227,19 +222,22 @@ class VaeSettings(Schedule):
 class GivenSettings(ModelSettings):
     file: Text  # may hold {task} and {split}
 
-    def files(self) -> list[str]:
-        return [glob.escape(self.file).replace("{task}", "*").replace("{split}", "*")]
-
 
 class GivenFeaturesSettings(GivenSettings, HeadSettings):
     pass
 
 
+@dataclass(frozen=True)
+class ModelType:
+    settings: type[ModelSettings]
+    model: str  # the class, which is named here and not imported, since it needs torch
+
+
 # By the `kind` that a model's section names.
-SETTINGS: dict[str, type[ModelSettings]] = {
-    "probe": ProbeSettings,
-    "classifier": ClassifierSettings,
-    "vae": VaeSettings,
-    "predictions": GivenSettings,
-    "features": GivenFeaturesSettings,
+MODEL_TYPES = {
+    "probe": ModelType(ProbeSettings, "shiftset.models.probe:Probe"),
+    "classifier": ModelType(ClassifierSettings, "shiftset.models.neural:FineTuned"),
+    "vae": ModelType(VaeSettings, "shiftset.models.neural:Autoencoder"),
+    "predictions": ModelType(GivenSettings, "shiftset.models.outside:GivenPredictions"),
+    "features": ModelType(GivenFeaturesSettings, "shiftset.models.outside:GivenFeatures"),
 }

@@ -1,18 +1,16 @@
-"""Receipts: what a stage's outputs were made from. With them a stage run by hand refuses to mix runs.
+"""Receipts: a record of what a stage's outputs were made from. With it a stage run by hand refuses to mix runs.
 
-Under DVC they decide nothing. They are outputs like any other, so they travel with the files that they describe.
+They never decide that work is reused or due. They are outputs, so they travel with the files that they describe.
 """
 
-import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
 from shiftset.io.console import warn
 from shiftset.io.errors import ShiftsetError, some
 from shiftset.io.files import read_json, write_json
-from shiftset.io.hashes import hash_changed, hash_files
+from shiftset.io.hashes import hash_path
 from shiftset.params import Params
-from shiftset.project.settings import can_write
 from shiftset.project.stages import Stage, read_stages
 from shiftset.schema.workspace import Workspace
 
@@ -21,7 +19,7 @@ OR_RUN = "first, or `shiftset run` for all that is due."
 
 def hash_inputs(work: Workspace, stage: Stage, params: Params) -> dict[str, str]:
     data = [dep for dep in stage.deps if not dep.is_relative_to(work.code) and not dep.is_relative_to(work.receipts)]
-    stores = [work.store(encoder) / "photos" for encoder in stage.encoders(params)]  # extra sets follow from the scan
+    stores = [work.store(encoder) / "photos" for encoder in stage.encoders(work, params)]
     return hash_paths(work, [*data, *stores, *stage.outside_files(work, params)])
 
 
@@ -41,7 +39,7 @@ def require_inputs(work: Workspace, name: str, params: Params) -> None:
         if differing := [key for key, value in earlier.values(params).items() if used.get(key) != value]:
             warn(f"{earlier.name} ran with other values of {some(differing)} than are now set; its output is used.")
         _refuse_stale(work, earlier)
-    for encoder in stages[name].encoders(params):
+    for encoder in stages[name].encoders(work, params):
         if not work.store(encoder).exists():
             raise ShiftsetError(f"{name} needs the output of embed for {encoder.name}. Run `shiftset embed` {OR_RUN}")
 
@@ -76,20 +74,4 @@ def _refuse_stale(work: Workspace, stage: Stage, absent_is_fine: bool = False) -
 
 
 def hash_paths(work: Workspace, paths: Iterable[Path]) -> dict[str, str]:
-    """The hash of each file or folder, by its name in the workspace, or "" where there is none."""
-    hashes = {}
-    for path in paths:
-        name = (path.relative_to(work.root) if path.is_relative_to(work.root) else path).as_posix()
-        files = sorted(file for file in (path, *path.rglob("[!.~]*")) if file.is_file())
-        memo = work.scratch / "hashes" / f"{_digest(name)[:16]}.json"
-        names = [str(file) for file in files]
-        digests = hash_changed(names, memo) if can_write(memo.parent) else hash_files(names)
-        if path.is_dir():
-            hashes[name] = _digest("".join(f"{f.relative_to(path).as_posix()} {d}\n" for f, d in zip(files, digests)))
-        else:
-            hashes[name] = "".join(digests)
-    return hashes
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
+    return {work.name_of(path): hash_path(path, work.hashes) for path in paths}

@@ -1,6 +1,5 @@
 """Reading params.yaml, applying `--set`, and saving it with its comments."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from io import StringIO
 from pathlib import Path
@@ -10,6 +9,7 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML, CommentedMap, CommentedSeq, YAMLError
 
 from shiftset.io.errors import ShiftsetError, suggest
+from shiftset.io.files import can_write
 from shiftset.params import Embed, Params
 from shiftset.schema.workspace import Workspace
 
@@ -86,11 +86,6 @@ def embed_here(device: str | None) -> Embed:
     embed = validate({"embed": {key: section[key] for key in ("device", "cache") if key in section} | chosen}).embed
     cache = work.locate(embed.cache) if embed.cache else None
     return embed.model_copy(update={"cache": str(cache) if cache and can_write(cache) else None})  # None is the user's
-
-
-def can_write(folder: Path) -> bool:
-    """Whether files can be made in a folder, which need not exist yet. Commands that only read must not need to."""
-    return os.access(next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path)), os.W_OK)
 
 
 def change(document: Any, changes: Mapping[str, Any]) -> Any:

@@ -1,28 +1,81 @@
-"""What dvc.yaml says of shiftset's own stages, and what params.yaml adds that DVC cannot be told."""
+"""shiftset's stages: which module runs each, what dvc.yaml says of it, and what it is given that DVC cannot be told."""
 
+import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from shiftset.io.files import write_text
+from shiftset.io.hashes import hash_path
+from shiftset.io.kept import installation
 from shiftset.params import Params
 from shiftset.params.models import Encoder
+from shiftset.params.values import Section
+from shiftset.project.git import ignore_listed
 from shiftset.project.settings import read_yaml
 from shiftset.schema.workspace import Workspace
 
-MODULES = {
-    "fetch": "corpus.sources.fetch",
-    "scan": "corpus.sources.scan",
-    "embed": "corpus.embed",
-    "clean": "corpus.clean.stage",
-    "cluster": "corpus.environments.stage",
-    "split": "benchmark.split.stage",
-    "audit": "benchmark.audit.stage",
-    "review": "report.review",
-    "train": "models.stage",
-    "evaluate": "evaluate.stage",
-    "study": "report.study",
-    "report": "report.stage",
+
+def _embed_uses(params: Params) -> list[Section]:
+    judge = Encoder(name=params.embed.model, pretrained=params.embed.pretrained)
+    return [judge, *params.encoders()]
+
+
+def _clean_uses(params: Params) -> list[Section]:
+    return [params.clean.second_encoder] if params.clean.second_encoder else []
+
+
+def _train_uses(params: Params, *models: str) -> list[Section]:
+    sections = [params.train.sections[name] for name in models]
+    return [*sections, *(encoder for section in sections for encoder in section.encoders())]
+
+
+def _study_uses(params: Params) -> list[Section]:
+    return _train_uses(params, *params.study_models()) if params.study.splits else []
+
+
+def _try_split(work: Workspace, params: Params) -> None:
+    """Embedding takes long, so a split that the listing rules out is refused first."""
+    from shiftset.benchmark.split.preflight import try_split
+
+    source = work.scanned()
+    try_split(work.read_photos(), source.levels, source.taxonomy, params)
+
+
+def _ignore_scanned(work: Workspace, params: Params) -> None:
+    ignore_listed(work, work.source_root(), work.read_photos(["path"])["path"].tolist())
+
+
+def _nothing(*_: object) -> Any:
+    return []
+
+
+@dataclass(frozen=True)
+class Step:
+    """What runs a stage. `module` has `run(work, out, params)`, which reads, writes to `out` and says what it did."""
+
+    module: str
+    uses: Callable[..., list[Section]] = _nothing  # the models and encoders that the parameters choose for it
+    before: Callable[[Workspace, Params], None] = _nothing
+    after: Callable[[Workspace, Params], None] = _nothing
+
+
+STEPS = {
+    "fetch": Step("corpus.sources.fetch"),
+    "scan": Step("corpus.sources.scan", after=_ignore_scanned),
+    "embed": Step("corpus.embed", _embed_uses, before=_try_split),
+    "clean": Step("corpus.clean.stage", _clean_uses),
+    "cluster": Step("corpus.environments.stage"),
+    "split": Step("benchmark.split.stage"),
+    "audit": Step("benchmark.audit.stage"),
+    "review": Step("report.review"),
+    "train": Step("models.stage", _train_uses),
+    "evaluate": Step("evaluate.stage"),
+    "study": Step("report.study", _study_uses),
+    "report": Step("report.stage"),
 }
 
 
@@ -34,8 +87,20 @@ class Stage:
     outs: dict[Path, dict[str, Any]]  # with DVC's options for each
 
     @property
+    def step(self) -> Step:
+        return STEPS[self.name.partition("@")[0]]
+
+    @property
+    def arguments(self) -> list[str]:
+        return self.name.split("@")[1:]
+
+    @property
     def command(self) -> str:
         return f"`shiftset {self.name.replace('@', ' ')}`"
+
+    def run(self, work: Workspace, out: Workspace, params: Params) -> str:
+        self.step.before(work, params)
+        return import_module(f"shiftset.{self.step.module}").run(work, out, params, *self.arguments)
 
     def values(self, params: Params) -> dict[str, Any]:
         """The stage's parameters, with defaults and the recipe filled in."""
@@ -43,29 +108,42 @@ class Stage:
         known = (key for key in self.params if key.partition(".")[0] in values)
         return {key: reduce(dict.__getitem__, key.split("."), values) for key in known}
 
-    def models(self, params: Params) -> list[str]:
-        if self.name == "study":
-            return params.study_models() if params.study.splits else []
-        return self.name.split("@")[1:]
+    def uses(self, params: Params) -> list[Section]:
+        return self.step.uses(params, *self.arguments)
 
-    def encoders(self, params: Params) -> list[Encoder]:
-        """The encoders, besides the judge, whose stores it reads."""
-        if self.name == "clean":
-            return [params.clean.second_encoder] if params.clean.second_encoder else []
-        return [encoder for name in self.models(params) for encoder in params.train.sections[name].encoders()]
+    def encoders(self, work: Workspace, params: Params) -> list[Encoder]:
+        """The encoders whose stores it reads. dvc.yaml cannot name those, since the parameters choose them."""
+        if any(work.features.is_relative_to(out) for out in self.outs):  # it writes them
+            return []
+        return [section for section in self.uses(params) if isinstance(section, Encoder)]
 
     def outside_files(self, work: Workspace, params: Params) -> list[Path]:
-        return work.matching([file for name in self.models(params) for file in params.train.sections[name].files()])
+        return [file for section in self.uses(params) for file in work.files_named_in(section)]
 
 
 def read_stages(work: Workspace, models: list[str]) -> dict[str, Stage]:
     """The stages in order, with one for each of `models` where there is a `foreach`. A user's own are left out."""
     stages = []
     for name, body in read_yaml(work.pipeline).get("stages", {}).items():
-        if f"shiftset {name}" in str(body.get("do", body).get("cmd")):
+        if name in STEPS and f"shiftset {name}" in str(body.get("do", body).get("cmd")):
             each = [(f"{name}@{model}", body["do"]) for model in models] if "do" in body else [(name, body)]
             stages += [_stage(work, *entry) for entry in each]
     return {stage.name: stage for stage in stages}
+
+
+def write_code_files(work: Workspace, params: Params) -> None:
+    """For each stage, a file of all that it is given and that dvc.yaml cannot name. DVC depends on that file."""
+    for name, stage in read_stages(work, params.train.models).items():
+        if work.code / name in stage.deps:
+            given = {
+                "installation": installation(),
+                "params": stage.values(params),
+                "uses": [section.model_dump(mode="json") for section in stage.uses(params)],
+                "files": {
+                    work.name_of(file): hash_path(file, work.hashes) for file in stage.outside_files(work, params)
+                },
+            }
+            write_text(work.code / name, json.dumps(given, indent=1, sort_keys=True) + "\n")
 
 
 def _stage(work: Workspace, name: str, body: dict[str, Any]) -> Stage:

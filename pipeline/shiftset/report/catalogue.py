@@ -46,7 +46,7 @@ def catalogue(work: Workspace, data: Dataset, views: dict[str, View]) -> dict[st
         "roots": [quote(Path(os.path.relpath(source, work.report.parent)).as_posix()), source.absolute().as_uri()],
         "folders": folders.tolist(),
         "taxa": taxa,
-        "environments": data.clustering["names"],
+        "environments": data.clustering.names,
         "photos": {"folder": folder.tolist(), "file": parts[2].tolist(), "taxon": taxon}
         | {name: photos[name].tolist() for name in ("environment", "manifest", "reason")}
         | {name: photos[name].astype(int).tolist() for name in ("kept", "typical")},

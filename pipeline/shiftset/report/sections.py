@@ -33,7 +33,7 @@ def environments(data: Dataset) -> dict[str, Any]:
     rows: list[dict[str, Cell | str]] = []
     samples = []
     for number, photos in data.members.groupby("environment"):
-        name, training = clustering["names"][number], number in data.design.train_environments
+        name, training = clustering.names[number], number in data.design.train_environments
         shows, make_up = {"view": "kept", "environment": int(number)}, _make_up(photos[data.design.class_rank])
         rows.append(
             {
@@ -49,7 +49,7 @@ def environments(data: Dataset) -> dict[str, Any]:
             samples.append({"title": f"{number} · {name}", "training": training, "note": make_up, "shows": shows})
     terms = {"Typical": "the share that clearly belongs there. Only those count when surroundings are compared."}
     table = Table("Environments", "../manifests/environments.csv", rows, "Training ones are shaded.", terms=terms)
-    by = "" if clustering["given"] else GROUPED_BY[clustering["features"]]
+    by = "" if clustering.given else GROUPED_BY[clustering.features]
     return {"table": table, "samples": samples, "grouped_by": by}
 
 

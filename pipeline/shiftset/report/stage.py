@@ -51,7 +51,7 @@ def results(facts: Run, data: Dataset) -> dict[str, Any]:
         "costs": headline.cost_bars(answer.effects) if answer and len(answer.effects) else None,
         "shortcut_lines": headline.shortcut_lines(facts.classification),
         "main_caveat": headline.main_caveat(facts),
-        "caveats": headline.caveats(facts, data.clustering["given"]),
+        "caveats": headline.caveats(facts, data.clustering.given),
         "tables": {
             "study": result_tables.study_tables(facts),
             "classification": result_tables.classification_table(facts),

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from shiftset.io.files import read_json
 from shiftset.schema.common_names import with_common_names
 from shiftset.schema.design import Design, read_design
 from shiftset.schema.manifests import read_manifests
+from shiftset.schema.records import Clustering
 from shiftset.schema.taxonomy import OUTSIDE
 from shiftset.schema.workspace import Workspace
 
@@ -27,7 +27,7 @@ class Dataset:
     photos: pd.DataFrame
     rows: pd.DataFrame  # all manifests
     verdicts: pd.DataFrame  # with the `photo` that each is about
-    clustering: dict[str, Any]
+    clustering: Clustering
     synthetic: bool
 
     @classmethod
@@ -45,7 +45,7 @@ class Dataset:
         photos = photos.sort_values(["sha256", "path"]).reset_index(names="row")
         verdicts = pd.read_parquet(work.verdicts)
         verdicts["photo"] = pd.Index(photos["path"]).get_indexer(verdicts["path"])
-        return cls(design, photos, rows, verdicts, read_json(work.clustering), work.demo_truth.exists())
+        return cls(design, photos, rows, verdicts, Clustering.read(work.clustering), work.demo_truth.exists())
 
     @property
     def members(self) -> pd.DataFrame:

@@ -9,8 +9,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from shiftset.io.dates import read_dates
-from shiftset.io.files import read_json
 from shiftset.schema.groups import together
+from shiftset.schema.records import Clustering
 from shiftset.schema.workspace import Workspace
 
 NO_ENVIRONMENT = -1
@@ -40,8 +40,8 @@ class Corpus:
 
     @classmethod
     def read(cls, work: Workspace) -> "Corpus":
-        source, clustering, photos = read_json(work.source), read_json(work.clustering), pd.read_parquet(work.photos)
-        links = source_links(photos, source["levels"])
+        source, clustering, photos = work.scanned(), Clustering.read(work.clustering), work.read_photos()
+        links = source_links(photos, source.levels)
         pairs = pd.read_parquet(work.pairs)
         for way, chosen in {"copy": pairs[pairs["copy"]], "look-alike": pairs[~pairs["copy"]]}.items():
             links[way] = chosen[["a", "b"]].to_numpy(np.int64).T
@@ -51,10 +51,10 @@ class Corpus:
             basis=members["basis"].reindex(photos.index, fill_value=NO_ENVIRONMENT),
             typical=members["typical"].reindex(photos.index, fill_value=False),
         )
-        environments = pd.DataFrame({"name": clustering["names"], "scene": clustering["scenes"]})
-        distances = np.array(clustering["distances"])
-        given, ordered = clustering["given"], clustering.get("ordered", False)
-        return cls(photos, source["levels"], source["taxonomy"], environments, distances, given, links, ordered)
+        environments = pd.DataFrame({"name": clustering.names, "scene": clustering.scenes})
+        distances = np.array(clustering.distances)
+        given, ordered = clustering.given, clustering.ordered
+        return cls(photos, source.levels, source.taxonomy, environments, distances, given, links, ordered)
 
     @property
     def removed_by_judgement(self) -> np.ndarray:

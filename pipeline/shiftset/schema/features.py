@@ -110,7 +110,7 @@ def boxes_of(rows: pd.DataFrame) -> list[str]:
     return rows["box"].fillna("").tolist() if "box" in rows else [""] * len(rows)
 
 
-def boxed_files(root: Path, rows: pd.DataFrame) -> list[str]:
+def boxed_files(root: Path | str, rows: pd.DataFrame) -> list[str]:
     """Each photo's file with its box, as `core.images` opens it."""
     return [with_box(f"{root}/{path}", box) for path, box in zip(rows["path"].tolist(), boxes_of(rows))]
 

@@ -1,15 +1,25 @@
-"""The name of every file in a workspace. `dvc.yaml` says which stage writes and reads each."""
+"""The name of every file in a workspace. `dvc.yaml` says which stage writes and reads each.
 
+`shiftset --help` imports this file, so it loads its readers only when they are used.
+"""
+
+import glob
 import os
-from glob import glob
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shiftset.io.errors import ShiftsetError
-from shiftset.io.files import read_json
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from shiftset.io.kept import Shelf
     from shiftset.params.models import Encoder
+    from shiftset.params.values import Section
+    from shiftset.schema.records import Scanned
+
+LOCAL = "local-dir:"  # before the name of a model that is a folder
 
 
 class Workspace:
@@ -21,6 +31,7 @@ class Workspace:
         self.review_history = root / "review_history.csv"
         self.demo_truth = root / "synthetic_truth.csv"  # only in the demo
         self.scratch = root / ".shiftset"  # unknown to DVC and safe to delete: hash memos, checkpoints, staging
+        self.hashes = self.scratch / "hashes"
 
         self.data = data = root / "data"
         self.code = data / "code"
@@ -84,22 +95,42 @@ class Workspace:
         """A path from params.yaml, which is relative to the workspace."""
         return self.root / Path(path).expanduser()
 
-    def matching(self, patterns: list[str]) -> list[Path]:
-        """The files that glob patterns from params.yaml stand for."""
-        names = (name for pattern in patterns for name in glob(os.path.expanduser(pattern), root_dir=self.root))
-        return sorted(self.root / name for name in names)
+    def name_of(self, path: Path) -> str:
+        """The path as it stays true when the workspace moves."""
+        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+
+    def files_named_in(self, section: "Section") -> list[Path]:
+        """The user's files that a section of params.yaml names in any key: checkpoints, models' folders, answers."""
+        found = []
+        for text in (value for value in section.model_dump().values() if isinstance(value, str)):
+            pattern = re.sub(r"\{task}|\{split}", "*", glob.escape(os.path.expanduser(text.removeprefix(LOCAL))))
+            paths = (self.root / name for name in sorted(glob.glob(pattern, root_dir=self.root)))
+            found += [path for path in paths if path.is_file() or text.startswith(LOCAL)]
+        return found
+
+    def scanned(self) -> "Scanned":
+        from shiftset.schema.records import Scanned
+
+        return Scanned.read(self.source)
+
+    def read_photos(self, columns: list[str] | None = None) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.read_parquet(self.photos, columns=columns)
 
     def source_root(self) -> Path:
         """The folder that scan's paths are relative to."""
-        return self.locate(read_json(self.source)["root"])
+        return self.locate(self.scanned().root)
 
     def store(self, encoder: "Encoder | None") -> Path:
         """The folder with an encoder's `photos` and `extra` features and its `model.json`. None is the judge."""
         return self.data / "embed" if encoder is None else self.data / "embed/encoders" / encoder.slug
 
-    def memo(self, stage: str) -> Path:
-        """Where a stage may keep work that the review has no part in. It is emptied when anything else changes."""
-        return self.scratch / "memos" / stage
+    def shelf(self, name: str) -> "Shelf":
+        """Where a stage keeps work between runs."""
+        from shiftset.io.kept import Shelf
+
+        return Shelf(self.scratch / name, self.hashes)
 
     def receipt(self, stage: str) -> Path:
         return self.receipts / f"{stage}.json"

@@ -9,13 +9,14 @@ from shiftset.benchmark.audit import checks
 from shiftset.benchmark.audit.explain import explain
 from shiftset.benchmark.audit.measures import measure
 from shiftset.io.errors import ShiftsetError
-from shiftset.io.files import read_json, remove, write_json
+from shiftset.io.files import remove, write_json
 from shiftset.io.hashes import hash_changed
 from shiftset.params import Params
 from shiftset.schema.corpus import Corpus
 from shiftset.schema.design import read_design
 from shiftset.schema.features import Features
 from shiftset.schema.manifests import manifest_hashes, read_manifests
+from shiftset.schema.records import Clustering
 from shiftset.schema.workspace import Workspace
 
 SHOWN = 5  # faults of each kind in the message; audit.json has them all
@@ -42,7 +43,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
         raise ShiftsetError(f"{_list_faults(faults)}\n{cure}")
     features, phrases = Features(work.features), pd.read_parquet(work.scenes)
     audit |= measure(rows, corpus, design, features, phrases, params.seed)
-    audit["environments"]["stability"] = read_json(work.clustering)["stability"]
+    audit["environments"]["stability"] = Clustering.read(work.clustering).stability
     write_json(out.audit, audit | {"findings": (findings := explain(audit, design.levels[-1]))})
     return "\n  ".join([f"passed {len(faults)} checks on {len(rows):,} photos.", *findings])
 

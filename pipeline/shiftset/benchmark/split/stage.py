@@ -4,7 +4,7 @@ from shiftset.benchmark.split.choose import choose_split
 from shiftset.benchmark.split.pins import check_pin, pinned_kinds
 from shiftset.benchmark.split.pool import Place, Pool
 from shiftset.benchmark.split.task import choose_task
-from shiftset.benchmark.split.writing import Manifests, as_benchmark, read_facts, rows_of
+from shiftset.benchmark.split.writing import Manifests, Provenance, as_benchmark, rows_of
 from shiftset.io.errors import ShiftsetError, some
 from shiftset.params import Params
 from shiftset.schema.corpus import Corpus
@@ -14,14 +14,14 @@ from shiftset.schema.workspace import Workspace
 
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
-    corpus, facts, split = Corpus.read(work), read_facts(work, params.seed), params.split
+    corpus, facts, split = Corpus.read(work), Provenance.read(work, params.seed), params.split
     if split.train_environments:
         _check_pin(work, corpus, split.train_environments)
     photos = corpus.photos
     task = choose_task(photos[photos["included"]], corpus.levels, corpus.taxonomy, split, params.seed)
     pool = Pool(corpus, task, typical_only=split.shortcut is not None)
     dealt = choose_split(pool, split, params.seed)
-    benchmark = as_benchmark(pool, dealt, terms_of(facts["source"]["layout"]), pinned_kinds(pool, split))
+    benchmark = as_benchmark(pool, dealt, terms_of(facts.source.layout), pinned_kinds(pool, split))
     benchmark.write(out.manifests, facts)
 
     tested = (dealt.place >= Place.ID_TEST) & (dealt.place <= Place.FAR_OOD)

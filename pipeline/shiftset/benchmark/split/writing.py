@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from shiftset.io.files import read_json, write_text
 from shiftset.io.tables import markdown_text, read_table
 from shiftset.schema.design import NO_LABEL, Design
 from shiftset.schema.manifests import MANIFESTS, sealed, write_manifests
+from shiftset.schema.records import Clustering, Scanned
 from shiftset.schema.workspace import Workspace
 
 TOO_FEW_TO_TRAIN = "the training environments have too few of their photos"
@@ -26,7 +26,7 @@ class Manifests:
     design: Design
     rows: pd.DataFrame  # the manifests' columns and `manifest`, indexed by the photo's row in the corpus
 
-    def write(self, folder: Path, facts: dict[str, Any]) -> None:
+    def write(self, folder: Path, facts: "Provenance") -> None:
         design = sealed(self.design, self.rows)
         write_manifests(folder, self.rows, design)
         write_text(folder / "DATASHEET.md", render_datasheet(design, self.rows, facts))
@@ -89,21 +89,28 @@ def _design(pool: Pool, dealt: Deal, terms: str, pins: dict[int, np.ndarray]) ->
     )
 
 
-def read_facts(work: Workspace, seed: int) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Provenance:
     """What the datasheet says about the corpus."""
-    return {
-        "source": read_json(work.source),
-        "clustering": read_json(work.clustering),
-        "encoder": read_json(work.encoder),
-        "removed": read_table(work.removed)["reason"].value_counts().to_dict(),
-        "seed": seed,
-        "study_split": None,
-    }
+
+    source: Scanned
+    clustering: Clustering
+    judge: str
+    removed: dict[str, int]  # photos, by reason
+    seed: int
+    study_split: int | None = None
+
+    @classmethod
+    def read(cls, work: Workspace, seed: int) -> "Provenance":
+        removed = read_table(work.removed)["reason"].value_counts().to_dict()
+        return cls(work.scanned(), Clustering.read(work.clustering), read_json(work.encoder)["model"], removed, seed)
 
 
-def render_datasheet(design: Design, rows: pd.DataFrame, facts: dict[str, Any]) -> str:
+def render_datasheet(design: Design, rows: pd.DataFrame, facts: Provenance) -> str:
     loader = FileSystemLoader(Path(__file__).with_name("templates"))
     jinja = Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined)
     jinja.filters["md"] = markdown_text
     manifests = {name: rows[rows["manifest"] == name] for name in MANIFESTS}
-    return jinja.get_template("DATASHEET.md.j2").render(facts, design=design, manifests=manifests, meanings=MANIFESTS)
+    return jinja.get_template("DATASHEET.md.j2").render(
+        vars(facts), design=design, manifests=manifests, meanings=MANIFESTS
+    )

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from safetensors.numpy import load_file
 
-from shiftset.io.files import read_json
 from shiftset.params import Clean
 from shiftset.schema.features import Arrays, Features
 from shiftset.schema.workspace import Workspace
@@ -20,7 +19,7 @@ class Evidence:
     embeddings: Sequence[np.ndarray]  # unit length: the judge's, then the second encoder's if there is one
     cues: Features | Arrays  # the judge's `area` and `pixels`
     prompts: Arrays  # embedded by the judge
-    root: Path  # the folder that the photos' paths start from
+    root: str  # the folder that the photos' paths start from. What is in it counts by their hashes.
     levels: Sequence[str]  # the columns with labels, coarse to fine
     taxonomy: bool  # whether those are Linnaean ranks
     attention: np.ndarray | None = None  # the second encoder's, if it is a plain ViT
@@ -36,11 +35,17 @@ class Evidence:
 
     @classmethod
     def read(cls, work: Workspace, params: Clean) -> "Evidence":
-        features, source = Features(work.features), read_json(work.source)
+        features, source = Features(work.features), work.scanned()
         embeddings, attention = [features["embedding"]], None
         if params.second_encoder:
             second = Features(work.store(params.second_encoder) / "photos")
             embeddings.append(second["embedding"])
             attention = second.get("attention")
         prompts = load_file(work.prompts)
-        return cls(embeddings, features, prompts, work.source_root(), source["levels"], source["taxonomy"], attention)
+        return cls(embeddings, features, prompts, str(work.source_root()), source.levels, source.taxonomy, attention)
+
+
+@dataclass(frozen=True)
+class Judged:
+    verdicts: pd.DataFrame  # every rule's, by scanned row
+    pairs: pd.DataFrame  # of photos that stay together

@@ -14,9 +14,8 @@ from scipy.special import logit
 from threadpoolctl import threadpool_limits
 
 from shiftset.corpus.clean.copies import alike, both_ways, first_of_group, in_small_groups, match_photos, told_apart
-from shiftset.corpus.clean.evidence import Evidence
+from shiftset.corpus.clean.evidence import Evidence, Judged
 from shiftset.corpus.clean.labels import SMALLEST_CLASS, label_error_scores
-from shiftset.corpus.clean.memo import Judged
 from shiftset.corpus.clean.unclear import scenes, visibility, worst
 from shiftset.params import Clean
 from shiftset.schema.groups import together
@@ -158,7 +157,7 @@ def judge(photos: pd.DataFrame, problems: pd.Series, evidence: Evidence, params:
     """The verdicts on all scanned photos, the unreadable ones first. `problems` says why each is so, or is ""."""
     findings = Findings(photos[problems == ""], evidence, params.duplicate_threshold)
     unreadable = {"reason": "unreadable", "score": 1.0, "flagged": True, "detail": problems[problems != ""]}
-    return pd.concat([pd.DataFrame(unreadable), apply_rules(findings, params)]), findings.pairs
+    return Judged(pd.concat([pd.DataFrame(unreadable), apply_rules(findings, params)]), findings.pairs)
 
 
 def apply_rules(findings: Findings, params: Clean) -> pd.DataFrame:

@@ -2,11 +2,10 @@
 
 import pandas as pd
 
-from shiftset.corpus.clean.evidence import Evidence
-from shiftset.corpus.clean.memo import remember, remembered
+from shiftset.corpus.clean.evidence import Evidence, Judged
 from shiftset.corpus.decisions import checked_review, overruled
 from shiftset.io.tables import write_table
-from shiftset.params import Params
+from shiftset.params import Clean, Params
 from shiftset.schema.features import Features
 from shiftset.schema.workspace import Workspace
 
@@ -14,12 +13,9 @@ from shiftset.schema.workspace import Workspace
 def run(work: Workspace, out: Workspace, params: Params) -> str:
     photos = pd.read_parquet(work.photos)
     decisions = photos["path"].map(checked_review(work.review, photos["path"], work.source_root()))
-    if not (judged := remembered(work.memo("clean"))):
-        from shiftset.corpus.clean.rules import judge
-
-        judged = judge(photos, Features(work.features).problems(), Evidence.read(work, params.clean), params.clean)
-        remember(work.memo("clean"), judged)
-    verdicts, pairs = judged
+    problems = Features(work.features).problems().to_frame()
+    judged = work.shelf("clean").keep(Judged, _judge, photos, problems, Evidence.read(work, params.clean), params.clean)
+    verdicts, pairs = judged.verdicts, judged.pairs
     flagged = verdicts[verdicts["flagged"]]
     removed = overruled(flagged, decisions)
 
@@ -36,3 +32,9 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     if restored := (status["kept"] & ~status["passed"]).sum():
         summary += f" {restored:,} restored by review."
     return summary
+
+
+def _judge(photos: pd.DataFrame, problems: pd.DataFrame, evidence: Evidence, params: Clean) -> Judged:
+    from shiftset.corpus.clean.rules import judge  # its libraries take longer to load than a review takes
+
+    return judge(photos, problems["problem"], evidence, params)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from safetensors.numpy import load_file
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import euclidean_distances
 from threadpoolctl import threadpool_limits
@@ -21,40 +20,35 @@ from shiftset.corpus.environments.clustering import (
     measure_stability,
 )
 from shiftset.corpus.environments.limits import BY_TIME, fitted_size, is_given
-from shiftset.corpus.environments.members import Fitted
+from shiftset.corpus.environments.members import Fitted, Unreviewed
 from shiftset.corpus.environments.names import Looks
 from shiftset.corpus.environments.periods import find_seasons, find_years
 from shiftset.corpus.environments.regions import find_regions
 from shiftset.corpus.environments.scenes import Scenery
 from shiftset.io.arrays import principal_axes
 from shiftset.io.dates import read_dates
-from shiftset.io.files import read_json
 from shiftset.io.hashes import derive
-from shiftset.params import Cluster, Params
-from shiftset.schema.features import Features
-from shiftset.schema.workspace import Workspace
+from shiftset.params import Cluster
 
 MAP_SAMPLE = 4000  # photos that choose the two axes of the map
 
 
 @threadpool_limits.wrap(1)  # a matrix product rounds differently on more threads
-def fit_environments(
-    photos: pd.DataFrame, included: pd.DataFrame, work: Workspace, params: Params, size_min: int
-) -> Fitted:
-    """`photos` are those of the `included` ones that can get an environment, in fitting order."""
-    cluster, features, source = params.cluster, Features(work.features), read_json(work.source)
-    rows, passed = photos.index.to_numpy(), int(photos["passed"].sum())
-    size, seed = fitted_size(size_min, cluster.n_clusters, passed), derive(params.seed, "cluster")
-    scenery = Scenery.read(features, rows, pd.read_parquet(work.scenes), fitted=passed or None)
+def fit_environments(given: Unreviewed, cluster: Cluster) -> Fitted:
+    included, rows, features, size_min = given.included, given.rows, given.features, given.size_min
+    photos = included.loc[rows]
+    passed = int(photos["passed"].sum())
+    size, seed = fitted_size(size_min, cluster.n_clusters, passed), derive(given.seed, "cluster")
+    scenery = Scenery.read(features, rows, given.phrases, fitted=passed or None)
     embedding, fitted = features["embedding"][rows], scenery.fitted
-    looks = Looks(features, rows, judge_styles(embedding, load_file(work.prompts)["styles"]))
+    looks = Looks(features, rows, judge_styles(embedding, given.styles))
 
-    may_not_fit = cluster.features == "scene" and not (source["taxonomy"] or params.embed.scenes)
+    may_not_fit = cluster.features == "scene" and not given.keeps_scenes
     choose_count = may_not_fit and not scenes_fit(scenery.votes(fitted)["scene"], looks.styles[fitted])
     if choose_count:
         cluster = cluster.model_copy(update={"features": "appearance"})
     if cluster.features == "appearance":
-        appearance = appearance_points(embedding, classes_to_take_out(photos, source["levels"]), fitted)
+        appearance = appearance_points(embedding, classes_to_take_out(photos, given.levels), fitted)
     else:
         appearance = embedding if cluster.features == "embedding" else scenery.features()
 
@@ -71,7 +65,7 @@ def fit_environments(
         if choose_count:
             cluster.n_clusters = clearest_count(points[fitted], cluster.n_clusters, size, seed)
         found = find_environments(points, scenery, looks, cluster, size, seed)
-        stability = measure_stability(points[fitted], scenery.shares, found.labels, cluster, size_min, params.seed)
+        stability = measure_stability(points[fitted], scenery.shares, found.labels, cluster, size_min, given.seed)
 
     costs = euclidean_distances(points, found.centres, squared=True)
     on_map: np.ndarray = appearance @ principal_axes(appearance[:MAP_SAMPLE], 2)

@@ -1,11 +1,6 @@
 """Which photo is in which environment: as clustering finds it, and once the review has had its say."""
 
-import json
-import zipfile
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -13,14 +8,27 @@ from scipy.optimize import linprog
 from scipy.sparse import coo_array, vstack
 
 from shiftset.io.errors import ShiftsetError
-from shiftset.io.files import atomic
+from shiftset.schema.features import Features
 
-ARRAYS = ("labels", "typical", "costs", "distances", "on_map")
+
+@dataclass(frozen=True)
+class Unreviewed:
+    """All that the environments are fitted on. The review has no part in it."""
+
+    included: pd.DataFrame  # scan's columns, and whether each photo `passed` cleaning
+    rows: np.ndarray  # of those that can get an environment, in fitting order
+    features: Features  # the judge's
+    phrases: pd.DataFrame  # the scenes'
+    styles: np.ndarray  # the styles' prompts
+    levels: list[str]
+    keeps_scenes: bool  # whether scenes are used even where they do not seem to fit
+    size_min: int
+    seed: int
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """Photos are in fitting order."""
+    """What clustering finds before any review. Photos are in fitting order."""
 
     features: str  # what the environments go by
     names: list[str]
@@ -31,18 +39,6 @@ class Fitted:
     costs: np.ndarray  # (photos, environments): squared distances to the centres
     distances: np.ndarray  # (environments, environments)
     on_map: np.ndarray  # (photos, 2): for the report, from how the photos look and never from coordinates
-
-    def save(self, path: Path) -> None:
-        described = json.dumps([self.features, self.names, self.scenes, self.stability])
-        with atomic(path) as temporary, temporary.open("wb") as file:
-            np.savez(file, described=described, **{name: getattr(self, name) for name in ARRAYS})
-
-    @classmethod
-    def load(cls, path: Path) -> Self | None:
-        with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
-            features, names, scenes, stability = json.loads(str(stored["described"]))
-            return cls(features, names, scenes, stability, **{name: stored[name] for name in ARRAYS})
-        return None
 
 
 def fitting_order(photos: pd.DataFrame) -> pd.DataFrame:

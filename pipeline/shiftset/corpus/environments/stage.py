@@ -3,17 +3,16 @@
 Environments are fitted on the photos that passed cleaning, whatever the review says, so a review cannot reshape them.
 """
 
-import hashlib
-
 import numpy as np
 import pandas as pd
+from safetensors.numpy import load_file
 
 from shiftset.corpus.environments.limits import BY_TIME, check_values, is_given, minimum_size
-from shiftset.corpus.environments.members import Fitted, fitting_order, list_members
-from shiftset.io.files import write_json
+from shiftset.corpus.environments.members import Fitted, Unreviewed, fitting_order, list_members
 from shiftset.io.tables import write_table
-from shiftset.params import Params
+from shiftset.params import Cluster, Params
 from shiftset.schema.features import Features
+from shiftset.schema.records import Clustering
 from shiftset.schema.workspace import Workspace
 
 
@@ -24,14 +23,19 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     photos = fitting_order(included[placed & (features.problems()[included.index] == "")])
     size_min = 0 if given else minimum_size(cluster, int(photos["passed"].sum()))
 
-    # The runner empties the memo when any other input changes.
-    decisive = included["passed"].to_numpy().tobytes() + cluster.model_dump_json().encode()
-    memo = work.memo("cluster") / f"{hashlib.sha256(decisive).hexdigest()[:16]}.npz"
-    if not (fitted := Fitted.load(memo)):
-        from shiftset.corpus.environments.fit import fit_environments
-
-        fitted = fit_environments(photos, included, work, params, size_min)
-        fitted.save(memo)
+    source = work.scanned()
+    unreviewed = Unreviewed(
+        included=included.drop(columns="kept"),
+        rows=photos.index.to_numpy(),
+        features=features,
+        phrases=pd.read_parquet(work.scenes),
+        styles=load_file(work.prompts)["styles"],
+        levels=source.levels,
+        keeps_scenes=source.taxonomy or bool(params.embed.scenes),
+        size_min=size_min,
+        seed=params.seed,
+    )
+    fitted = work.shelf("cluster").keep(Fitted, _fit, unreviewed, cluster)
     refilled_to = 0 if cluster.features in BY_TIME else size_min  # a photo cannot be moved to another date
     members = list_members(photos, fitted, refilled_to)
 
@@ -39,13 +43,27 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     out.members.parent.mkdir()
     members.to_parquet(out.members)
     write_table(out.environments, kept[["path", "environment", "environment_name", "typical"]].astype({"typical": int}))
-    method = {"given": given, "features": fitted.features, "size_min": size_min, "ordered": cluster.features == "year"}
-    found = {"names": fitted.names, "scenes": fitted.scenes, "distances": fitted.distances.round(5).tolist()}
-    write_json(out.clustering, method | found | {"stability": fitted.stability})
+    clustering = Clustering(
+        given=given,
+        features=fitted.features,
+        size_min=size_min,
+        ordered=cluster.features == "year",
+        names=fitted.names,
+        scenes=fitted.scenes,
+        distances=fitted.distances.round(5).tolist(),
+        stability=fitted.stability,
+    )
+    clustering.write(out.clustering)
     summary = f"{len(fitted.names)} environments from the source." if given else _summary(kept, fitted, size_min)
     if unplaced := (~placed & included["kept"]).sum():
         summary += f"\n  {unplaced:,} photos have no {cluster.features}, and are left out."
     return summary
+
+
+def _fit(given: Unreviewed, cluster: Cluster) -> Fitted:
+    from shiftset.corpus.environments.fit import fit_environments  # its libraries take longer to load than a review
+
+    return fit_environments(given, cluster)
 
 
 def _summary(kept: pd.DataFrame, fitted: Fitted, size_min: int) -> str:

@@ -16,6 +16,7 @@ from shiftset.io.hashes import hash_changed
 from shiftset.io.images import WHOLE
 from shiftset.params import Params
 from shiftset.schema.manifests import MANIFESTS
+from shiftset.schema.records import Scanned
 from shiftset.schema.workspace import Workspace
 
 DETAILS = ("license", "rights_holder", "date")
@@ -49,25 +50,21 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     out.photos.parent.mkdir()
     photos.assign(sha256=hashes[: len(photos)]).to_parquet(out.photos)
     extra.assign(sha256=hashes[len(photos) :]).to_parquet(out.extra_photos)
-    described = {
-        "root": _portable(listing.root, work),
-        "layout": listing.layout,
-        "include": listing.include,
-        "levels": listing.levels,
-        "taxonomy": listing.taxonomy,
-        "left_out": listing.left_out,
-    }
-    write_json(out.source, described)
+    scanned = Scanned(
+        root=work.name_of(listing.root),
+        layout=listing.layout,
+        include=listing.include,
+        levels=listing.levels,
+        taxonomy=listing.taxonomy,
+        left_out=listing.left_out,
+    )
+    scanned.write(out.source)
     write_json(out.extra_folders, source.extra_ood)
     summary = (
         f"{len(everything):,} photos, of which {photos['included'].sum():,} are in {listing.include or 'the benchmark'}"
         f" and {len(others):,} others are sampled." + (f" {len(extra):,} more in extra sets." if len(extra) else "")
     )
     return "\n  ".join([summary, *listing.account()])
-
-
-def _portable(root: Path, work: Workspace) -> str:
-    return (root.relative_to(work.root) if root.is_relative_to(work.root) else root).as_posix()
 
 
 def list_extra_sets(work: Workspace, folders: dict[str, str], whole_frames: bool) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from shiftset.benchmark.split.deal import SHARES, Deal, Plan, deal
 from shiftset.benchmark.split.kinds import Unusable, check_manifests
 from shiftset.benchmark.split.pool import Place, Pool, group_hashes
 from shiftset.benchmark.split.task import choose_task
-from shiftset.benchmark.split.writing import as_benchmark, read_facts
+from shiftset.benchmark.split.writing import Provenance, as_benchmark
 from shiftset.io.errors import ShiftsetError, choose
 from shiftset.io.files import atomic
 from shiftset.io.hashes import derive
@@ -178,12 +178,15 @@ def write_splits(work: Workspace, params: Params, folder: Path, task: str | None
     if not planned:
         raise ShiftsetError(" ".join(notes))
     tasks = {each.pool.task.name: each for each in planned}
-    names, facts = [choose(task, tasks, "task in the study")] if task else list(tasks), read_facts(work, params.seed)
+    names, facts = (
+        [choose(task, tasks, "task in the study")] if task else list(tasks),
+        Provenance.read(work, params.seed),
+    )
     chosen = sorted(set(numbers)) or list(range(params.study.splits))
     with atomic(folder.resolve()) as aside:
         for name in names:
             for number in chosen:
-                terms = terms_of(facts["source"]["layout"])
+                terms = terms_of(facts.source.layout)
                 benchmark = as_benchmark(tasks[name].pool, tasks[name].splits[number].deal, terms)
-                benchmark.write(aside / name / str(number), facts | {"study_split": number})
+                benchmark.write(aside / name / str(number), replace(facts, study_split=number))
     return f"Wrote {len(chosen)} splits each to {' and '.join(str(folder / name) for name in names)}."

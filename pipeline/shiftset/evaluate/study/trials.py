@@ -1,13 +1,7 @@
 """Every model on every split: trained, asked about each test photo, and its detectors run on a sample of them."""
 
-import hashlib
-import json
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from importlib.metadata import version
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -20,12 +14,12 @@ from shiftset.evaluate.detectors import run_detectors
 from shiftset.evaluate.study.plans import TaskSplits, restorable
 from shiftset.io.console import progress
 from shiftset.io.errors import ShiftsetError
-from shiftset.io.files import atomic, remove
-from shiftset.io.hashes import derive, sha256
+from shiftset.io.files import remove
+from shiftset.io.hashes import derive
 from shiftset.io.machine import cores
 from shiftset.models.contract import Context, model_class
 from shiftset.models.linear import by_label
-from shiftset.models.photos import StoredPhotos, stored_records
+from shiftset.models.photos import StoredPhotos, context_in, open_stores
 from shiftset.models.prompts import describe
 from shiftset.models.training import train_and_predict
 from shiftset.params import Params
@@ -38,7 +32,6 @@ from shiftset.schema.workspace import Workspace
 DETECTED = 250  # photos of each test manifest that detectors score on one split; the sample is new on each
 
 
-LIBRARIES = ("torch", "timm", "scikit-learn", "pytorch-ood")
 MAX_THREADS = 4  # each holds one split's features
 MAX_LOGITS = 20_000_000  # photos × kinds over all threads, which bounds their memory when the kinds are many
 
@@ -52,22 +45,6 @@ class Trial:
     has_restored: bool = False  # whether it has answers for the test photos that cleaning removed
     val: np.ndarray | None = None  # (3, photos of val.csv): corpus row, label and answer, if it gave answers there
 
-    def save(self, path: Path) -> None:
-        arrays = {f"scores/{name}": values for name, values in self.scores.items()} | {"sample": self.sample}
-        for name in ("wrong", "val", "test_part_only", "has_restored"):
-            if (value := getattr(self, name)) is not None:
-                arrays[name] = np.asarray(value)
-        with atomic(path) as temporary, temporary.open("wb") as file:
-            np.savez(file, allow_pickle=False, **arrays)
-
-    @classmethod
-    def load(cls, path: Path) -> "Trial | None":
-        with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
-            scores = {name.removeprefix("scores/"): stored[name] for name in stored if name.startswith("scores/")}
-            test_part_only, has_restored = bool(stored["test_part_only"]), bool(stored["has_restored"])
-            return cls(stored.get("wrong"), stored["sample"], scores, test_part_only, has_restored, stored.get("val"))
-        return None
-
 
 def needed_rows(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
     """The labelled manifests whole and a sample of the others. `detected` marks each test manifest's sample.
@@ -80,20 +57,9 @@ def needed_rows(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
     return rows.assign(detected=detected)[detected | rows["manifest"].isin(LABELLED)]
 
 
-def rows_digest(rows: pd.DataFrame) -> str:
-    columns = ["row", "sha256", "manifest", "label", "environment", "part", "detected", "restored"]
-    return hashlib.sha256(pd.util.hash_pandas_object(rows[columns], index=False).to_numpy().data).hexdigest()
-
-
-def digest(*decisive: object) -> str:
-    """A name for a result that changes with anything that could change the result."""
-    return hashlib.sha256(json.dumps(decisive).encode()).hexdigest()[:20]
-
-
-def run_trial(
-    settings: ModelSettings, context: Context, photos: StoredPhotos, design: Design, head: str, seed: int
-) -> Trial:
-    model, rows = model_class(settings.kind)(settings, replace(context, design=design)), photos.rows
+def run_trial(settings: ModelSettings, context: Context, photos: StoredPhotos, head: str, seed: int) -> Trial:
+    model, rows, design = model_class(settings.kind)(settings, context), photos.rows, context.design
+    assert design
     trained = train_and_predict(model, photos, design, head, seed)
     predicted, _ = answers(by_label(trained.results, trained.labels, len(design.classes)))
     restored = rows["restored"].to_numpy()
@@ -122,12 +88,12 @@ def run_trial(
 def run_trials(task: TaskSplits, names: list[str], work: Workspace, params: Params) -> dict[str, list[Trial]]:
     """For each model, its trial on each split. Probes run side by side; a network takes all cores by itself."""
     networks = [name for name in names if model_class(params.train.sections[name].kind).random]
-    runner, numbers = _Runner(task, names, work, params), range(len(task.splits))
+    numbers = range(len(task.splits))
     done: list[dict[str, Trial]] = [{} for _ in numbers]
     with progress(f"Studying the {task.pool.task.name} task", len(names) * len(numbers)) as advance:
 
         def run_split(number: int, models: list[str]) -> None:
-            done[number] |= runner.run(number, models) if models else {}
+            done[number] |= _trials_on(task, number, models, work, params) if models else {}
             advance(len(models))
 
         quick = [name for name in names if name not in networks]
@@ -144,49 +110,35 @@ def run_trials(task: TaskSplits, names: list[str], work: Workspace, params: Para
     return {name: [trials[name] for trials in done] for name in names}
 
 
-class _Runner:
-    def __init__(self, task: TaskSplits, names: list[str], work: Workspace, params: Params) -> None:
-        self.task, self.work, self.params, self.root = task, work, params, work.source_root()
-        encoders = [encoder for name in names for encoder in params.train.sections[name].encoders()]
-        kinds = task.pool.kinds
-        vocabulary = [describe(kind, taxon) for kind, taxon in zip(kinds["name"], kinds["taxon"])]
-        self.context = Context(params.embed, work.root, None, stored_records(work, encoders), vocabulary=vocabulary)
-        self.decisive = {name: self._decisive(name) for name in names}
+def _trials_on(task: TaskSplits, number: int, names: list[str], work: Workspace, params: Params) -> dict[str, Trial]:
+    """Each model's trial on one split. Finished trials are kept, so a study that is stopped resumes."""
+    kinds = task.pool.kinds
+    seed = derive(params.seed, "study", task.pool.task.name, number)
+    rows, design = _audited_rows(task, number, seed)
+    rows = rows.assign(file=boxed_files(work.source_root(), rows), extra=False)
+    vocabulary = [describe(kind, taxon) for kind, taxon in zip(kinds["name"], kinds["taxon"])]
 
-    def run(self, number: int, names: list[str]) -> dict[str, Trial]:
-        pool, params, work = self.task.pool, self.params, self.work
-        dealt = self.task.splits[number].deal
-        benchmark = as_benchmark(pool, dealt, terms="")
-        rows, design = benchmark.rows.assign(row=benchmark.rows.index), benchmark.design
-        for fault, found in find_leaks(rows, pool.corpus, design).items():
-            if found:
-                raise AssertionError(f"Split {number} of the {design.task} task fails the audit. {fault}: {found[0]}")
-        seed = derive(params.seed, "study", design.task, number)
-        restored = rows_of(pool, dealt, design, restorable(pool, dealt))
-        rows = pd.concat([rows.assign(restored=False), restored.assign(row=restored.index, restored=True)])
-        rows = needed_rows(rows, seed)
-        photos = StoredPhotos(rows.assign(file=boxed_files(self.root, rows), extra=False), work, self.context.records)
+    trials = {}
+    for name in names:
+        settings = params.train.sections[name]
+        shelf = work.shelf("study") / design.task / name / number
+        checkpoints = shelf / "checkpoints"
+        context = replace(
+            context_in(work, params.embed, settings, checkpoints, design), split=number, vocabulary=vocabulary
+        )
+        photos = StoredPhotos(rows, open_stores(work, settings))
+        trials[name] = (shelf / "trial").keep(Trial, run_trial, settings, context, photos, params.train.head, seed)
+        remove(checkpoints.folder)
+    return trials
 
-        trials, split_identity = {}, digest(rows_digest(rows), seed, design.seen_kinds, params.train.head)
-        for name in names:
-            settings, folder = params.train.sections[name], work.scratch / "study" / design.task / name / str(number)
-            kept = folder / f"{digest(split_identity, self.decisive[name])}.npz"
-            if not (trial := Trial.load(kept)):
-                context = replace(self.context, split=number, checkpoints=folder / "checkpoints")
-                trial = run_trial(settings, context, photos, design, params.train.head, seed)
-                remove(folder)
-                trial.save(kept)
-            trials[name] = trial
-        return trials
 
-    def _decisive(self, name: str) -> list[object]:
-        """What decides a model's results on any split: its settings, encoders, files and code."""
-        settings, package = self.params.train.sections[name], Path(__file__).parents[2]
-        records = [self.context.records[encoder] for encoder in [None, *settings.encoders()]]
-        code = [
-            *sorted(package.glob("models/*.py")),
-            package / "evaluate/detectors.py",
-            package / "evaluate/study/trials.py",
-        ]
-        hashes = [sha256(file) for file in (*code, *self.work.matching(settings.files()))]
-        return [settings.model_dump(), records, hashes, [version(library) for library in LIBRARIES]]
+def _audited_rows(task: TaskSplits, number: int, seed: int) -> tuple[pd.DataFrame, Design]:
+    pool, dealt = task.pool, task.splits[number].deal
+    benchmark = as_benchmark(pool, dealt, terms="")
+    rows, design = benchmark.rows.assign(row=benchmark.rows.index), benchmark.design
+    for fault, found in find_leaks(rows, pool.corpus, design).items():
+        if found:
+            raise AssertionError(f"Split {number} of the {design.task} task fails the audit. {fault}: {found[0]}")
+    restored = rows_of(pool, dealt, design, restorable(pool, dealt))
+    rows = pd.concat([rows.assign(restored=False), restored.assign(row=restored.index, restored=True)])
+    return needed_rows(rows, seed), design

@@ -2,7 +2,7 @@
 # Outputs with photos or coordinates have `cache: false`, so DVC never holds them, and git ignores them.
 stages:
   code:
-    desc: Take in saved reviews. Fingerprint each stage's code, libraries, encoders and outside files, so that a change reruns it.
+    desc: List what each stage is given that this file cannot name (code, libraries, encoders, outside files), so that a change reruns it.
     cmd: shiftset code
     always_changed: true
     outs:

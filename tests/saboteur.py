@@ -54,7 +54,7 @@ def attempt(name, kill_at=None, limit=None):
 for name, step in read_stages(work, ["clip"]).items():
     if name in ("code", "fetch"):
         continue
-    import_module(f"shiftset.{name.partition('@')[0]}.stage")
+    import_module(f"shiftset.{step.code.module}")
     changes = attempt(name)  # first, since the pages name the folder that this copy of a workspace is in
     whole = outputs(step)
     assert changes, name

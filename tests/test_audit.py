@@ -20,6 +20,7 @@ from shiftset.corpus.environments.clustering import measure_stability
 from shiftset.io.hashes import sha256
 from shiftset.params import Cluster
 from shiftset.project.create import create
+from shiftset.schema.records import Measurements, Shift
 from shiftset.schema.workspace import Workspace
 
 LEVELS = ("class", "order", "family", "species")
@@ -174,12 +175,13 @@ def findings_on(corpus, backgrounds, subjects, environments=None, finest="specie
     pixels = colours[backgrounds] + random.integers(-60, 60, (len(backgrounds), 64, 64, 3), dtype=np.int16)
     embedding = random.normal(size=(subjects.max() + 1, 32))[subjects] + random.normal(size=(len(subjects), 32))
     labelled = rows[rows["label"] >= 0]
-    audit = {
-        "sizes": measures.sizes(rows, design),
-        "shifts": measure_shifts(rows, {"pixels": pixels.astype(np.uint8), "embedding": embedding}, design, 0),
-        "shortcut": measures.shortcut(labelled, backgrounds[labelled.index]),
-        "environments": environments or {"ami_with": measures.follows_taxa(corpus.photos, design), "stability": None},
-    }
+    audit = Measurements(
+        sizes=measures.sizes(rows, design),
+        shifts=measure_shifts(rows, {"pixels": pixels.astype(np.uint8), "embedding": embedding}, design, 0),
+        planted_shortcut={},
+        shortcut=measures.shortcut(labelled, backgrounds[labelled.index]),
+        environments=environments or {"ami_with": measures.follows_taxa(corpus.photos, design), "stability": None},
+    )
     return " ".join(explain(audit, finest))
 
 
@@ -216,7 +218,7 @@ def test_outside_a_taxonomy_the_audit_speaks_of_the_sources_own_level():
 
 
 def test_a_high_auroc_on_few_photos_is_not_called_low():
-    high, low = (_surroundings({"scene": scene, "scene_p": 0.03}, "da.csv", "train.csv", "") for scene in (0.94, 0.1))
+    high, low = (_surroundings(Shift(scene=scene, scene_p=0.03), "da.csv", "train.csv", "") for scene in (0.94, 0.1))
     assert high.endswith("AUROC 0.97, but on too few photos to rule out chance.")
     assert low.endswith("only AUROC 0.55, where 0.5 is chance.")
 
@@ -286,8 +288,8 @@ def test_the_margin_is_what_scoring_gives_a_model_that_errs_by_species():
         scored = score_models(rows, design, [model], {"id_test": ""}, 500, 0.95).classification.set_index("manifest")
         widths.append(scored["balanced_accuracy_high"]["ood_da"] - scored["balanced_accuracy_low"]["ood_da"])
     size = measures.sizes(rows, design)["ood_da"]
-    assert size["margin"] == pytest.approx(np.mean(widths) / 2, rel=0.1)
-    assert size["margin"] > 4 * 1.96 * 0.5 / size["n"] ** 0.5  # what independent photos would give
+    assert size.margin == pytest.approx(np.mean(widths) / 2, rel=0.1)
+    assert size.margin > 4 * 1.96 * 0.5 / size.n**0.5  # what independent photos would give
 
 
 def test_a_planted_shortcut_by_hand():

@@ -15,7 +15,6 @@ from threadpoolctl import threadpool_limits
 from helpers import picture, read, stages
 from shiftset.corpus.environments import fit, kmeans, stage
 from shiftset.corpus.environments.clustering import divide, margins, mark_typical
-from shiftset.corpus.environments.kmeans import constrained_kmeans
 from shiftset.corpus.environments.limits import fitted_size
 from shiftset.corpus.environments.members import refill
 from shiftset.corpus.environments.names import colour_names
@@ -95,6 +94,10 @@ class Source:
 @pytest.fixture
 def source(tmp_path):
     return Source(tmp_path)
+
+
+def constrained_kmeans(points, count, size_min, seed):
+    return kmeans.assign(points, kmeans.search(points, count, size_min, seed)[0], size_min)
 
 
 def sum_of_squares(points, labels):

@@ -24,9 +24,11 @@ from shiftset.corpus import embed as stage
 from shiftset.encoders import judge, workers
 from shiftset.encoders.embedder import Embedder, embed_together
 from shiftset.encoders.libraries import load_clip
+from shiftset.encoders.spec import Spec
 from shiftset.io import images
-from shiftset.io.files import read_json, write_json
+from shiftset.io.files import write_json
 from shiftset.io.hashes import hash_files
+from shiftset.models.stored import Card
 from shiftset.params import Embed, Params
 from shiftset.params.models import DINO, Encoder
 from shiftset.schema.features import Features
@@ -165,7 +167,7 @@ def test_a_checkpoint_may_have_other_classes_but_may_lack_no_weight(tiny, tmp_pa
         embed(changed(tiny, precision="float32"), files, own)[0]["embedding"], theirs, atol=RESIZING
     )
 
-    record = Embedder(tiny, own).record()
+    record = Embedder(tiny, own).spec
     save_file({key: value for key, value in weights.items() if key != "conv1.0.weight"}, path)
     with pytest.raises(ShiftsetError, match=r"Missing key.*conv1\.0\.weight"):
         embed(tiny, files, own)
@@ -196,10 +198,10 @@ def test_a_folder_that_lacks_a_weight_is_refused(tiny, tmp_path):
     ],
 )
 def test_a_record_settles_the_library_the_size_and_text(tiny, name, pretrained, settled):
-    record = Embedder(tiny, Encoder(name=name, pretrained=pretrained)).record()
+    record = Embedder(tiny, Encoder(name=name, pretrained=pretrained)).spec.record()
     assert record.items() >= (settled | {"model": name}).items()
-    again = Embedder.as_recorded(json.loads(json.dumps(record)), tiny)
-    assert (again.record(), again.reads_text) == (record, record["reads_text"])
+    again = Embedder.as_recorded(Spec.from_record(json.loads(json.dumps(record))), tiny)
+    assert (again.spec.record(), again.reads_text) == (record, record["reads_text"])
 
 
 def test_text_needs_a_text_tower(tiny, vit):
@@ -211,7 +213,7 @@ def test_text_needs_a_text_tower(tiny, vit):
 
 
 def test_a_record_of_format_1_is_the_judge():
-    record = read_json(REPOSITORY / "tests/stored/1/clip/model.json")["settings"]["encoder"]
+    record = Spec.from_record(Card.load(REPOSITORY / "tests/stored/1/clip").state["encoder"])
     old = Embedder.as_recorded(record, Embed(model="ViT-L-14", precision="float32"))
     assert old.reads_text
     assert old.cache.folder == Embedder(Embed()).cache.folder
@@ -254,7 +256,7 @@ def test_adding_encoders_decodes_once_and_leaves_the_judge_alone(tiny, resnet, v
         stored = np.concatenate([Features(store / part)["embedding"] for part in ("photos", "extra")])
         np.testing.assert_allclose(np.linalg.norm(stored, axis=1), [1, 1, 0, 1, 1, 1], atol=1e-5)
         assert Features(store / "photos").problems().tolist() == ["", "", "not an image", "", ""]
-        recorded = Embedder.as_recorded(read_json(store / "model.json"), changed(tiny, model="another"))
+        recorded = Embedder.as_recorded(Spec.read(store / "model.json"), changed(tiny, model="another"))
         assert np.array_equal(recorded.collect(dict(zip(hashes, files)), hashes)[0]["embedding"], stored)
 
 

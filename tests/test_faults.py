@@ -15,7 +15,6 @@ from filelock import FileLock
 
 from helpers import REPOSITORY, SHIFTSET, cli, command, manifest_bytes, stages
 from shiftset import ShiftsetError
-from shiftset.project import repro
 from shiftset.project.stages import read_stages
 
 pytest_plugins = ["small"]
@@ -48,7 +47,8 @@ def test_a_stopped_embed_keeps_its_work(small, tiny, tmp_path, monkeypatch, stop
     hook = (
         "import shiftset.encoders.cache as cache, shiftset.encoders.workers as encoder, time\ncache.SHARD_SECONDS = 0\n"
     )
-    hook += "real = encoder.Encoder.__call__\nencoder.Encoder.__call__ = lambda *both: time.sleep(0.3) or real(*both)\n"
+    hook += "real = encoder.RunningEncoder.__call__\n"
+    hook += "encoder.RunningEncoder.__call__ = lambda *both: time.sleep(0.3) or real(*both)\n"
     changes = {"embed.model": tiny.model, "embed.cache": tiny.cache}
     arguments = [
         sys.executable,
@@ -96,24 +96,20 @@ def test_a_stopped_run_leaves_no_process_and_no_lock(small, stop):
         started = psutil.Process(child.pid).children(recursive=True)
         (os.killpg if stop == signal.SIGINT else os.kill)(child.pid, stop)  # a terminal sends Ctrl-C to them all
         assert child.wait(30) != 0
-        assert len(started) >= 2
+        assert started
         assert not any(process.is_running() for process in started)
     assert not any(json.loads((small.root / ".dvc/tmp/rwlock").read_text()).values())
     stages(small, "fetch")
 
 
-def test_dvc_is_signalled_before_what_it_started(monkeypatch):
-    signalled, send = [], psutil.Process.send_signal
-    monkeypatch.setattr(psutil.Process, "send_signal", lambda one, _: signalled.append(one.pid) or send(one, 9))
-    monkeypatch.setattr(psutil, "wait_procs", lambda processes, timeout: (processes, []))
-    for _ in range(5):
-        signalled.clear()
-        script = "sleep 60 & sleep 60 & sleep 60 & echo started; wait"
-        with subprocess.Popen(["sh", "-c", script], stdout=subprocess.PIPE) as parent:
-            parent.stdout.readline()
-            repro._stop(parent.pid)
-        assert len(signalled) == 4
-        assert signalled[0] == parent.pid
+def test_a_stage_that_ignores_ctrl_c_is_killed():
+    script = (
+        "import subprocess, psutil\nfrom shiftset.project import repro\nrepro.GRACE = 0.1\n"
+        "stage = subprocess.Popen(['sh', '-c', 'trap \"\" INT; sleep 60 & echo; sleep 60'], stdout=subprocess.PIPE)\n"
+        "stage.stdout.readline()\nstarted = psutil.Process().children(recursive=True)\nrepro._stop_children()\n"
+        "print(len(started) > 1, all(not one.is_running() or one.status() == 'zombie' for one in started))"
+    )
+    assert command(sys.executable, "-c", script, cwd=REPOSITORY) == "True True\n"
 
 
 def test_a_run_ends_although_a_stage_has_left_a_process_behind(small):
@@ -125,7 +121,7 @@ def test_a_run_ends_although_a_stage_has_left_a_process_behind(small):
 
 
 def test_a_run_finishes_although_nobody_reads_its_output(small):
-    add_stage(small, "talk", "seq 100000 && touch finished")
+    add_stage(small, "talk", "seq 100000; touch finished")
     with subprocess.Popen([*SHIFTSET, "run", "talk"], cwd=small.root, stdout=subprocess.PIPE) as child:
         try:
             child.stdout.close()

@@ -12,7 +12,6 @@ from helpers import TO_MANIFESTS, all_rows, picture, stages
 from shiftset import ShiftsetError
 from shiftset.corpus import embed
 from shiftset.corpus.sources import doubts as marks
-from shiftset.corpus.sources.locating import root_as_typed
 from shiftset.corpus.sources.select import list_source
 from shiftset.corpus.sources.sightings import MISSING, UNSURE
 from shiftset.io import images
@@ -301,13 +300,6 @@ def test_a_few_missing_photos_are_counted_and_many_stop_the_run(tmp_path):
     with pytest.raises(ShiftsetError, match=r"32 of the 64 photos.*source\.root"):
         stages(Workspace(tmp_path / "work"), "fetch", "scan")
     assert len(listed(source, max_missing=0.5).photos) == 32
-
-
-def test_a_typed_root_is_seen_from_the_table_and_else_from_the_shell(tmp_path, monkeypatch):
-    touch(tmp_path, "tables/t.csv", "tables/both/a", "both/a", "here/a")
-    monkeypatch.chdir(tmp_path)
-    saved = [root_as_typed(tmp_path / "tables/t.csv", typed) for typed in ("both", "here", "nowhere")]
-    assert saved == ["both", str(tmp_path / "here"), "nowhere"]
 
 
 def test_sites_that_cannot_be_environments_or_are_not_wanted(tmp_path):

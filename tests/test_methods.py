@@ -10,6 +10,7 @@ import torch
 from helpers import cli, read, stages
 from made_up import benchmark_of, wildlife
 from shiftset import Benchmark, ShiftsetError
+from shiftset.encoders.spec import Spec
 from shiftset.io.kept import Shelf
 from shiftset.models import fit
 from shiftset.models.contract import Context, Examples, TrainingData
@@ -208,17 +209,10 @@ def test_no_test_photo_and_no_adapt_label_reaches_a_weight(method, tmp_path, mon
     monkeypatch.setattr(
         FineTuned, "build", lambda self, outputs, pretrained, real=FineTuned.build: real(self, outputs, False)
     )
-    record = {
-        "model": "none",
-        "pretrained": None,
-        "precision": "auto",
-        "weights": "",
-        "family": "timm",
-        "reads_text": False,
-    }
+    encoder = Spec("none", None, "auto", "", family="timm", reads_text=False)
 
     def weights(rows, number):
-        context = Context(Embed(device="cpu"), checkpoints=Shelf(tmp_path / str(number), tmp_path), records=[record])
+        context = Context(Embed(device="cpu"), checkpoints=Shelf(tmp_path / str(number), tmp_path), encoders=[encoder])
         chosen = ClassifierSettings(kind="classifier", method=method, backbone="test_resnet", size=32, epochs=2)
         models = [FineTuned(chosen, context)]
         if METHODS[method].on_probes:

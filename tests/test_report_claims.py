@@ -6,11 +6,12 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
+from shiftset.evaluate.recommend import ranking
 from shiftset.project import settings
 from shiftset.report import stage
 from shiftset.report.findings import verdict
 from shiftset.report.headline import detector_caveat, shortcut_lines
-from shiftset.report.run import graded_answers, ranking
+from shiftset.report.run import graded_answers
 from shiftset.report.stage import without_folders
 from shiftset.schema.results import read_results, write_results
 from shiftset.schema.workspace import Workspace
@@ -50,7 +51,7 @@ def study(**models):
         ({"a": (0.1,)}, "New surroundings cost accuracy."),
         ({"a": (0.015,)}, "The cost of new surroundings is inconclusive."),
         ({"a": (0.005,)}, "The cost of new surroundings is small, under 3 points."),
-        ({"a": (-0.1,)}, "Accuracy is higher in new surroundings."),
+        ({"a": (-0.1,)}, "New surroundings bring a gain."),
         (
             {"a": (0.0, 0.1), "b": (0.1, 0.0)},
             "For a, new kinds hurt more than new surroundings; for b, new surroundings hurt more than new kinds.",

@@ -6,7 +6,7 @@ from itertools import permutations
 import pandas as pd
 import pytest
 
-from helpers import cli, read
+from helpers import cli, command, read
 from shiftset.corpus.history import take_in
 from shiftset.io.errors import ShiftsetError
 from shiftset.io.files import write_json
@@ -17,7 +17,7 @@ pytest_plugins = ["small"]
 
 def listed(root):
     work = Workspace(root)
-    write_json(work.source, {"root": "photos"})
+    write_json(work.source, {"root": "photos", "layout": "nested", "include": None})
     pd.DataFrame({"path": ["a.jpg", "b.jpg", "c.jpg", "=d, é.jpg"]}).to_parquet(work.photos)
     work.review.write_text("path,decision\n")
     return work
@@ -128,3 +128,15 @@ def test_a_run_takes_a_saved_file_in_and_can_stop_before_training(small, tmp_pat
     assert first in set(read(small.removed)["path"])
     assert "1 drop" in cli("review", saved(tmp_path / "review (1).csv", (second, "drop", 2)), cwd=small.root)
     assert decisions(small) == {first: "drop", second: "drop"}
+
+
+def test_dvc_repro_follows_saved_files_and_writes_none_of_the_users(small):
+    first, second = read(small.manifests / "da.csv")["path"][:2]
+    small.review.write_text(typed := f"path,decision\n{first},drop\n")
+    cli("run", "clean", cwd=small.root)
+    history = small.review_history.read_bytes()
+    file = small.root / "review-20990101-100000.csv"
+    file.write_text(f"path,decision,decided\n{first},,2099-01-01T10:00:00Z\n{second},drop,2099-01-01T10:00:00Z\n")
+    command("dvc", "repro", "clean", cwd=small.root)
+    assert read(small.removed).query("reason == 'review'")["path"].tolist() == [second]
+    assert (small.review.read_text(), small.review_history.read_bytes()) == (typed, history)

@@ -7,8 +7,9 @@ import sys
 import pytest
 
 from helpers import cli, command, manifest_bytes, plant
-from shiftset.project import repro, settings
+from shiftset.project import settings
 from shiftset.project.create import create
+from shiftset.project.prepare import prepare
 from shiftset.schema.workspace import Workspace
 from small import draw_source, small_settings
 
@@ -73,7 +74,7 @@ def test_a_workspace_under_an_odd_name_gives_the_same_benchmark(finished, tiny_c
 
 
 def test_dvcs_cache_stays_in_a_workspace_without_braces(small):
-    repro.prepare(small, settings.load(small.params))
+    prepare(small, settings.load(small.params))
     assert not (small.root / ".dvc/config.local").exists()
 
 

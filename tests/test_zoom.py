@@ -9,6 +9,7 @@ from helpers import picture
 from shiftset import ShiftsetError
 from shiftset.encoders.embedder import Embedder
 from shiftset.encoders.libraries import ClassTokenViT
+from shiftset.encoders.spec import Spec
 from shiftset.encoders.zoom import Square, find_subjects
 from shiftset.params import Embed, Params
 from shiftset.params.models import DINO, Encoder
@@ -74,7 +75,7 @@ def test_only_dinos_probe_zooms_by_default_and_a_stored_one_stays_as_it_was(tiny
 
     assert [zooms(), zooms(zoom=False), zooms(encoder="resnet50")] == [True, False, False]
     assert not Params().clean.second_encoder.zoom
-    record = Embedder(tiny, Encoder(name=DINO, zoom=True)).record()
-    assert Embedder.as_recorded(record, tiny).spec.zoom
+    record = Embedder(tiny, Encoder(name=DINO, zoom=True)).spec.record()
+    assert Spec.from_record(record).zoom
     del record["zoom"]
-    assert not Embedder.as_recorded(record, tiny).spec.zoom
+    assert not Spec.from_record(record).zoom

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from shiftset.io.errors import ShiftsetError
 
 if TYPE_CHECKING:
-    from shiftset.api import Benchmark, Scores
+    from shiftset.api import Benchmark, Scores, build
 
-__all__ = ["Benchmark", "Scores", "ShiftsetError"]
+__all__ = ["Benchmark", "Scores", "ShiftsetError", "build"]
 
 
 def __getattr__(name: str) -> Any:

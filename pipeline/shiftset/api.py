@@ -4,11 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
+from shiftset.benchmark.overview import as_html, overview
 from shiftset.benchmark.scoring.outside import line_up, reversals
 from shiftset.benchmark.scoring.predictions import stack_seeds
 from shiftset.benchmark.scoring.results import Scores, score_models
@@ -16,6 +19,7 @@ from shiftset.benchmark.versions import adopt, check_manifests, verify_photos, w
 from shiftset.io.errors import ShiftsetError, choose, some
 from shiftset.io.tables import read_table, tidy
 from shiftset.schema.design import Design, read_design
+from shiftset.schema.features import Features
 from shiftset.schema.manifests import (
     MANIFESTS,
     NEW_SURROUNDINGS,
@@ -24,15 +28,26 @@ from shiftset.schema.manifests import (
     read_manifests,
     required_manifests,
 )
+from shiftset.schema.results import read_all_results
 from shiftset.schema.workspace import Workspace
 
 if TYPE_CHECKING:
     from shiftset.benchmark.dataset import ManifestDataset
 
-__all__ = ["Benchmark", "Scores"]
+__all__ = ["Benchmark", "Scores", "build"]
 
 Table: TypeAlias = str | Path | pd.DataFrame
 Transform: TypeAlias = Callable[[Any], Any] | None
+
+
+def build(source: Table, folder: str | Path, settings: Mapping[str, Any] | None = None) -> "Benchmark":
+    """Make audited manifests in `folder` from a folder of photos, a table, an export or a DataFrame.
+
+    `settings` holds parameters by their dotted keys, as `--set` takes them. Neither git nor DVC is used.
+    """
+    from shiftset.project.build import build_manifests
+
+    return Benchmark(build_manifests(source, folder, {} if settings is None else settings).root)
 
 
 class Benchmark:
@@ -45,6 +60,11 @@ class Benchmark:
     names = tuple(MANIFESTS)
 
     def __init__(self, path: str | Path = ".", photos: str | Path | None = None) -> None:
+        if not isinstance(path, str | PathLike):
+            raise ShiftsetError(
+                f"Benchmark opens a workspace or a folder of manifests, and was given a {type(path).__name__}. "
+                "To make a benchmark from a table of photos, call shiftset.build(table, folder)."
+            )
         self._work = Workspace(Path(path))
         self.folder = self._work.manifests if self._work.pipeline.exists() or self._work.data.exists() else Path(path)
         if (Path(path) / "train.csv").exists():
@@ -79,6 +99,54 @@ class Benchmark:
             self.id = check_manifests(self.folder, self.design, rows)
             self._checked = hashes, rows
         return self._checked[1].copy()
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each manifest: counts of `photos`, `classes`, `kinds` and `environments`, and what it `holds`."""
+        return overview(self.rows(), self.design)
+
+    def __repr__(self) -> str:
+        return f"<Benchmark {self.design.id or 'of format 1'} in {self.folder}: {self.design.title}>"
+
+    def _repr_html_(self) -> str:
+        return as_html(self.summary(), self.design, self.id)
+
+    def embeddings(self, name: str | None = None, model: str | None = None) -> np.ndarray:
+        """(photos, width) float32 of unit length, in the order of `manifest(name)`, or without a name of `rows()`.
+
+        They are the judge's, or those of the encoder that a `model` of the workspace, such as `dino`, is a probe on.
+        """
+        from shiftset.project.settings import load
+
+        work = self._fresh_workspace("embeddings", "split")
+        encoder = None
+        if model is not None:
+            train = load(work.params).train
+            encoder = next(iter(train.sections[choose(model, train.probes(), "probe")].encoders()), None)
+        store = work.store(encoder) / "photos"
+        if not (store.exists() and work.photos.exists()):
+            raise ShiftsetError(f"{work.root} lacks those embeddings. Run `shiftset run embed` there.")
+        rows = self.rows() if name is None else self._rows_of(name, None)
+        places = pd.Index(work.read_photos(["path"])["path"]).get_indexer(rows["path"])
+        if (places < 0).any():
+            raise ShiftsetError(f"These photos are not among the workspace's: {some(rows['path'][places < 0])}.")
+        return Features(store)["embedding"][places]
+
+    def results(self) -> dict[str, pd.DataFrame]:
+        """The tables of `data/results/` by name, without the suffix, such as `detection` or `study/detectors`."""
+        work = self._fresh_workspace("results", "evaluate", "study")
+        if not (tables := read_all_results(work)):
+            raise ShiftsetError(f"No model has been scored in {work.root}. Run `shiftset run` there.")
+        return tables
+
+    def _fresh_workspace(self, wanted: str, *stages: str) -> Workspace:
+        """The workspace, unless the outputs of these stages are of other photos or manifests than it now has."""
+        from shiftset.project.receipts import require_fresh
+
+        if not self._work.pipeline.exists():
+            raise ShiftsetError(f"A folder of manifests holds no {wanted}. Open the workspace that made it.")
+        for stage in stages:
+            require_fresh(self._work, stage)
+        return self._work
 
     def verify(self) -> str:
         """Check the manifests against their id, and the photos against the manifests. Return what was checked."""

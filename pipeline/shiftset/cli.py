@@ -3,7 +3,6 @@
 import atexit
 import errno
 import gc
-import os
 import sys
 from datetime import datetime
 from pathlib import Path
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 Set = Annotated[list[str] | None, typer.Option("--set", "-S", metavar="KEY=VALUE", help="Change a parameter.")]
-From = Annotated[Path, typer.Option("--benchmark", "--manifests", help="A workspace, or a folder of manifests.")]
+From = Annotated[Path, typer.Option("--benchmark", help="A workspace, or a folder of manifests.")]
 PhotoRoot = Annotated[Path | None, typer.Option(help="The folder that the manifests' paths start from, or an export.")]
 
 
@@ -62,12 +61,11 @@ def run(stage: Annotated[str | None, typer.Argument(help="Stop after this stage.
 
 def _run(work: Workspace, stage: str | None, assignments: list[str] | None) -> None:
     from shiftset.project import settings
-    from shiftset.project.closing import closing_lines
+    from shiftset.project.outcome import outcome_lines
     from shiftset.project.repro import repro
 
-    if status := repro(work, stage, settings.parse(assignments or [])):
-        raise typer.Exit(status)
-    say("\n".join(["", *closing_lines(work, stage)]))
+    repro(work, stage, settings.parse(assignments or []))
+    say("\n".join(outcome_lines(work, stage)))
 
 
 @app.command()
@@ -89,21 +87,10 @@ def _open(assignments: list[str] | None = None) -> tuple[Workspace, "Params"]:
 
 
 def _run_stages(work: Workspace, params: "Params", names: list[str]) -> None:
-    from shiftset.project.locks import run_lock
     from shiftset.project.runner import run_stage
 
-    if "clean" in names and "DVC_STAGE" not in os.environ:  # under DVC, the stage `code` has done it
-        with run_lock(work):
-            _take_in_reviews(work)
     for name in names:
         say(run_stage(work, name, params))
-
-
-def _take_in_reviews(work: Workspace) -> None:
-    from shiftset.corpus.history import take_in
-
-    if summary := take_in(work):
-        say(summary)
 
 
 def _add_stage(name: str, summary: str) -> None:
@@ -155,7 +142,7 @@ _add_stage("report", "write the HTML report.")
 
 @app.command(hidden=True)
 def code() -> None:
-    """Take in saved reviews, and fingerprint each stage's code for DVC."""
+    """Tell DVC what each stage is given that dvc.yaml cannot name."""
     from shiftset.project.locks import stage_lock
     from shiftset.project.stages import write_code_files
     from shiftset.project.upgrade import require_exact_models
@@ -163,7 +150,6 @@ def code() -> None:
     work, params = _open()
     require_exact_models(work, params)
     with stage_lock(work):
-        _take_in_reviews(work)
         write_code_files(work, params)
 
 
@@ -233,9 +219,8 @@ def methods(
     work = Workspace.find()
     changes = settings.parse(set_ or [])
     with_methods(work, changes, model, method or [], study)  # a mistyped name is refused before any work
-    status = repro(work, "split", changes)  # the manifests say whether there is anything to adapt on
-    if status := status or repro(work, None, with_methods(work, {}, model, method or [], study, has_target(work))):
-        raise typer.Exit(status)
+    repro(work, "split", changes)  # the manifests say whether there is anything to adapt on
+    repro(work, None, with_methods(work, {}, model, method or [], study, has_target(work)))
     print(comparison(work))
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from shiftset.io.errors import ShiftsetError, some
 from shiftset.io.files import write_text
 from shiftset.io.hashes import hash_files
+from shiftset.io.paths import match_paths
 from shiftset.io.tables import possible_headers, read_table
 from shiftset.schema.design import FORMAT, Design, write_design
 from shiftset.schema.manifests import LABELLED, differences, sealed
@@ -44,8 +45,8 @@ def with_files(root: Path, rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows.assign(file=rows["path"], file_sha256=rows["sha256"])
     if (index := export_index(root)) is None:
         return rows
-    listed = index.set_index(index["original_sha256"] + index["path"].str.normalize("NFC"))
-    found = listed[~listed.index.duplicated()].reindex(rows["sha256"] + rows["path"].str.normalize("NFC"))
+    listed = index.set_index(index["original_sha256"] + match_paths(index["path"], rows["path"]))
+    found = listed[~listed.index.duplicated()].reindex(rows["sha256"] + rows["path"])
     found = found.set_axis(rows.index)
     return rows.assign(file=found["file"].fillna(rows["path"]), file_sha256=found["sha256"].fillna(rows["sha256"]))
 

@@ -32,7 +32,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     out.prompts.write_bytes(save(judge.prompts()))
     problems = embed_together(embedders, paths, [store.add for store in stores])
     for embedder, store in zip(embedders, stores):
-        store.finish(problems, embedder.record())
+        store.finish(problems, embedder.spec.record())
     reasons = Features(out.features).problems()
     check_readable(photos, reasons, params)
 

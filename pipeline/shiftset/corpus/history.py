@@ -26,11 +26,12 @@ PATTERN = f"review-{'[0-9]' * 8}-{'[0-9]' * 6}*.csv"  # the page's name for its 
 
 
 class History:
-    """That of a workspace, with what has been done to its review.csv since it was last written."""
+    """That of a workspace, with what has been done to its review.csv since, and the saved files in its folder."""
 
     def __init__(self, work: Workspace) -> None:
         scanned = work.photos.exists() and work.source.exists()
-        self.work, self.root = work, work.source_root() if scanned else work.root
+        self.work = work
+        self.root = work.source_root() if scanned else work.root
         self.known = pd.read_parquet(work.photos, columns=["path"])["path"] if scanned else pd.Series(dtype="str")
         self.events = pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
         if work.review_history.exists():
@@ -42,6 +43,8 @@ class History:
         self.from_page = "decided" in self.typed and bool(_times(self.typed["decided"]).notna().any())
         self.edits = self.events.head(0) if self.from_page else self._edits()
         self._add(self._dated_lines(work.review) if self.from_page else self.edits)
+        for file in sorted(work.root.glob(PATTERN)):
+            self.add_file(file, named=False)
 
     def latest(self, recorded_only: bool = False) -> pd.DataFrame:
         """Each path's last event, by path. `recorded_only` leaves out what the history's file does not have yet."""
@@ -76,10 +79,14 @@ class History:
                 "may be the later. Make their lines agree, or delete those of the saved file."
             )
 
-    def save(self) -> pd.DataFrame:
-        """Bring review.csv and the history's file up to date. Return `before` and `after` for each changed line."""
+    def changes(self) -> pd.DataFrame:
+        """`before` and `after`, by path, for each line of review.csv that a later decision changes."""
         both = pd.DataFrame({"before": self._typed_decisions(), "after": self.latest()["decision"]}).fillna("")
-        changes = both[both["before"] != both["after"]]
+        return both[both["before"] != both["after"]]
+
+    def save(self) -> pd.DataFrame:
+        """Bring review.csv and the history's file up to date, and return the `changes`."""
+        changes = self.changes()
         # review.csv goes first: if the history is then not written, its new lines only pass for typed ones.
         if len(changes) or self.from_page:
             self._keep_as_typed()
@@ -145,19 +152,27 @@ def _modified(file: Path) -> int:
     return file.stat().st_mtime_ns // 10**6 if file.exists() else 0
 
 
+def _has_decisions(work: Workspace) -> bool:
+    typed = work.review.exists() and len(work.review.read_bytes().splitlines()) > 1
+    return typed or work.review_history.exists() or any(work.root.glob(PATTERN))
+
+
+def saved_decisions(work: Workspace) -> dict[str, str]:
+    """What saved files say and review.csv does not yet, by path. An empty decision undoes one. Nothing is written."""
+    return History(work).changes()["after"].to_dict() if _has_decisions(work) else {}
+
+
 def take_in(work: Workspace, named: Sequence[Path] = ()) -> str:
     """Add these files, and those saved in the workspace, to review.csv. Say what that changed, if anything."""
-    found = sorted(work.root.glob(PATTERN))
-    typed = work.review.exists() and len(work.review.read_bytes().splitlines()) > 1
-    if not (found or named or typed or work.review_history.exists()):
+    if not (named or _has_decisions(work)):
         return ""
-
     history = History(work)
     earlier = history.latest(recorded_only=True)
-    for file in (*found, *named):
-        history.add_file(file, named=file in named)
-    changes, sentences = history.save(), []
+    for file in named:
+        history.add_file(file, named=True)
+    changes = history.save()
 
+    sentences = []
     if len(changes):
         counts = changes["after"].replace("", "undone").value_counts()
         sentences.append(f"Changed review.csv: {', '.join(f'{count:,} {word}' for word, count in counts.items())}.")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -38,14 +38,11 @@ class Embedder:
         self.embed, self.spec, self.cache = embed, encoder, Cache(encoder, embed.cache)
         self.computed = 0
 
-    def record(self) -> dict[str, Any]:
-        """What it takes to embed other photos the same way later."""
-        return self.spec.record()
-
     @classmethod
-    def as_recorded(cls, record: dict[str, Any], here: Embed) -> "Embedder":
-        """The recorded model, on the device and cache of `here`."""
-        return cls(here, Spec.from_record(record))
+    def as_recorded(cls, spec: Spec, here: Embed) -> "Embedder":
+        """The model that embedded earlier, on the device and cache of `here`."""
+        spec.require_same_weights()
+        return cls(here, spec)
 
     @property
     def reads_text(self) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from shiftset.encoders.zoom import Square
 from shiftset.io.errors import ShiftsetError
+from shiftset.io.files import read_json
 from shiftset.io.hashes import sha256
 from shiftset.schema.features import Arrays
 
@@ -27,19 +28,24 @@ class Spec:
     zoom: bool = False  # whether a small subject is embedded in the photo's place
 
     def record(self) -> dict[str, Any]:
+        """As model.json holds it: what it takes to embed other photos in the same way later."""
         return {name: value for name, value in asdict(self).items() if self.family != JUDGE or name in JUDGE_FIELDS}
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Spec":
-        """Models of format 1 also name a decoder, which no longer matters."""
         try:
-            spec = cls(**{name: value for name, value in record.items() if name != "decoder"})
+            return cls(**record)
         except TypeError as error:
             raise ShiftsetError(f"{record} describes no encoder that this version knows. Upgrade shiftset.") from error
-        if weights_identity(spec.model, spec.pretrained) != spec.weights:
-            weights = spec.model if ":" in spec.model else spec.pretrained
+
+    @classmethod
+    def read(cls, path: Path) -> "Spec":
+        return cls.from_record(read_json(path))
+
+    def require_same_weights(self) -> None:
+        if weights_identity(self.model, self.pretrained) != self.weights:
+            weights = self.model if ":" in self.model else self.pretrained
             raise ShiftsetError(f"{weights} is missing, or is not the file that was embedded with. Put that back.")
-        return spec
 
 
 def weights_identity(model: str, pretrained: str | None) -> str:

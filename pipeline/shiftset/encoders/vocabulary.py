@@ -81,13 +81,7 @@ PROMPTS = {
     "animals": [f"a photo of a {animal}" for animal in ANIMALS],
     "scenery": [f"a photo of {phrase}" for phrases in SCENES.values() for phrase in phrases],
     "clear": _of_any_animal("a close-up photo of a {}", "a sharp, clear photo of a {}", "a portrait of a {}"),
-    "distant": _of_any_animal(
-        "a tiny {} far away in the distance",
-        "a photo of a distant {}, barely visible",
-        "a landscape with a very small {}",
-    ),
     "hidden": _of_any_animal("a {} hidden and camouflaged", "a photo where the {} is hard to see"),
-    "blurred": _of_any_animal("a blurry photo of a {}", "a low quality photo of a {}"),
     "styles": [template.format(subject) for template in STYLES.values() for subject in SUBJECTS],
 }
 

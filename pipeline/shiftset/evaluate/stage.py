@@ -6,11 +6,12 @@ import pandas as pd
 from shiftset.benchmark.scoring.predictions import Predictions, stack_seeds
 from shiftset.benchmark.scoring.results import score_models
 from shiftset.encoders.embedder import Embedder
+from shiftset.encoders.spec import Spec
 from shiftset.evaluate.detectors import fit_temperature, run_detectors
 from shiftset.evaluate.summary import add_card_columns, headline_metrics, method_table, per_photo, summary
 from shiftset.io.console import progress, warn
 from shiftset.io.errors import some
-from shiftset.io.files import read_json, write_json
+from shiftset.io.files import write_json
 from shiftset.models.linear import by_label
 from shiftset.models.prompts import THINGS, describe, kind_prompts
 from shiftset.models.stored import PHOTOS, Card, Reference, load_arrays
@@ -18,6 +19,7 @@ from shiftset.params import Params
 from shiftset.schema.design import Design, read_design
 from shiftset.schema.features import Features
 from shiftset.schema.manifests import MANIFESTS, manifest_hashes, read_manifests, read_restored, sealed
+from shiftset.schema.records import Evaluation
 from shiftset.schema.results import write_results
 from shiftset.schema.workspace import Workspace
 
@@ -48,14 +50,13 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     write_results(out.methods, method_table(scores, baselines))
     per_photo(listed, models, design).to_parquet(out.scores)
     write_json(out.metrics, headline_metrics(scores))
-    facts = {
-        "benchmark_id": design.id,
-        "models": params.train.models,
-        "temperatures": {card.name: temperature_of(work, card) for card in cards},
-        "warnings": notes,
-        "manifest_sha256": hashes,
-    }
-    write_json(out.evaluation, facts)
+    Evaluation(
+        benchmark_id=design.id,
+        models=params.train.models,
+        temperatures={card.name: temperature_of(work, card) for card in cards},
+        warnings=notes,
+        manifest_sha256=hashes,
+    ).write(out.evaluation)
     return summary(scores, design.id)
 
 
@@ -65,7 +66,7 @@ def _familiar_sets(work: Workspace, params: Params, design: Design, rows: pd.Dat
     if extra.empty:
         return []
     embeddings = Features(work.extra_features)["embedding"][extra["row"]]
-    judge = Embedder.as_recorded(read_json(work.encoder), params.embed)
+    judge = Embedder.as_recorded(Spec.read(work.encoder), params.embed)
     return familiar_sets(extra, embeddings, rows[rows["manifest"] == "train"], design, judge)
 
 

@@ -22,6 +22,12 @@ def warn(text: str) -> None:
 @contextmanager
 def progress(what: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Yield a function that counts finished work, and show the time left."""
+    if console.is_jupyter:  # rich's bar needs a widget there, which many notebooks lack
+        from tqdm import tqdm
+
+        with tqdm(desc=what, total=total, initial=done) as plain_bar:
+            yield plain_bar.update
+        return
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()

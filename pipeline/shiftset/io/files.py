@@ -1,6 +1,7 @@
 """Whole-or-nothing writes, and JSON."""
 
 import json
+import math
 import os
 import shutil
 import uuid
@@ -9,7 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import charset_normalizer
+
 from shiftset.io.errors import ShiftsetError
+
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what Excel saves. Among all code pages, a few accents would be a toss-up.
 
 
 @contextmanager
@@ -34,6 +39,13 @@ def remove(path: Path) -> None:
 def can_write(folder: Path) -> bool:
     """Whether files can be made in a folder, which need not exist yet. Commands that only read must not need to."""
     return os.access(next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path)), os.W_OK)
+
+
+def decode_text(data: bytes) -> str | None:
+    """In the first of ENCODINGS that fits, if any. How much the text looks like prose says nothing about a table."""
+    fits = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    text = min(fits, key=lambda fit: ENCODINGS.index(fit.encoding), default=None)
+    return None if text is None else str(text).lstrip("\ufeff").replace("\0", "")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,7 +1,6 @@
 """Tables: read as people save them, and written so that text stays text in a spreadsheet, Markdown or LaTeX."""
 
 import csv
-import math
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -11,23 +10,19 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import pandas as pd
 import pyarrow.parquet
 
 from shiftset.io.errors import ShiftsetError, some
-from shiftset.io.files import atomic
+from shiftset.io.files import atomic, decode_text
 
 FORMULA = r"'*[=+\-@\t\r]"
 HEADER_WITHIN = 50  # lines
 HEADER_BYTES = 2**18  # ample for those lines
 SEPARATORS = ",;\t|"
 PARQUET = (".parquet", ".pq")
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what Excel saves. Among all code pages, a few accents would be a toss-up.
 CELLS_AT_ONCE = 4_000_000  # as Python strings, which take six times the room that they do in a frame
 PHOTO_NAME = re.compile(r"\.(?:jpe?g|png|webp|avif|bmp|gif|tiff?)\b", re.IGNORECASE)
-
-
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 
 
@@ -80,13 +75,13 @@ def possible_headers(path: Path) -> list[list[str]]:
             return [[column_name(name) for name in pyarrow.parquet.read_schema(path).names]]
         return []
     with path.open("rb") as file:
-        start = file.read(HEADER_BYTES).replace(b"\0", b"").removeprefix(b"\xff\xfe").removeprefix(b"\xfe\xff")
-    return _headers_in(start)
+        start = b"".join(file.readlines(HEADER_BYTES)[: 2 * HEADER_WITHIN])  # whole lines, so that no character is cut
+    return _headers_in(start + b"\0" * (len(start) % 2))  # in UTF-16, a line break has a second byte
 
 
 @lru_cache(maxsize=32)  # each format asks of each file in a folder
 def _headers_in(start: bytes) -> list[list[str]]:
-    lines = start.decode("utf-8-sig", errors="replace").splitlines()  # enough for the headings that formats have
+    lines = (decode_text(start) or "").splitlines()
     return [_headings(line, separator) for line in lines[:HEADER_WITHIN] for separator in SEPARATORS]
 
 
@@ -186,8 +181,9 @@ def _read_parquet(path: Path) -> pd.DataFrame:
 
 
 def _read_csv(path: Path, key: str, quoted: bool) -> pd.DataFrame:
-    if (lines := _decode_lines(path.read_bytes())) is None:
+    if (text := decode_text(path.read_bytes())) is None:
         raise ShiftsetError(f'{path} is not a CSV file in UTF-8, UTF-16 or Windows-1252. Save it as "CSV UTF-8".')
+    lines = [line + "\n" for line in re.split(r"\r\n?|\n", text)]
     start, separator = _find_header(lines[:HEADER_WITHIN], key, path)
     bare = not quoted and separator == "\t" and '"' not in lines[start]
     records = _records(lines, start, separator, bare, path)
@@ -196,15 +192,6 @@ def _read_csv(path: Path, key: str, quoted: bool) -> pd.DataFrame:
     while rows := dict(islice(records, CELLS_AT_ONCE // len(header))):
         blocks.append(pd.DataFrame(list(rows.values()), index=list(rows), columns=header, dtype="str"))
     return pd.concat(blocks[1:] or blocks)
-
-
-def _decode_lines(data: bytes) -> list[str] | None:
-    """The first of ENCODINGS that fits is taken. How much the text looks like prose says nothing about a table."""
-    fits = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    text = min(fits, key=lambda fit: ENCODINGS.index(fit.encoding), default=None)
-    if text is None:
-        return None
-    return [line + "\n" for line in re.split(r"\r\n?|\n", str(text).lstrip("\ufeff").replace("\0", ""))]
 
 
 def _records(lines: list[str], start: int, separator: str, bare: bool, path: Path) -> Iterator[tuple[int, list[str]]]:

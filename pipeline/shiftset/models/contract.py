@@ -4,48 +4,44 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
+import numpy as np
+import pandas as pd
+
+from shiftset.encoders.spec import Spec
 from shiftset.io.kept import Shelf
 from shiftset.params import Embed
 from shiftset.params.models import MODEL_TYPES
-
-if TYPE_CHECKING:
-    import numpy as np
-    import pandas as pd
-
-    from shiftset.schema.design import Design
-    from shiftset.schema.features import Arrays
-
-
-Record = dict[str, Any]  # what it takes to embed other photos in the same way later
+from shiftset.schema.design import Design
+from shiftset.schema.features import Arrays
 
 
 class Photos(Protocol):
     """Some photos, in whichever form a model wants them."""
 
     @property
-    def rows(self) -> "pd.DataFrame":
+    def rows(self) -> pd.DataFrame:
         """A row for each, with `path`, and with the manifests' columns if they are a benchmark's."""
 
     def __len__(self) -> int: ...
 
-    def take(self, positions: "np.ndarray | slice") -> Self: ...
+    def take(self, positions: np.ndarray | slice) -> Self: ...
 
-    def pixels(self, size: int) -> "np.ndarray":
+    def pixels(self, size: int) -> np.ndarray:
         """(photos, size, size, 3) uint8."""
 
-    def embeddings(self, record: Record) -> "np.ndarray":
-        """(photos, width) float32 of unit length, from the encoder that `record` describes."""
+    def embeddings(self, encoder: Spec) -> np.ndarray:
+        """(photos, width) float32 of unit length, from that encoder."""
 
 
 @dataclass(frozen=True)
 class Examples:
     photos: Photos
-    targets: "np.ndarray"  # for each photo, the number of the output that it should raise
-    labels: "np.ndarray"  # which may each have several outputs
-    environments: "np.ndarray"  # numbered from 0
-    groups: "np.ndarray"  # numbered from 0: a label in one environment, or on one side of a shortcut
+    targets: np.ndarray  # for each photo, the number of the output that it should raise
+    labels: np.ndarray  # which may each have several outputs
+    environments: np.ndarray  # numbered from 0
+    groups: np.ndarray  # numbered from 0: a label in one environment, or on one side of a shortcut
 
 
 @dataclass(frozen=True)
@@ -67,8 +63,8 @@ class Context:
     root: str = ""  # what relative paths in the settings start from
     files: list[Path] = field(default_factory=list)  # the user's files that the settings name
     checkpoints: Shelf | None = None
-    records: list[Record] = field(default_factory=list)  # of the judge, and then of the model's own encoders
-    design: "Design | None" = None
+    encoders: list[Spec] = field(default_factory=list)  # the judge, and then the model's own
+    design: Design | None = None
     split: int | None = None  # the number of the study's split; None is the main benchmark
     vocabulary: list[str] = field(default_factory=list)  # prompts that other splits will need, to embed at one go
 
@@ -86,7 +82,7 @@ class Model(ABC):
         """Learn from `data.train`, choose on `data.val`, and return the loss there of each candidate."""
 
     @abstractmethod
-    def predict(self, photos: Photos) -> "Arrays":
+    def predict(self, photos: Photos) -> Arrays:
         """A row for each photo in any of the arrays below. Detectors go by which of them there are.
 
         - `features` (photos, width) and `logits` (photos, outputs);
@@ -103,10 +99,10 @@ class Model(ABC):
         return {}
 
     @abstractmethod
-    def load(self, folder: Path, seed: int, state: dict[str, Any], head: "Arrays") -> None:
+    def load(self, folder: Path, seed: int, state: dict[str, Any], head: Arrays) -> None:
         """Become the model that `save` wrote."""
 
-    def head(self) -> "Arrays":
+    def head(self) -> Arrays:
         """The `weight` and `bias` that turn features into logits, and any `text` embedding of the prompts."""
         return {}
 
@@ -122,10 +118,10 @@ class Model(ABC):
         """The detectors that, on this model, are among those compared by Dang et al. (2020)."""
         return []
 
-    def reconstruct(self, photos: Photos) -> "Arrays":
+    def reconstruct(self, photos: Photos) -> Arrays:
         """For the report, if the model can draw: `pixels` and `rebuilt`, both (photos, size, size, 3) uint8."""
         return {}
 
 
-def model_class(kind: str) -> "type[Model]":
+def model_class(kind: str) -> type[Model]:
     return resolve_name(MODEL_TYPES[kind].model)

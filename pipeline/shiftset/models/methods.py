@@ -8,8 +8,9 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 if TYPE_CHECKING:
-    import numpy as np
     from torch import Tensor
 
 
@@ -48,7 +49,7 @@ class Loss:
         return step.shares @ step.losses
 
     @staticmethod
-    def align(train: "np.ndarray", val: "np.ndarray", target: "np.ndarray") -> "tuple[np.ndarray, np.ndarray]":
+    def align(train: np.ndarray, val: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A probe's labelled features, (photos, width), as it is to be fitted on them."""
         return train, val
 
@@ -103,8 +104,7 @@ class Coral(Loss):
         return super().loss(step) + self.weight * (means + covariances)
 
     @staticmethod
-    def align(train: "np.ndarray", val: "np.ndarray", target: "np.ndarray") -> "tuple[np.ndarray, np.ndarray]":
-        import numpy as np
+    def align(train: np.ndarray, val: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         from skada import CORALAdapter
 
         source_domain, target_domain = 1, -1  # skada's signs

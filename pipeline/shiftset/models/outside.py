@@ -5,24 +5,21 @@ import zipfile
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from shiftset.benchmark.scoring.outside import class_columns, find_rows
+from shiftset.benchmark.scoring.outside import class_columns, find_rows, line_up
+from shiftset.io.arrays import unit
+from shiftset.io.console import warn
 from shiftset.io.errors import ShiftsetError, some
 from shiftset.io.tables import numbers, read_table, tidy
 from shiftset.models.contract import Model, Photos, TrainingData
+from shiftset.models.linear import apply_head
+from shiftset.models.probe import fit_probe
 from shiftset.schema.design import Design
 from shiftset.schema.features import Arrays
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from shiftset.schema.design import Design
-    from shiftset.schema.features import Arrays
-
 
 FEATURE_COLUMN = re.compile(r"features?_?(\d+)")
 FORMS = (
@@ -35,7 +32,7 @@ class GivenModel(Model):
     runs_on_new_photos = False
 
     @property
-    def design(self) -> "Design":
+    def design(self) -> Design:
         assert self.context.design, "an outside model is only run on a benchmark"
         return self.context.design
 
@@ -57,7 +54,7 @@ class GivenModel(Model):
                 "Write the splits with `shiftset splits`, and set `file` to a pattern such as ours/{task}/{split}.csv."
             )
 
-    def load(self, folder: Path, seed: int, state: dict[str, Any], head: "Arrays") -> None:
+    def load(self, folder: Path, seed: int, state: dict[str, Any], head: Arrays) -> None:
         raise ShiftsetError(
             f"{folder.name} is known only from {self.settings.file}, so it cannot be run on new photos. "
             "Choose another --model."
@@ -69,11 +66,7 @@ class GivenPredictions(GivenModel):
         self.refuse_one_file_for_all_splits()
         return []
 
-    def predict(self, photos: Photos) -> "Arrays":
-        from shiftset.benchmark.scoring.outside import line_up
-        from shiftset.io.console import warn
-        from shiftset.io.tables import read_table
-
+    def predict(self, photos: Photos) -> Arrays:
         table = read_table(self.file)
         outputs, notes = line_up(table, photos.rows, self.design, str(self.file), spare_paths=True)
         for note in notes if self.context.split in (None, 0) else []:
@@ -92,12 +85,9 @@ class GivenFeatures(GivenModel):
 
     @cached_property
     def given(self) -> "FeatureFile":
-
         return read_feature_file(self.file, self.design)
 
     def fit(self, data: TrainingData, seed: int) -> list[float]:
-        from shiftset.models.probe import fit_probe
-
         if self.given.has_logits:
             if self.settings.has_method():
                 raise ShiftsetError(f"{self.file} has logits, so nothing is left to train. Remove them, or the method.")
@@ -107,9 +97,7 @@ class GivenFeatures(GivenModel):
         self.weights, losses = fit_probe(data, self._features, self.settings)
         return losses
 
-    def predict(self, photos: Photos) -> "Arrays":
-        from shiftset.models.linear import apply_head
-
+    def predict(self, photos: Photos) -> Arrays:
         if self.given.has_logits:
             return self.given.arrays_for(photos.rows)
         return apply_head(self.weights, self._features(photos))
@@ -123,16 +111,14 @@ class GivenFeatures(GivenModel):
     def chosen_by(self) -> str:
         return "" if self.given.has_logits else self.settings.chosen_by("the strength")
 
-    def head(self) -> "Arrays":
+    def head(self) -> Arrays:
         return self.weights
 
     def predicts_kinds(self) -> bool:
         return not self.given.has_logits
 
-    def _features(self, photos: Photos) -> "np.ndarray":
+    def _features(self, photos: Photos) -> np.ndarray:
         """Scaled to unit length, like every encoder's, so that the same strengths suit them."""
-        from shiftset.io.arrays import unit
-
         return unit(self.given.arrays_for(photos.rows)["features"])
 
 

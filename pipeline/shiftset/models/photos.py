@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from shiftset.encoders.embedder import Embedder
+from shiftset.encoders.spec import Spec
 from shiftset.io import images
 from shiftset.io.errors import ShiftsetError, some
-from shiftset.io.files import read_json
 from shiftset.io.hashes import hash_files
 from shiftset.io.kept import Shelf
 from shiftset.io.machine import cores
-from shiftset.models.contract import Context, Record
+from shiftset.models.contract import Context
 from shiftset.params import Embed
 from shiftset.params.models import Encoder, ModelSettings
 from shiftset.schema.design import Design
@@ -30,14 +30,14 @@ class Store:
 
     photos: Features
     extra: Features  # of the extra OOD sets
-    record: Record
+    encoder: Spec
 
     @classmethod
     def open(cls, work: Workspace, encoder: Encoder | None) -> Self:
         folder = work.store(encoder)
         if encoder and not (folder / "model.json").exists():
             raise ShiftsetError(f"The photos are not embedded with {encoder.name}. Run `shiftset run`, or `embed`.")
-        return cls(Features(folder / "photos"), Features(folder / "extra"), read_json(folder / "model.json"))
+        return cls(Features(folder / "photos"), Features(folder / "extra"), Spec.read(folder / "model.json"))
 
 
 def open_stores(work: Workspace, settings: ModelSettings) -> list[Store]:
@@ -46,8 +46,8 @@ def open_stores(work: Workspace, settings: ModelSettings) -> list[Store]:
 
 
 def context_in(work: Workspace, embed: Embed, settings: ModelSettings, checkpoints: Shelf, design: Design) -> Context:
-    records = [store.record for store in open_stores(work, settings)]
-    return Context(embed, str(work.root), work.files_named_in(settings), checkpoints, records, design)
+    encoders = [store.encoder for store in open_stores(work, settings)]
+    return Context(embed, str(work.root), work.files_named_in(settings), checkpoints, encoders, design)
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ class StoredPhotos:
             raise ShiftsetError(f"No longer readable: {some(broken)}. Run `shiftset run` to list the photos again.")
         return pixels
 
-    def embeddings(self, record: Record) -> np.ndarray:
-        return self._field(next(store for store in self.stores if store.record == record), "embedding")
+    def embeddings(self, encoder: Spec) -> np.ndarray:
+        return self._field(next(store for store in self.stores if store.encoder == encoder), "embedding")
 
     def _field(self, store: Store, name: str) -> np.ndarray:
         rows, extra = self.rows["row"].to_numpy(), self.rows["extra"].to_numpy()
@@ -105,11 +105,11 @@ class NewPhotos:
         self.problems.update(zip(files, problems))
         return pixels
 
-    def embeddings(self, record: Record) -> np.ndarray:
+    def embeddings(self, encoder: Spec) -> np.ndarray:
         files = self.rows["file"].tolist()
         names, boxes = zip(*map(images.without_box, files))
         hashes = list(map(images.view_hash, hash_files(names), boxes))
-        arrays, problems = Embedder.as_recorded(record, self.embed).collect(dict(zip(hashes, files)), hashes)
+        arrays, problems = Embedder.as_recorded(encoder, self.embed).collect(dict(zip(hashes, files)), hashes)
         self.problems.update({file: problems.get(digest, "") for file, digest in zip(files, hashes)})
         if not arrays:
             raise NothingReadable

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from shiftset.encoders.embedder import Embedder
+from shiftset.encoders.spec import Spec
 from shiftset.models.contract import Examples, Model, Photos, TrainingData
-from shiftset.models.linear import Labelled, fit_head, head_loss
+from shiftset.models.linear import Labelled, apply_head, fit_head, head_loss
 from shiftset.models.methods import LOSSES, Loss, Step
 from shiftset.params.models import HeadSettings
 from shiftset.schema.features import Arrays
@@ -17,37 +19,34 @@ ROUNDS, ITERATIONS = 8, 15  # updates of the method, and steps of L-BFGS after e
 
 class Probe(Model):
     def fit(self, data: TrainingData, seed: int) -> list[float]:
-        from shiftset.encoders.embedder import Embedder
-
-        self.record = self.context.records[-1]
-        self.weights, losses = fit_probe(data, lambda photos: photos.embeddings(self.record), self.settings)
-        embedder = Embedder.as_recorded(self.record, self.context.embed)
+        self.encoder = self.context.encoders[-1]
+        self.weights, losses = fit_probe(data, lambda photos: photos.embeddings(self.encoder), self.settings)
+        embedder = Embedder.as_recorded(self.encoder, self.context.embed)
         if embedder.reads_text:
             vocabulary = sorted({*self.context.vocabulary, *data.prompts})
             rows = [vocabulary.index(prompt) for prompt in data.prompts]
             self.weights["text"] = embedder.text(vocabulary)[rows]
         return losses
 
-    def predict(self, photos: Photos) -> "Arrays":
-        from shiftset.models.linear import apply_head
-
-        return apply_head(self.weights, photos.embeddings(self.record))
+    def predict(self, photos: Photos) -> Arrays:
+        return apply_head(self.weights, photos.embeddings(self.encoder))
 
     def describe(self) -> str:
-        zoomed = ", zoomed in on small subjects" if self.record.get("zoom") else ""
-        return self.settings.with_method(f"a linear probe on {PurePath(self.record['model']).name}{zoomed}")
+        zoomed = ", zoomed in on small subjects" if self.encoder.zoom else ""
+        return self.settings.with_method(f"a linear probe on {PurePath(self.encoder.model).name}{zoomed}")
 
     def chosen_by(self) -> str:
         return self.settings.chosen_by("the strength")
 
-    def head(self) -> "Arrays":
+    def head(self) -> Arrays:
         return self.weights
 
     def save(self, folder: Path, seed: int) -> dict[str, Any]:
-        return {"encoder": self.record}
+        return {"encoder": self.encoder.record()}
 
-    def load(self, folder: Path, seed: int, state: dict[str, Any], head: "Arrays") -> None:
-        self.record, self.weights = state["encoder"], head
+    def load(self, folder: Path, seed: int, state: dict[str, Any], head: Arrays) -> None:
+        self.encoder = Spec.from_record(state["encoder"])
+        self.weights = head
 
 
 def fit_probe(

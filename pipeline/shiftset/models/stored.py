@@ -90,7 +90,9 @@ class Card:
 def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     """Format 1 had four binary models of fixed names, and kept the probe's encoder among its settings."""
     settings = BUILT_IN[stored["name"]] | stored["settings"]
-    state = {"encoder": settings.pop("encoder")} if "encoder" in settings else {}
+    state = {}
+    if encoder := settings.pop("encoder", None):
+        state["encoder"] = {key: value for key, value in encoder.items() if key != "decoder"}
     target = stored["classes"][stored["labels"].index(1)].partition("/")[0]
     described = {"description": "", "task": "binary", "label_names": binary_classes(target), "classic_detectors": []}
     return stored | described | {"settings": settings, "state": state}

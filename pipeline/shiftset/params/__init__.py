@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, SerializeAsAny, model_validator
@@ -70,6 +71,10 @@ class Source(Section):
         if isinstance(values, Mapping) and isinstance(values.get("crop"), bool):
             return {**values, "crop": "box" if values["crop"] else None}
         return values
+
+    def photo_folder(self, beside: Path) -> Path:
+        """`root`, which is seen from the table's own folder."""
+        return beside / Path(self.root or "").expanduser()
 
 
 class Embed(Section):
@@ -184,6 +189,10 @@ class Train(Section):
             raise ValueError("two models' names differ only in letter case; rename one")
         self.models = self.resolve(self.models, "train.models")
         return self
+
+    def probes(self) -> list[str]:
+        """The models that are fitted on an encoder's embeddings."""
+        return [name for name in self.models if self.sections[name].kind == "probe"]
 
     def baselines(self, names: list[str]) -> dict[str, str]:
         """For each of these models that has a method, the first of them that is its plain training, if any is."""

@@ -8,7 +8,7 @@ import pandas as pd
 from shiftset.benchmark.scoring.claims import AT_CHANCE, is_at_chance
 from shiftset.io.errors import ShiftsetError, choose
 from shiftset.params import BUILT_IN
-from shiftset.params.models import METHODS, HeadSettings, MethodSettings, method_name
+from shiftset.params.models import METHODS, HeadSettings, MethodSettings, ModelSettings, method_name
 from shiftset.project import settings
 from shiftset.project.upgrade import plan_upgrade
 from shiftset.report.findings import points
@@ -32,31 +32,47 @@ def with_methods(
     base = train.sections[model]
     if not isinstance(base, MethodSettings) or base.has_method():
         raise ShiftsetError(f"Methods are compared on a plainly trained classifier or probe, and {model} is not one.")
-    possible = [name for name, method in METHODS.items() if method.on_probes or not isinstance(base, HeadSettings)]
-    possible = [name for name in possible if can_adapt or not METHODS[name].adapts_with]
-    try:
-        wanted = [method_name(name) for name in methods] or possible
-    except ValueError as error:
-        raise ShiftsetError(f"--method: {error}") from error
-    if set(wanted) == {"plain"}:
-        raise ShiftsetError("Plain training is always included. Name another --method to compare with it.")
-    if any(METHODS[name].adapts_with for name in wanted):
-        wanted.append("oracle")
+    added = {f"{model}_{method}": method for method in _methods_to_compare(base, methods, can_adapt)}
 
+    changes = dict(changes)
     document = settings.parse_yaml(planned.params_text) if planned.params_text else settings.read_yaml(work.params)
     typed = {key: value for key, value in (document["train"].get(model) or {}).items() if value is not None}
-    added = {f"{model}_{name}": name for name in METHODS if name in wanted and name != "plain"}
-    sections = {}
     for name, method in added.items():
-        earlier = train.sections.get(name)
-        if earlier is None or earlier.plainly() != base.plainly() or earlier.adapts()[0] not in ([], base.adapt_on):
-            if earlier is not None and getattr(earlier, "method", None) != method:
-                raise ShiftsetError(f"train.{name} is a model of your own, which would be replaced. Rename it.")
-            sections[f"train.{name}"] = BUILT_IN.get(model, {}) | typed | {"method": method}
-    lists = {"train.models": list(dict.fromkeys([*train.models, model, *added]))}
+        if _needs_a_section(name, train.sections.get(name), base, method):
+            changes[f"train.{name}"] = BUILT_IN.get(model, {}) | typed | {"method": method}
+    changes["train.models"] = list(dict.fromkeys([*train.models, model, *added]))
     if in_study:
-        lists["study.models"] = list(dict.fromkeys([*planned.params.study_models(), model, *added]))
-    return {**changes, **sections, **lists}
+        changes["study.models"] = list(dict.fromkeys([*planned.params.study_models(), model, *added]))
+    return changes
+
+
+def _methods_to_compare(base: MethodSettings, typed: list[str], can_adapt: bool) -> list[str]:
+    """The `typed` ones, or else all that suit the model and the benchmark. The oracle joins any that adapts."""
+    try:
+        wanted = {method_name(name) for name in typed}
+    except ValueError as error:
+        raise ShiftsetError(f"--method: {error}") from error
+    if wanted == {"plain"}:
+        raise ShiftsetError("Plain training is always included. Name another --method to compare with it.")
+    if not wanted:
+        for name, method in METHODS.items():
+            suits_the_model = method.on_probes or not isinstance(base, HeadSettings)
+            if suits_the_model and (can_adapt or not method.adapts_with):
+                wanted.add(name)
+    if any(METHODS[name].adapts_with for name in wanted):
+        wanted.add("oracle")
+    return [name for name in METHODS if name in wanted and name != "plain"]
+
+
+def _needs_a_section(name: str, earlier: ModelSettings | None, base: MethodSettings, method: str) -> bool:
+    """A section from an earlier comparison stays, with any weight that was set in it, while it still matches `base`."""
+    if earlier is None:
+        return True
+    if earlier.plainly() == base.plainly() and earlier.adapts()[0] in ([], base.adapt_on):
+        return False
+    if getattr(earlier, "method", None) != method:
+        raise ShiftsetError(f"train.{name} is a model of your own, which would be replaced. Rename it.")
+    return True
 
 
 def comparison(work: Workspace) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,10 @@ from shiftset.corpus.sources.listing import Listing
 from shiftset.corpus.sources.select import list_source
 from shiftset.io.errors import ShiftsetError, some
 from shiftset.io.files import write_text
-from shiftset.params import Params
+from shiftset.params import Cluster, Params
 from shiftset.project import settings
 from shiftset.project.git import ignore_listed
-from shiftset.project.repro import prepare
+from shiftset.project.prepare import prepare
 from shiftset.project.upgrade import plan_upgrade
 from shiftset.schema.design import Design
 from shiftset.schema.taxonomy import UNKNOWN
@@ -26,48 +27,59 @@ from shiftset.schema.workspace import Workspace
 SHARE = 0.08  # 2,000 of iNaturalist's 24,160 chordates
 HEADROOM = 0.9  # the share of photos that cleaning can be counted on to keep
 ASKS_FOR_A_TASK = {f"split.{key}" for key in ("task", "target", "negatives", "seen_target", "seen_negatives")}
-
-
 SUITS = 0.1  # the least share of the photos that each label of the binary task has, in a source that it suits
 MULTICLASS = {"split.task": "multiclass"}
-
-
 NAMED = 8  # names in one line
+
+
+@dataclass(frozen=True)
+class WorkspacePlan:
+    params: Params
+    params_text: str
+    listing: Listing
+    notes: list[str]  # what was understood of the source, and what follows from it
 
 
 def create(folder: Path, source: Path, changes: Mapping[str, Any]) -> list[str]:
     """Make a workspace for `source`, and return what the user should know about it."""
-    work, source = Workspace(folder.resolve()), Path(os.path.abspath(source.expanduser()))
+    work = Workspace(folder.resolve())
     for path in (work.pipeline, work.params, work.data):
         if path.exists():
             raise ShiftsetError(f"{path} exists, and init replaces nothing. Choose another folder.")
+    plan = plan_workspace(work, source, changes)
+    write_text(work.params, plan.params_text)
+    write_text(work.pipeline, settings.template("dvc.yaml"))
+    plan_upgrade(work, {}).apply()
+    prepare(work, plan.params)
+    photos = plan.listing.photos
+    ignore_listed(work, plan.listing.root, photos["path"].tolist())
+    return [f"Made a workspace in {folder} for {photos['included'].sum():,} photos.", *plan.notes]
+
+
+def plan_workspace(work: Workspace, source: Path, typed: Mapping[str, Any]) -> WorkspacePlan:
+    """The `typed` settings, and those that the source calls for. Nothing is written."""
+    source = Path(os.path.abspath(source.expanduser()))
     if work.root.is_relative_to(source.resolve()):
-        raise ShiftsetError(f"{folder} is inside the source, which shiftset never writes to. Choose another folder.")
-    path = source.relative_to(work.root) if source.is_relative_to(work.root) else source
-    typed, changes = changes, {"source.path": path.as_posix(), "source.download": None, **changes}
+        raise ShiftsetError(f"{work.root} is inside the source, which shiftset never writes to. Choose another folder.")
+    changes = {"source.path": work.name_of(source), "source.download": None, **typed}
     params = settings.validate(_document(changes))
     for name, typed_folder in params.source.extra_ood.items():  # typed here, like the source
         changes[f"source.extra_ood.{name}"] = os.path.abspath(os.path.expanduser(typed_folder))
 
     listing = list_source(source, params.source)
     included = listing.photos[listing.photos["included"]]
-    photos = len(included)
-    notes = [f"Made a workspace in {folder} for {photos:,} photos.", *describe_listing(listing, params)]
-    if not listing.taxonomy and "source.include" not in changes:
-        changes["source.include"] = None
+    notes = describe_listing(listing, params)
+    if not listing.taxonomy:
+        changes.setdefault("source.include", None)
     if not ASKS_FOR_A_TASK & changes.keys():
         task, why = pick_task(listing, params)
         changes |= task
         notes += why
-    wanted, clusters = params.cluster.size_min, params.cluster.n_clusters
-    placed = has_value(params.cluster.features, included).sum() or photos  # iNaturalist's JSON is yet to be read
-    too_few = wanted * clusters > placed * HEADROOM
-    if too_few and not is_given(params.cluster, included) and "cluster.size_min" not in changes:
-        changes["cluster.size_min"] = share = round(SHARE * 10 / clusters, 4)
-        notes.append(
-            f"That is too few for {clusters} environments of {wanted:,.0f}, "
-            f"so cluster.size_min is {share}: the same proportion as on iNaturalist."
-        )
+    if "cluster.size_min" not in changes:
+        size, why = _pick_size(included, params.cluster)
+        changes |= size
+        notes += why
+
     params = settings.validate(_document(changes))
     try:
         notes += describe_task(try_split(listing.photos, listing.levels, listing.taxonomy, params), included)
@@ -75,12 +87,20 @@ def create(folder: Path, source: Path, changes: Mapping[str, Any]) -> list[str]:
         if any(key.startswith("split.") for key in typed):
             raise
         notes.append(f"As it is set, `shiftset run` will be refused before any photo is embedded: {error}")
-    write_text(work.params, settings.dump(_document(changes)))
-    write_text(work.pipeline, settings.template("dvc.yaml"))
-    plan_upgrade(work, {}).apply()
-    prepare(work, params)
-    ignore_listed(work, listing.root, listing.photos["path"].tolist())
-    return notes
+    return WorkspacePlan(params, settings.dump(_document(changes)), listing, notes)
+
+
+def _pick_size(included: pd.DataFrame, cluster: Cluster) -> tuple[dict[str, Any], list[str]]:
+    """A smaller minimum for the environments, if the photos are too few for the usual one, and a note on that."""
+    placed = has_value(cluster.features, included).sum() or len(included)  # iNaturalist's JSON is yet to be read
+    if is_given(cluster, included) or cluster.size_min * cluster.n_clusters <= placed * HEADROOM:
+        return {}, []
+    share = round(SHARE * 10 / cluster.n_clusters, 4)
+    note = (
+        f"The photos are too few for {cluster.n_clusters} environments of {cluster.size_min:,.0f}, "
+        f"so cluster.size_min is {share}: the same proportion as on iNaturalist."
+    )
+    return {"cluster.size_min": share}, [note]
 
 
 def _document(changes: Mapping[str, Any]) -> Any:

@@ -4,15 +4,14 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from dulwich.errors import NotGitRepository
+from dulwich.ignore import IgnoreFilterManager
+from dulwich.repo import Repo
 
 from shiftset.io.files import write_text
 from shiftset.params import Params
 from shiftset.schema.workspace import Workspace
-
-if TYPE_CHECKING:
-    from dulwich.repo import Repo
-
 
 HEADING = "# Photos, and files that show them, stay out of git."
 # The formats that scan reads, and others that cameras write.
@@ -25,13 +24,10 @@ ANYWHERE = [
 PATTERNS = ["/data/*", "/.shiftset/", *ANYWHERE]
 
 
-def outer_repository(work: Workspace) -> "Repo | None":
+def outer_repository(work: Workspace) -> Repo | None:
     """The repository around a workspace that has none of its own."""
     if (work.root / ".git").exists():
         return None
-    from dulwich.errors import NotGitRepository
-    from dulwich.repo import Repo
-
     try:
         return Repo.discover(str(work.root))
     except NotGitRepository:
@@ -42,8 +38,6 @@ def ensure_repository(work: Workspace) -> None:
     """DVC needs a repository that does not ignore its files. One made inside another would break `git add -A` there."""
     if (work.root / ".git").exists():
         return
-    from dulwich.repo import Repo
-
     outer = outer_repository(work)
     if outer is None or all(_ignores(outer, file) for file in (work.params, work.review)):
         Repo.init(str(work.root)).close()
@@ -64,9 +58,7 @@ def unlisted(file: Path, rules: list[str]) -> list[str]:
     return [rule for rule in dict.fromkeys(rules) if rule.encode() not in listed]
 
 
-def _ignores(repository: "Repo", file: Path) -> bool:
-    from dulwich.ignore import IgnoreFilterManager
-
+def _ignores(repository: Repo, file: Path) -> bool:
     return bool(IgnoreFilterManager.from_repo(repository).is_ignored(file.relative_to(repository.path).as_posix()))
 
 
@@ -75,9 +67,7 @@ def ignore_photos(work: Workspace, params: Params) -> None:
     source = work.locate(params.source.path)
     places = [source, *map(work.locate, params.source.extra_ood.values())]
     if params.source.root:
-        from shiftset.corpus.sources.locating import photo_folder
-
-        places.append(photo_folder(source if source.is_dir() else source.parent, params.source))
+        places.append(params.source.photo_folder(source if source.is_dir() else source.parent))
     holding_photos = [place for place in places if place.is_dir() or place.suffix.lower() == ".zip"]
     _ignore(work, [*PATTERNS, *_patterns(work, holding_photos)])
     folders = [place for place in holding_photos if place.is_dir()]

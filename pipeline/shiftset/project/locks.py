@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 from filelock import FileLock, Timeout
 
 from shiftset.io.errors import ShiftsetError
@@ -22,11 +23,24 @@ def stage_lock(work: Workspace) -> Iterator[None]:
 def run_lock(work: Workspace) -> Iterator[None]:
     """Held for the whole of a command that the user typed. It is refused while anything else is at work."""
     with _held(work, work.scratch / "run.lock"):
-        # DVC holds its lock between stages, and lists its process in `rwlock` during one.
-        with stage_lock(work), _held(work, work.root / ".dvc/tmp/lock"):
-            if any(map(_is_dvc, _writers(work.root / ".dvc/tmp/rwlock"))):
-                raise _busy(work)
+        with stage_lock(work):
+            if work.dvc.exists():
+                _require_idle_dvc(work)
         yield
+
+
+def _require_idle_dvc(work: Workspace) -> None:
+    """DVC holds its lock between stages, and lists its process in `rwlock` during one."""
+    rwlock = work.dvc / "tmp/rwlock"
+    with _held(work, work.dvc / "tmp/lock"):
+        try:
+            writers = json.loads(rwlock.read_bytes()).get("write", {}).values()
+        except (FileNotFoundError, ValueError):
+            # A kill has cut the list short. DVC then refuses to start, and has no command that mends it.
+            rwlock.unlink(missing_ok=True)
+            return
+    if any(_is_dvc(writer["pid"]) for writer in writers):
+        raise _busy(work)
 
 
 @contextmanager
@@ -44,21 +58,7 @@ def _busy(work: Workspace) -> ShiftsetError:
     return ShiftsetError(f"Another stage is running in {work.root}, so nothing was changed. Wait for it, or stop it.")
 
 
-def _writers(rwlock: Path) -> list[int]:
-    """The processes that DVC lists as writing. A list that a kill has cut short is deleted, or DVC would never start.
-
-    DVC changes the list only under its lock, which the caller holds, so nobody is in the middle of writing it.
-    """
-    try:
-        return [writer["pid"] for writer in json.loads(rwlock.read_bytes()).get("write", {}).values()]
-    except (FileNotFoundError, ValueError):
-        rwlock.unlink(missing_ok=True)
-        return []
-
-
 def _is_dvc(pid: int) -> bool:
-    import psutil
-
     with suppress(psutil.Error):  # a killed DVC leaves its entry behind
         return any("dvc" in word for word in psutil.Process(pid).cmdline())
     return False

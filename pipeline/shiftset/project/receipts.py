@@ -8,10 +8,10 @@ from pathlib import Path
 
 from shiftset.io.console import warn
 from shiftset.io.errors import ShiftsetError, some
-from shiftset.io.files import read_json, write_json
 from shiftset.io.hashes import hash_path
 from shiftset.params import Params
 from shiftset.project.stages import Stage, read_stages
+from shiftset.schema.records import Receipt
 from shiftset.schema.workspace import Workspace
 
 OR_RUN = "first, or `shiftset run` for all that is due."
@@ -26,7 +26,7 @@ def hash_inputs(work: Workspace, stage: Stage, params: Params) -> dict[str, str]
 def write_receipt(work: Workspace, stage: Stage, params: Params, inputs: dict[str, str]) -> None:
     # `dvc checkout` restores a receipt but not an uncached output, so the receipt must know that output again.
     uncached = hash_paths(work, [out for out, options in stage.outs.items() if options.get("cache") is False])
-    write_json(work.receipt(stage.name), {"params": stage.values(params), "inputs": inputs | uncached})
+    Receipt(params=stage.values(params), inputs=inputs | uncached).write(work.receipt(stage.name))
 
 
 def require_inputs(work: Workspace, name: str, params: Params) -> None:
@@ -35,7 +35,7 @@ def require_inputs(work: Workspace, name: str, params: Params) -> None:
     for earlier in _upstream(work, stages, stages[name]):
         if not all(out.exists() for out in earlier.outs):
             raise ShiftsetError(f"{name} needs the output of {earlier.name}. Run {earlier.command} {OR_RUN}")
-        used = read_json(work.receipt(earlier.name))["params"]
+        used = Receipt.read(work.receipt(earlier.name)).params
         if differing := [key for key, value in earlier.values(params).items() if used.get(key) != value]:
             warn(f"{earlier.name} ran with other values of {some(differing)} than are now set; its output is used.")
         _refuse_stale(work, earlier)
@@ -44,11 +44,11 @@ def require_inputs(work: Workspace, name: str, params: Params) -> None:
             raise ShiftsetError(f"{name} needs the output of embed for {encoder.name}. Run `shiftset embed` {OR_RUN}")
 
 
-def require_fresh_model(work: Workspace, name: str) -> None:
-    """A model needs none of its inputs, and a clone lacks some, so only those that are there are compared."""
-    stages = read_stages(work, [name])
-    training = stages.get(f"train@{name}")
-    for stage in (*_upstream(work, stages, training), training) if training else ():
+def require_fresh(work: Workspace, name: str) -> None:
+    """Refuse the outputs of a stage if they are stale. A clone lacks some inputs, so only the others are compared."""
+    stages = read_stages(work, name.split("@")[1:])
+    last = stages.get(name)
+    for stage in (*_upstream(work, stages, last), last) if last else ():
         if work.receipt(stage.name).exists():
             _refuse_stale(work, stage, absent_is_fine=True)
 
@@ -66,7 +66,7 @@ def _upstream(work: Workspace, stages: dict[str, Stage], last: Stage) -> list[St
 
 
 def _refuse_stale(work: Workspace, stage: Stage, absent_is_fine: bool = False) -> None:
-    then = read_json(work.receipt(stage.name))["inputs"]
+    then = Receipt.read(work.receipt(stage.name)).inputs
     for name, digest in hash_paths(work, [work.root / name for name in then]).items():
         if digest != then[name] and (digest or not absent_is_fine):
             stale = f"The output of {stage.name} is stale: {name} has changed since it ran."

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager, nullcontext
 
+from shiftset.io.console import say
 from shiftset.io.errors import ShiftsetError
 from shiftset.io.files import remove
 from shiftset.params import Params
@@ -30,6 +31,8 @@ def run_stage(work: Workspace, name: str, params: Params) -> str:
         ignore_photos(work, params)
         if dvc_stage != name:
             require_inputs(work, name, params)
+        elif not stage.always_runs:
+            say(f"\nRunning {name}")
         inputs = hash_inputs(work, stage, params)
         aside = {out: staged.root / out.relative_to(work.root) for out in stage.outs if out != receipt}
         for path in aside.values():
@@ -41,7 +44,7 @@ def run_stage(work: Workspace, name: str, params: Params) -> str:
         for out, path in written.items():
             out.parent.mkdir(parents=True, exist_ok=True)
             path.replace(out)
-        stage.step.after(work, params)
+        stage.code.after(work, params)
         if receipt in stage.outs:
             write_receipt(work, stage, params, inputs)
     return f"{name} ({time.monotonic() - started:.1f} s): {summary}"

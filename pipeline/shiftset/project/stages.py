@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -49,33 +49,40 @@ def _ignore_scanned(work: Workspace, params: Params) -> None:
     ignore_listed(work, work.source_root(), work.read_photos(["path"])["path"].tolist())
 
 
+def _saved_decisions(work: Workspace) -> object:
+    from shiftset.corpus.history import saved_decisions
+
+    return saved_decisions(work)
+
+
 def _nothing(*_: object) -> Any:
     return []
 
 
 @dataclass(frozen=True)
-class Step:
+class StageCode:
     """What runs a stage. `module` has `run(work, out, params)`, which reads, writes to `out` and says what it did."""
 
     module: str
     uses: Callable[..., list[Section]] = _nothing  # the models and encoders that the parameters choose for it
+    finds: Callable[[Workspace], object] = _nothing  # what it reads from files whose names nobody knows beforehand
     before: Callable[[Workspace, Params], None] = _nothing
     after: Callable[[Workspace, Params], None] = _nothing
 
 
-STEPS = {
-    "fetch": Step("corpus.sources.fetch"),
-    "scan": Step("corpus.sources.scan", after=_ignore_scanned),
-    "embed": Step("corpus.embed", _embed_uses, before=_try_split),
-    "clean": Step("corpus.clean.stage", _clean_uses),
-    "cluster": Step("corpus.environments.stage"),
-    "split": Step("benchmark.split.stage"),
-    "audit": Step("benchmark.audit.stage"),
-    "review": Step("report.review"),
-    "train": Step("models.stage", _train_uses),
-    "evaluate": Step("evaluate.stage"),
-    "study": Step("report.study", _study_uses),
-    "report": Step("report.stage"),
+STAGE_CODE = {
+    "fetch": StageCode("corpus.sources.fetch"),
+    "scan": StageCode("corpus.sources.scan", after=_ignore_scanned),
+    "embed": StageCode("corpus.embed", _embed_uses, before=_try_split),
+    "clean": StageCode("corpus.clean.stage", _clean_uses, _saved_decisions),
+    "cluster": StageCode("corpus.environments.stage"),
+    "split": StageCode("benchmark.split.stage"),
+    "audit": StageCode("benchmark.audit.stage"),
+    "review": StageCode("report.review", finds=_saved_decisions),
+    "train": StageCode("models.stage", _train_uses),
+    "evaluate": StageCode("evaluate.stage"),
+    "study": StageCode("report.study", _study_uses),
+    "report": StageCode("report.stage", finds=_saved_decisions),
 }
 
 
@@ -85,10 +92,11 @@ class Stage:
     deps: list[Path]
     params: list[str]
     outs: dict[Path, dict[str, Any]]  # with DVC's options for each
+    always_runs: bool
 
     @property
-    def step(self) -> Step:
-        return STEPS[self.name.partition("@")[0]]
+    def code(self) -> StageCode:
+        return STAGE_CODE[self.name.partition("@")[0]]
 
     @property
     def arguments(self) -> list[str]:
@@ -99,8 +107,8 @@ class Stage:
         return f"`shiftset {self.name.replace('@', ' ')}`"
 
     def run(self, work: Workspace, out: Workspace, params: Params) -> str:
-        self.step.before(work, params)
-        return import_module(f"shiftset.{self.step.module}").run(work, out, params, *self.arguments)
+        self.code.before(work, params)
+        return import_module(f"shiftset.{self.code.module}").run(work, out, params, *self.arguments)
 
     def values(self, params: Params) -> dict[str, Any]:
         """The stage's parameters, with defaults and the recipe filled in."""
@@ -109,7 +117,7 @@ class Stage:
         return {key: reduce(dict.__getitem__, key.split("."), values) for key in known}
 
     def uses(self, params: Params) -> list[Section]:
-        return self.step.uses(params, *self.arguments)
+        return self.code.uses(params, *self.arguments)
 
     def encoders(self, work: Workspace, params: Params) -> list[Encoder]:
         """The encoders whose stores it reads. dvc.yaml cannot name those, since the parameters choose them."""
@@ -125,7 +133,7 @@ def read_stages(work: Workspace, models: list[str]) -> dict[str, Stage]:
     """The stages in order, with one for each of `models` where there is a `foreach`. A user's own are left out."""
     stages = []
     for name, body in read_yaml(work.pipeline).get("stages", {}).items():
-        if name in STEPS and f"shiftset {name}" in str(body.get("do", body).get("cmd")):
+        if name in STAGE_CODE and f"shiftset {name}" in str(body.get("do", body).get("cmd")):
             each = [(f"{name}@{model}", body["do"]) for model in models] if "do" in body else [(name, body)]
             stages += [_stage(work, *entry) for entry in each]
     return {stage.name: stage for stage in stages}
@@ -133,12 +141,14 @@ def read_stages(work: Workspace, models: list[str]) -> dict[str, Stage]:
 
 def write_code_files(work: Workspace, params: Params) -> None:
     """For each stage, a file of all that it is given and that dvc.yaml cannot name. DVC depends on that file."""
+    found = cache(lambda finds: finds(work))
     for name, stage in read_stages(work, params.train.models).items():
         if work.code / name in stage.deps:
             given = {
                 "installation": installation(),
                 "params": stage.values(params),
                 "uses": [section.model_dump(mode="json") for section in stage.uses(params)],
+                "finds": found(stage.code.finds),
                 "files": {
                     work.name_of(file): hash_path(file, work.hashes) for file in stage.outside_files(work, params)
                 },
@@ -158,4 +168,5 @@ def _stage(work: Workspace, name: str, body: dict[str, Any]) -> Stage:
         deps=[work.root / filled(dep) for dep in body.get("deps", [])],
         params=[filled(key) for key in body.get("params", []) if isinstance(key, str)],
         outs={work.root / filled(out): options or {} for out, options in outs.items()},
+        always_runs=bool(body.get("always_changed")),
     )

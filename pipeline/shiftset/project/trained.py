@@ -7,7 +7,7 @@ from shiftset.evaluate.recommend import recommend
 from shiftset.io.errors import ShiftsetError, choose
 from shiftset.models.stored import Card
 from shiftset.params.values import listed
-from shiftset.project.receipts import OR_RUN, require_fresh_model
+from shiftset.project.receipts import OR_RUN, require_fresh
 from shiftset.project.settings import read_yaml
 from shiftset.schema.results import read_results
 from shiftset.schema.workspace import Workspace
@@ -39,7 +39,7 @@ def choose_filter(model: str | None, detector: str | None, calibrated: bool = Fa
     study = read_results(ranking) if ranking.exists() else None
     named = detector and detector.strip().lower()
     best = recommend(study, cards[candidates[0]].task, candidates, named or (LIKE_CALIBRATED if calibrated else None))
-    require_fresh_model(work, best.model)
+    require_fresh(work, f"train@{best.model}")
     if calibrated:
         return ChosenFilter(work.models / best.model, named)
     return ChosenFilter(work.models / best.model, best.detector, [] if model and detector else [best.reason])

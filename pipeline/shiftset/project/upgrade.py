@@ -120,29 +120,42 @@ def _defaults(document: Any, params: Params) -> Any:
 def _merge_pipeline(work: Workspace, text: str) -> tuple[str, list[str]]:
     """This release's dvc.yaml with the user's edits, and notes on what became of them."""
     latest = settings.template("dvc.yaml")
-    edited, new = settings.parse_yaml(text, work.pipeline, comments=True), settings.parse_yaml(latest, comments=True)
+    new = settings.parse_yaml(latest, comments=True)
+    edited = settings.parse_yaml(text, work.pipeline, comments=True)
     base_text = first_release.pipeline() if first_release.wrote(text) else _shipped(work)
-    if base_text is None:  # edits to shiftset's own stages cannot be told from an earlier release's
-        base = {"stages": {name: body for name, body in edited.get("stages", {}).items() if name in new["stages"]}}
-    else:
-        base = settings.parse_yaml(base_text)
+    base = settings.parse_yaml(base_text) if base_text else _own_stages(edited, new)
     if first_release.wrote(text) and "train" in edited["stages"]:  # that list has moved to params.yaml
         edited["stages"]["train"]["foreach"] = base["stages"]["train"]["foreach"]
+    notes = _release_notes(base["stages"], new["stages"])
 
-    added = [name for name in new["stages"] if name not in base["stages"]]
-    changed = [name for name, body in base["stages"].items() if new["stages"].get(name) != body]
-    notes = [f"dvc.yaml has new stages: {some(added, NAMED)}."] if added else []
-    notes += [f"dvc.yaml has this release's form of: {some(changed, NAMED)}."] if changed else []
     edits = dict(carry_edits(base, edited, new))
-    merged = settings.dump(new, indent_lists=True) if any(edits.values()) else latest
-    if kept := [key for key, carried in edits.items() if carried]:
-        notes.append(f"Your own changes to dvc.yaml are kept: {some(kept, NAMED)}.")
+    kept = [key for key, carried in edits.items() if carried]
     lost = [key for key, carried in edits.items() if not carried]
-    comments = re.findall(r"(?:^|\s)(#.*)", text)
-    lost += [f"the comment {line!r}" for line in comments if line not in merged and line not in (base_text or "")]
+    merged = settings.dump(new, indent_lists=True) if kept else latest
+    for comment in re.findall(r"(?:^|\s)(#.*)", text):
+        if comment not in merged and comment not in (base_text or ""):
+            lost.append(f"the comment {comment!r}")
+
+    if kept:
+        notes.append(f"Your own changes to dvc.yaml are kept: {some(kept, NAMED)}.")
     if lost:
         notes.append(f"These changes to dvc.yaml are NOT kept; copy them from the backup: {some(lost, len(lost))}.")
     return merged, notes
+
+
+def _own_stages(edited: Any, new: Any) -> Any:
+    """In place of a lost `SHIPPED`. Edits to shiftset's own stages then pass for an earlier release's form of them."""
+    return {"stages": {name: body for name, body in edited.get("stages", {}).items() if name in new["stages"]}}
+
+
+def _release_notes(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """What this release changes in the stages."""
+    notes = []
+    if added := [name for name in now if name not in before]:
+        notes.append(f"dvc.yaml has new stages: {some(added, NAMED)}.")
+    if changed := [name for name, body in before.items() if now.get(name) != body]:
+        notes.append(f"dvc.yaml has this release's form of: {some(changed, NAMED)}.")
+    return notes
 
 
 def _begin(work: Workspace, pipeline: str, notes: list[str]) -> None:

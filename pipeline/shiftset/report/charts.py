@@ -14,8 +14,9 @@ from matplotlib.figure import Figure
 from scipy.special import softmax
 
 from shiftset.benchmark.scoring.classification import reliability
+from shiftset.evaluate.recommend import ranking
 from shiftset.report.cells import SETS, set_name
-from shiftset.report.run import Run, graded_answers, ranking
+from shiftset.report.run import Run, graded_answers
 from shiftset.report.views import Dataset
 
 COLOURS = ("#3b82cc", "#e08a1e", "#2fa36b", "#d9534a", "#9673cc", "#a3775a", "#d46fae", "#8a929c", "#a5a52b", "#24a8b8")
@@ -114,7 +115,7 @@ def temperatures(run: Run) -> Chart:
     if not run.logits:
         return Chart("", {})
     model, logits = run.logits
-    chosen = run.evaluation["temperatures"][model]
+    chosen = run.evaluation.temperatures[model]
     caption = f"The confidence of {run.named(model)} when its logits are divided by a temperature T."
     chart = Chart(caption, _legend(run))
     for value in sorted({1, chosen, 3, 10}):

@@ -30,8 +30,6 @@ GUESSING = f"is {AT_CHANCE} on val.csv, so its figures do not say what a shift c
 TIED_NAMED = 3  # detectors that a sentence names as tied with the best
 
 Outcome = Literal["kinds", "surroundings", "both small", "alike", "inconclusive"]
-
-
 OF_BOTH_SHIFTS = {
     "kinds": "new kinds hurt more than new surroundings",
     "surroundings": "new surroundings hurt more than new kinds",
@@ -39,11 +37,11 @@ OF_BOTH_SHIFTS = {
     "alike": "new kinds and new surroundings cost about the same",
     "inconclusive": "it is inconclusive which shift hurts more",
 }
-OF_SURROUNDINGS = {
-    "cost": "new surroundings cost accuracy",
-    "gain": "accuracy is higher in new surroundings",
-    "small": f"the cost of new surroundings is small, under {A_LITTLE}",
-    "inconclusive": "the cost of new surroundings is inconclusive",
+OF_ONE_SHIFT = {
+    "cost": "{} cost accuracy",
+    "gain": "{} bring a gain",
+    "small": f"the cost of {{}} is small, under {A_LITTLE}",
+    "inconclusive": "the cost of {} is inconclusive",
 }
 NO_MODEL = "No model is shown to beat chance, so the study cannot say what a shift costs."
 
@@ -143,23 +141,16 @@ def _costs(task: str, model: str, effects: pd.DataFrame, measures: pd.DataFrame)
 
 
 def _cost(shift: str, row: Any) -> str:
-    return {
-        "cost": f"{shift} cost {with_intervals(row)}",
-        "gain": f"{shift} bring a gain of {with_intervals(row, -1)}",
-        "small": f"the cost of {shift} is small, under {A_LITTLE}: {with_intervals(row)}",
-        "inconclusive": f"the cost of {shift} is inconclusive: {with_intervals(row)}",
-    }[size_of(row["low"], row["high"])]
+    size = size_of(row["low"], row["high"])
+    return f"{OF_ONE_SHIFT[size].format(shift)}: {with_intervals(row, -1 if size == 'gain' else 1)}"
 
 
 def _gap(effects: pd.DataFrame, gap: Any) -> str:
-    plainly = f"Kinds less surroundings is {with_intervals(gap)}."
-    return {
-        "kinds": f"New kinds hurt more, by {with_intervals(gap)}.",
-        "surroundings": f"New surroundings hurt more, by {with_intervals(gap, -1)}.",
-        "both small": f"Neither shift costs as much as {A_LITTLE}.",
-        "alike": f"The two costs are within {A_LITTLE} of each other. {plainly}",
-        "inconclusive": f"It is inconclusive which shift hurts more. {plainly}",
-    }[compare_shifts(effects, gap)]
+    outcome = compare_shifts(effects, gap)
+    claim = OF_BOTH_SHIFTS[outcome].capitalize()
+    if outcome in ("kinds", "surroundings"):
+        return f"{claim}, by {with_intervals(gap, 1 if outcome == 'kinds' else -1)}."
+    return f"{claim}. Kinds less surroundings is {with_intervals(gap)}."
 
 
 def _models(task: str, comparisons: pd.DataFrame, at_chance: list[str]) -> Iterator[str]:
@@ -249,7 +240,8 @@ def _compare(costs: pd.DataFrame, gap: Any) -> tuple[str, str]:
 
 def _surroundings(costs: pd.DataFrame) -> tuple[str, str]:
     cost = costs.loc["surroundings"]
-    return OF_SURROUNDINGS[size_of(cost["low"], cost["high"])], f"new surroundings cost {with_intervals(cost)}."
+    claim = OF_ONE_SHIFT[size_of(cost["low"], cost["high"])].format(SHIFTS["surroundings"])
+    return claim, f"new surroundings cost {with_intervals(cost)}."
 
 
 def _basis(costs: pd.DataFrame) -> str:

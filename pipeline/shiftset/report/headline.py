@@ -90,7 +90,7 @@ def detector_caveat(studied: pd.DataFrame, scored: pd.DataFrame) -> str:
 
 def caveats(run: Run, given_environments: bool) -> list[str]:
     """All the limits that apply to this run."""
-    sizes = run.audit["sizes"]
+    sizes = run.audit.sizes
     notes = [] if given_environments else ["The environments and their names were found by the pipeline, not a person."]
     notes += [
         f"{model} is {AT_CHANCE} on this split's val.csv. Its drops do not show that it is robust, and its detectors "
@@ -104,9 +104,9 @@ def caveats(run: Run, given_environments: bool) -> list[str]:
     ]
     if _uses_bioclip(run):
         notes.append(BIOCLIP)
-    if sizes["ood"]["borrowed"]:
-        notes.append(f"{sizes['ood']['borrowed']:,} photos of ood.csv are borrowed from other environments.")
-    if empty := [f"{name}.csv" for name, size in sizes.items() if not size["n"]]:
+    if sizes["ood"].borrowed:
+        notes.append(f"{sizes['ood'].borrowed:,} photos of ood.csv are borrowed from other environments.")
+    if empty := [f"{name}.csv" for name, size in sizes.items() if not size.n]:
         notes.append(f"Empty manifests are not scored: {', '.join(empty)}.")
     if "part" in run.classification and (run.classification["part"] == "test").any():
         notes.append("A model has adapted, so all are scored on the test part of da.csv and ood_da.csv.")
@@ -114,8 +114,8 @@ def caveats(run: Run, given_environments: bool) -> list[str]:
         notes.append("Each model was trained once. This split's intervals do not cover the luck of training.")
     if len(run.detection):
         notes.append("The best detector is picked on the test sets themselves, so its lead is a little flattering.")
-    return notes + run.evaluation["warnings"] + run.findings["notes"]
+    return notes + run.evaluation.warnings + run.findings.notes
 
 
 def _uses_bioclip(run: Run) -> bool:
-    return any("bioclip" in text.lower() for text in (run.encoder["model"], *(card.description for card in run.cards)))
+    return any("bioclip" in text.lower() for text in (run.encoder.model, *(card.description for card in run.cards)))

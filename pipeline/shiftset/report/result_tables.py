@@ -6,10 +6,12 @@ from typing import Any
 import pandas as pd
 
 from shiftset.benchmark.scoring.claims import AT_CHANCE, models_at_chance
+from shiftset.evaluate.recommend import ranked_on, ranking
 from shiftset.report.cells import MEASURES, SETS, Cell, Table, count, figure, set_name, written
 from shiftset.report.findings import A_LITTLE, SHIFTS, TASKS
-from shiftset.report.run import Run, ranked_on, ranking
+from shiftset.report.run import Run
 from shiftset.schema.common_names import with_common_names
+from shiftset.schema.records import Audit, Shift
 
 Row = dict[str, Any]
 HARDEST_PAIRS = 30  # of environments; the CSV file has them all
@@ -206,21 +208,21 @@ def detector_tables(run: Run) -> list[Table]:
     return [*first, *own, *studied.values()]
 
 
-def audit_table(audit: dict[str, Any], finest: str) -> Table:
+def audit_table(audit: Audit, finest: str) -> Table:
     """`finest` names the source's finest level."""
     rows: list[Row] = [
         {
             "Manifest": set_name(name),
-            "Photos": count(size["n"]),
-            "Margin": figure(size["margin"]),
-            "Compared with": (shift := audit["shifts"].get(name, {})).get("against", ""),
-            "Border": figure(shift.get("scene")),
-            f"{finest.capitalize()} mix": figure(shift.get("species")),
-            "Subject": figure(shift.get("subject")),
-            "Background shortcut": figure(audit["shortcut"].get(name)),
+            "Photos": count(size.n),
+            "Margin": figure(size.margin),
+            "Compared with": (shift := audit.shifts.get(name, Shift())).against,
+            "Border": figure(shift.scene),
+            f"{finest.capitalize()} mix": figure(shift.species),
+            "Subject": figure(shift.subject),
+            "Background shortcut": figure(audit.shortcut.get(name)),
         }
-        for name, size in audit["sizes"].items()
-        if size["n"]
+        for name, size in audit.sizes.items()
+        if size.n
     ]
     terms = {
         "Margin": "how far a balanced accuracy on this manifest may be off.",

@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 
 from shiftset.benchmark.scoring.claims import marked, models_at_chance
-from shiftset.evaluate.recommend import STRANGERS, Recommendation, recommend, usual_detector
-from shiftset.io.files import read_json
+from shiftset.encoders.spec import Spec
+from shiftset.evaluate.recommend import STRANGERS, Recommendation, ranking, recommend, usual_detector
 from shiftset.models.stored import PHOTOS, Card, load_arrays
 from shiftset.report.views import Dataset, View
 from shiftset.schema.common_names import with_common_names
 from shiftset.schema.design import Design
 from shiftset.schema.features import Arrays
 from shiftset.schema.manifests import LABELLED, TESTS
+from shiftset.schema.records import Audit, Evaluation, Receipt, StudyFindings
 from shiftset.schema.results import read_results, read_study
 from shiftset.schema.workspace import Workspace
 
@@ -34,17 +35,17 @@ class Run:
     logits: tuple[str, pd.DataFrame] | None  # the first model that has any, and its logits indexed by manifest
     reconstructions: Arrays  # of the first model that draws any
     study: dict[str, pd.DataFrame]  # its tables, with `effects`
-    findings: dict[str, list[str]]  # the study's `findings` and `notes`
+    findings: StudyFindings
     choice: Recommendation | None  # what `shiftset filter` uses, if any model can run on new photos
-    encoder: dict[str, Any]
-    audit: dict[str, Any]
-    evaluation: dict[str, Any]
+    encoder: Spec
+    audit: Audit
+    evaluation: Evaluation
     params: dict[str, Any]  # by dotted key, as each stage used them
 
     @classmethod
     def read(cls, work: Workspace, data: Dataset) -> "Run":
-        evaluation, detection = read_json(work.evaluation), read_results(work.detection)
-        cards = [Card.load(work.models / name) for name in evaluation["models"]]
+        evaluation, detection = Evaluation.read(work.evaluation), read_results(work.detection)
+        cards = [Card.load(work.models / name) for name in evaluation.models]
         listed = pd.read_parquet(work.outputs / cards[0].name / PHOTOS)
         labelled = data.rows[["path", "manifest", "label"]].assign(photo=data.numbers(data.rows["path"]))
         scores = pd.read_parquet(work.scores, filters=[("seed", "==", 0)]).merge(labelled, how="left")
@@ -52,8 +53,8 @@ class Run:
         used = {
             key: value
             for path in sorted(work.receipts.glob("*.json"))
-            if "@" not in path.stem or path.stem.partition("@")[2] in evaluation["models"]
-            for key, value in read_json(path)["params"].items()
+            if "@" not in path.stem or path.stem.partition("@")[2] in evaluation.models
+            for key, value in Receipt.read(path).params.items()
         }
         return cls(
             design=data.design,
@@ -63,13 +64,13 @@ class Run:
             methods=read_results(work.methods),
             scores=scores.assign(photo=scores["photo"].fillna(-1).astype(int)),
             cards=cards,
-            logits=_first_logits(work, evaluation["temperatures"], listed),
+            logits=_first_logits(work, evaluation.temperatures, listed),
             reconstructions=_first_reconstructions(work, cards, listed),
             study=study,
-            findings=read_json(work.study / "findings.json"),
+            findings=StudyFindings.read(work.study / "findings.json"),
             choice=_choose(study["detectors"], detection, cards),
-            encoder=read_json(work.encoder),
-            audit=read_json(work.audit),
+            encoder=Spec.read(work.encoder),
+            audit=Audit.read(work.audit),
             evaluation=evaluation,
             params=dict(sorted(_flatten(used).items())),
         )
@@ -89,23 +90,6 @@ class Run:
         for model, detector in ranking(self.detection).index:
             pairs.setdefault(model, detector)
         return list(pairs.items())
-
-
-def ranked_on(aurocs: pd.DataFrame) -> list[str]:
-    """The sets that a filter should reject; if there are none, whichever shifted sets there are."""
-    scored = list(aurocs["manifest"].unique())
-    return [name for name in STRANGERS if name in scored] or scored
-
-
-def ranking(aurocs: pd.DataFrame) -> pd.Series:
-    """The mean AUROC over `ranked_on` by model and detector, best first. It is NaN for those that lack a set.
-
-    Models that are not shown to beat chance come last.
-    """
-    by_set = aurocs.pivot(index=["model", "detector"], columns="manifest", values="auroc")
-    means = by_set[ranked_on(aurocs)].mean(axis=1, skipna=False).sort_values(ascending=False, kind="stable")
-    at_chance = means.index.get_level_values("model").isin(models_at_chance(aurocs))
-    return pd.concat([means[~at_chance], means[at_chance]])
 
 
 def _choose(study: pd.DataFrame, detection: pd.DataFrame, cards: list[Card]) -> Recommendation | None:

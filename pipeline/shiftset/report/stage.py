@@ -21,8 +21,6 @@ from shiftset.schema.features import Arrays
 from shiftset.schema.workspace import Workspace
 
 TEMPLATE = "report.html.j2"
-
-
 PACKAGES = ("shiftset", "torch", "open_clip_torch", "timm", "k-means-constrained", "pytorch-ood", "scikit-learn", "dvc")
 
 
@@ -46,7 +44,7 @@ def results(facts: Run, data: Dataset) -> dict[str, Any]:
     drawers = (charts.histograms, charts.roc_curves, charts.temperatures) if len(detectors) else ()
     return {
         "run": facts,
-        "benchmark_id": facts.evaluation["benchmark_id"],
+        "benchmark_id": facts.evaluation.benchmark_id,
         "answer": answer,
         "costs": headline.cost_bars(answer.effects) if answer and len(answer.effects) else None,
         "shortcut_lines": headline.shortcut_lines(facts.classification),

@@ -10,11 +10,12 @@ from matplotlib.figure import Figure
 from shiftset.benchmark.scoring.claims import AT_CHANCE, SAME_CLASSES, is_at_chance
 from shiftset.evaluate.study.plans import TaskSplits, plan_study
 from shiftset.evaluate.study.tables import as_tables, task_tables
-from shiftset.io.files import write_json, write_text
+from shiftset.io.files import write_text
 from shiftset.io.tables import latex_text, markdown_text
 from shiftset.params import Params
 from shiftset.report.findings import SHIFTS, TASKS, findings, points
 from shiftset.schema.corpus import Corpus
+from shiftset.schema.records import StudyFindings
 from shiftset.schema.results import write_results
 from shiftset.schema.workspace import Workspace
 
@@ -41,7 +42,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
 
     rows = []
     for task in tasks:
-        from shiftset.evaluate.study.trials import run_trials
+        from shiftset.evaluate.study.trials import run_trials  # without a study, torch is not needed
 
         trials = run_trials(task, models, work, params)
         rows.append(task_tables(task, trials, params.train.baselines(models)))
@@ -54,7 +55,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     write_text(out.study / "effects.tex", latex_table(tables["effects"]))
     write_text(out.study / "effects.svg", effects_figure(tables["effects"]))
     write_text(out.study / "findings.md", "".join(f"- {markdown_text(line)}\n" for line in sentences + notes))
-    write_json(out.study / "findings.json", {"findings": sentences, "notes": notes})
+    StudyFindings(findings=sentences, notes=notes).write(out.study / "findings.json")
     trained = [f"{len(task.splits)} {task.pool.task.name} splits of {_training_sizes(task)}" for task in tasks]
     return "\n  ".join([*([f"{' and '.join(trained)} training photos."] if tasks else []), *sentences, *notes])
 

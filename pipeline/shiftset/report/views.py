@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from shiftset.schema.common_names import with_common_names
+from shiftset.schema.corpus import join_photos
 from shiftset.schema.design import Design, read_design
 from shiftset.schema.manifests import read_manifests
 from shiftset.schema.records import Clustering
@@ -33,13 +34,12 @@ class Dataset:
     @classmethod
     def read(cls, work: Workspace) -> "Dataset":
         design = read_design(work.manifests)
-        rows, members = read_manifests(work.manifests, design), pd.read_parquet(work.members).set_index("row")
-        photos = pd.read_parquet(work.photos).drop(columns=["latitude", "longitude"], errors="ignore")
-        photos = photos.join(pd.read_parquet(work.status)[["kept", "reason"]]).assign(
-            environment=members["environment"].reindex(photos.index, fill_value=-1),
-            typical=members["typical"].reindex(photos.index, fill_value=False),
-            x=members["x"],
-            y=members["y"],
+        rows = read_manifests(work.manifests, design)
+        on_the_map = pd.read_parquet(work.members).set_index("row")[["x", "y"]]
+        photos = join_photos(work).drop(columns=["latitude", "longitude"], errors="ignore")
+        photos = photos.assign(
+            x=on_the_map["x"],
+            y=on_the_map["y"],
             manifest=photos["path"].map(rows.drop_duplicates("path").set_index("path")["manifest"]).fillna(""),
         )
         photos = photos.sort_values(["sha256", "path"]).reset_index(names="row")

@@ -37,24 +37,28 @@ class Corpus:
     given: bool  # whether the source gives the environments
     links: dict[str, np.ndarray]  # for each way of belonging together, (2, links): rows of photos that do
     ordered: bool = False  # whether the environments are periods, numbered from the earliest
+    stability: float | None = None  # how well half of the photos give the same environments
 
     @classmethod
     def read(cls, work: Workspace) -> "Corpus":
-        source, clustering, photos = work.scanned(), Clustering.read(work.clustering), work.read_photos()
+        source = work.scanned()
+        clustering = Clustering.read(work.clustering)
+        photos = join_photos(work)
         links = source_links(photos, source.levels)
         pairs = pd.read_parquet(work.pairs)
         for way, chosen in {"copy": pairs[pairs["copy"]], "look-alike": pairs[~pairs["copy"]]}.items():
             links[way] = chosen[["a", "b"]].to_numpy(np.int64).T
-        members = pd.read_parquet(work.members).set_index("row")
-        photos = photos.join(pd.read_parquet(work.status)).assign(
-            environment=members["environment"].reindex(photos.index, fill_value=NO_ENVIRONMENT),
-            basis=members["basis"].reindex(photos.index, fill_value=NO_ENVIRONMENT),
-            typical=members["typical"].reindex(photos.index, fill_value=False),
+        return cls(
+            photos=photos,
+            levels=source.levels,
+            taxonomy=source.taxonomy,
+            environments=pd.DataFrame({"name": clustering.names, "scene": clustering.scenes}),
+            distances=np.array(clustering.distances),
+            given=clustering.given,
+            links=links,
+            ordered=clustering.ordered,
+            stability=clustering.stability,
         )
-        environments = pd.DataFrame({"name": clustering.names, "scene": clustering.scenes})
-        distances = np.array(clustering.distances)
-        given, ordered = clustering.given, clustering.ordered
-        return cls(photos, source.levels, source.taxonomy, environments, distances, given, links, ordered)
 
     @property
     def removed_by_judgement(self) -> np.ndarray:
@@ -84,6 +88,17 @@ class Corpus:
     def _components(self, links: np.ndarray) -> np.ndarray:
         graph = coo_array((np.ones(links.shape[1]), tuple(links)), shape=(len(self.photos),) * 2)
         return connected_components(graph, directed=False)[1]
+
+
+def join_photos(work: Workspace) -> pd.DataFrame:
+    """`Corpus.photos`: what scan, clean and cluster each wrote of a photo, in one row."""
+    photos = work.read_photos().join(pd.read_parquet(work.status))
+    members = pd.read_parquet(work.members).set_index("row")
+    return photos.assign(
+        environment=members["environment"].reindex(photos.index, fill_value=NO_ENVIRONMENT),
+        basis=members["basis"].reindex(photos.index, fill_value=NO_ENVIRONMENT),
+        typical=members["typical"].reindex(photos.index, fill_value=False),
+    )
 
 
 def source_links(photos: pd.DataFrame, levels: list[str]) -> dict[str, np.ndarray]:

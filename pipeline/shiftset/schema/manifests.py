@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import unicodedata
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -11,6 +10,7 @@ import pandas as pd
 
 from shiftset.io.errors import ShiftsetError, some
 from shiftset.io.hashes import sha256
+from shiftset.io.paths import composed
 from shiftset.io.tables import numbers, read_table, write_table
 from shiftset.schema.design import Design, write_design
 from shiftset.schema.taxonomy import RANKS, spelling_key
@@ -148,7 +148,7 @@ def sealed(design: Design, rows: pd.DataFrame) -> Design:
 
 
 def _describe(rows: pd.DataFrame, design: Design) -> dict[str, object]:
-    columns = [[unicodedata.normalize("NFC", path) for path in rows["path"].tolist()]]
+    columns = [[composed(path) for path in rows["path"].tolist()]]
     columns += [rows[name].astype("str").tolist() for name in DECISIVE if name in rows]
     for level in design.levels:
         columns.append(rows[level].map({name: spelling_key(name) for name in rows[level].unique()}).tolist())

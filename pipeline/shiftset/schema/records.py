@@ -1,7 +1,7 @@
 """What one stage tells the later ones besides its tables, as typed records that are stored in JSON."""
 
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -20,7 +20,7 @@ class Record(BaseModel):
             raise ShiftsetError(f"{path} is damaged or of another release. Run `shiftset run` to remake it.") from error
 
     def write(self, path: Path) -> None:
-        write_json(path, self.model_dump(mode="json"))
+        write_json(path, self.model_dump(mode="json", exclude_unset=True))
 
 
 class Scanned(Record):
@@ -45,3 +45,84 @@ class Clustering(Record):
     scenes: list[str]  # equal for environments that show one scene
     distances: list[list[float]]  # between their centres
     stability: float | None  # how well half of the photos give the same ones
+
+
+class Size(Record):
+    """Of one manifest. `label_0`, `label_1` and so on count each label's photos."""
+
+    model_config = ConfigDict(extra="allow")
+
+    n: int
+    margin: float | None  # how far a balanced accuracy on it may be off
+    borrowed: int
+
+
+class Shift(Record):
+    """How a manifest differs from the one that it is compared `against`. What could not be measured is None.
+
+    - `scene`: whether the colours and texture of the border tell the sets apart, as 2 × AUROC − 1. No model made this
+      signal. Where the sets share their kinds, only photos of one species are compared.
+    - `subject`: for ood.csv, the same for the judge's embedding, among photos of one label and environment.
+    - `species`: how far the mix of species differs within each label, where the sets share their kinds.
+    - `taxon`: the total variation distance from train.csv's shares of each kind, which the design itself decides.
+
+    `X_p` is the share of shuffles that reach X.
+    """
+
+    taxon: float | None = None
+    against: str = ""
+    scene: float | None = None
+    scene_p: float = 1
+    subject: float | None = None
+    subject_p: float = 1
+    species: float | None = None
+    species_p: float = 1
+
+
+class EnvironmentMeasures(Record):
+    ami_with: dict[str, float]  # the adjusted mutual information with the classes, and then with the kinds
+    stability: float | None
+
+
+class Measurements(Record):
+    sizes: dict[str, Size]
+    shifts: dict[str, Shift]
+    planted_shortcut: dict[str, float]  # by manifest, the share of photos that are on their class's usual side
+    shortcut: dict[str, float]  # by manifest, the AUROC for the label from the scene alone; and `chance`
+    environments: EnvironmentMeasures
+
+
+class Checks(Record):
+    """audit.json, when the audit has failed."""
+
+    passed: bool
+    faults: dict[str, list[str]]  # by check
+    manifest_sha256: dict[str, str]
+
+
+class Audit(Measurements, Checks):
+    """audit.json, when it has passed."""
+
+    findings: list[str]
+
+
+class Evaluation(Record):
+    """evaluation.json: what the result tables were made from."""
+
+    benchmark_id: str
+    models: list[str]
+    temperatures: dict[str, float | None]  # by model; None without logits
+    warnings: list[str]
+    manifest_sha256: dict[str, str]
+
+
+class StudyFindings(Record):
+    """findings.json: sentences to quote, and notes on what the study left out."""
+
+    findings: list[str]
+    notes: list[str]
+
+
+class Receipt(Record):
+    params: dict[str, Any]  # by the keys that dvc.yaml lists
+    inputs: dict[str, str]  # the hash of each file and folder, by its name

@@ -26,3 +26,13 @@ def read_results(path: Path) -> pd.DataFrame:
 def read_study(work: Workspace) -> dict[str, pd.DataFrame]:
     """The study's tables by name, `effects` among them."""
     return {file.stem: read_results(file) for file in (work.effects, *work.study.glob("*.csv"))}
+
+
+def read_all_results(work: Workspace) -> dict[str, pd.DataFrame]:
+    """Every table that evaluate and study have written, by its path in the results' folder without the suffix."""
+    folder = work.scores.parent
+    files = (work.classification, work.detection, work.groups, work.methods, work.effects, *work.study.glob("*.csv"))
+    tables = {
+        file.relative_to(folder).with_suffix("").as_posix(): read_results(file) for file in files if file.exists()
+    }
+    return tables | ({"scores": pd.read_parquet(work.scores)} if work.scores.exists() else {})

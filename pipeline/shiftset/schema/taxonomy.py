@@ -31,11 +31,6 @@ def level_column(typed: str) -> str:
     return f"source_{name}" if name in RESERVED else name
 
 
-def given_ranks(photos: pd.DataFrame) -> list[str]:
-    """The ranks that the source fills in, from the highest down."""
-    return [rank for rank in RANKS if (photos[rank] != "").any()]
-
-
 def find_taxon(photos: pd.DataFrame, typed: str, what: str, levels: Sequence[str] = RANKS) -> tuple[str, str]:
     """The coarsest of `levels` that has this name, however it is spelled, and the name as the source spells it."""
     known: list[str] = []

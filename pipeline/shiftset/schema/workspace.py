@@ -27,6 +27,7 @@ class Workspace:
         self.root = root
         self.pipeline = root / "dvc.yaml"
         self.params = root / "params.yaml"
+        self.dvc = root / ".dvc"
         self.review = root / "review.csv"
         self.review_history = root / "review_history.csv"
         self.demo_truth = root / "synthetic_truth.csv"  # only in the demo
@@ -34,6 +35,7 @@ class Workspace:
         self.hashes = self.scratch / "hashes"
 
         self.data = data = root / "data"
+        self.frame = data / "source.parquet"  # the DataFrame that `shiftset.build` was given
         self.code = data / "code"
         self.receipts = data / "receipts"
 

@@ -1,8 +1,7 @@
 """The audit's measurements in plain words. A difference is claimed only if it beats its null and is large enough."""
 
-from typing import Any
-
 from shiftset.schema.manifests import TESTS
+from shiftset.schema.records import EnvironmentMeasures, Measurements, Shift, Size
 
 SIGNIFICANT = 0.01  # the largest p; stricter than usual, since one audit makes several tests
 LEAST_SEPARATION = 0.2  # 2 × AUROC − 1, so an AUROC of 0.6
@@ -12,42 +11,46 @@ SORTS_BY_TAXON = 0.35  # AMI; backgrounds that a model labelled on the stand-in 
 STABLE = 0.75  # AMI
 
 
-def explain(audit: dict[str, Any], finest: str) -> list[str]:
+def explain(measured: Measurements, finest: str) -> list[str]:
     """`finest` names the source's finest level, such as species."""
-    shifts = audit["shifts"]
-    lines, planted = [_precision(audit["sizes"], finest)], audit.get("planted_shortcut")
-    if planted:
+    shifts = measured.shifts
+    lines = [_precision(measured.sizes, finest)]
+    if planted := measured.planted_shortcut:
         lines.append(
             f"The surroundings agree with the label in {planted['train']:.1%} of train.csv, {planted['val']:.1%} of "
             f"val.csv and {planted['id_test']:.1%} of id_test.csv."
         )
     if "da" in shifts:
         lines.append(_surroundings(shifts["da"], "da.csv", "train.csv", finest))
-    if "against" in shifts.get("ood", {}):
+    if "ood" in shifts and shifts["ood"].against:
         lines.append(_kinds(shifts["ood"]))
-    if "against" in shifts.get("ood_da", {}):
+    if "ood_da" in shifts and shifts["ood_da"].against:
         lines.append(_surroundings(shifts["ood_da"], "ood_da.csv", "ood.csv", finest))
-    if not planted and shown(shifts["id_test"], "scene", LEAST_SEPARATION):
+    if not planted and _borders_differ(shifts["id_test"]):
         lines.append("id_test.csv should look like train.csv, yet its backgrounds differ. It may have too few groups.")
-    return [*lines, _shortcut(audit["shortcut"]), *_environments(audit["environments"])]
+    return [*lines, _shortcut(measured.shortcut), *_environments(measured.environments)]
 
 
-def shown(shift: dict[str, Any], measure: str, least: float) -> bool:
-    return measure in shift and shift[measure] >= least and shift[f"{measure}_p"] <= SIGNIFICANT
+def _shown(value: float | None, p: float, least: float) -> bool:
+    return value is not None and value >= least and p <= SIGNIFICANT
 
 
-def _auroc(shift: dict[str, Any], measure: str) -> str:
-    return f"AUROC {(1 + shift[measure]) / 2:.2f}"
+def _borders_differ(shift: Shift) -> bool:
+    return _shown(shift.scene, shift.scene_p, LEAST_SEPARATION)
 
 
-def _unconvincing(shift: dict[str, Any], measure: str) -> str:
-    if shift[measure] < LEAST_SEPARATION:
-        return f"only {_auroc(shift, measure)}, where 0.5 is chance"
-    return f"{_auroc(shift, measure)}, but on too few photos to rule out chance"
+def _auroc(separation: float) -> str:
+    return f"AUROC {(1 + separation) / 2:.2f}"
 
 
-def _precision(sizes: dict[str, Any], finest: str) -> str:
-    margins = {name: sizes[name]["margin"] for name in TESTS if sizes[name]["margin"] is not None}
+def _unconvincing(separation: float) -> str:
+    if separation < LEAST_SEPARATION:
+        return f"only {_auroc(separation)}, where 0.5 is chance"
+    return f"{_auroc(separation)}, but on too few photos to rule out chance"
+
+
+def _precision(sizes: dict[str, Size], finest: str) -> str:
+    margins = {name: margin for name in TESTS if (margin := sizes[name].margin) is not None}
     widest = max(margins, key=margins.__getitem__)
     return (
         f"The least certain test set is {widest}.csv: photos of one {finest} or group are so alike that a balanced "
@@ -55,42 +58,42 @@ def _precision(sizes: dict[str, Any], finest: str) -> str:
     )
 
 
-def _surroundings(shift: dict[str, Any], name: str, against: str, finest: str) -> str:
-    if "scene" not in shift:
+def _surroundings(shift: Shift, name: str, against: str, finest: str) -> str:
+    if shift.scene is None:
         line = f"{name} and {against} have too few photos of the same {finest} to show whether the surroundings differ."
-    elif shown(shift, "scene", LEAST_SEPARATION):
+    elif _borders_differ(shift):
         line = (
             f"{name} has other surroundings than {against}: among photos of one {finest}, the border alone tells "
-            f"them apart with {_auroc(shift, 'scene')}."
+            f"them apart with {_auroc(shift.scene)}."
         )
     else:
         line = (
             f"No real change of surroundings was found between {against} and {name}: among photos of one {finest}, "
-            f"the border reaches {_unconvincing(shift, 'scene')}."
+            f"the border reaches {_unconvincing(shift.scene)}."
         )
-    if shown(shift, "species", LEAST_MIX):
+    if _shown(shift.species, shift.species_p, LEAST_MIX):
         line += (
-            f" Its mix by {finest} differs, by {shift['species']:.2f} on a scale from 0 to 1, so a plain drop on it "
+            f" Its mix by {finest} differs, by {shift.species:.2f} on a scale from 0 to 1, so a plain drop on it "
             "also counts that change; the matched drop and the study do not."
         )
     return line
 
 
-def _kinds(shift: dict[str, Any]) -> str:
-    if "subject" not in shift:
+def _kinds(shift: Shift) -> str:
+    if shift.subject is None:
         line = "ood.csv is too small to show whether its kinds look different from those of train.csv."
-    elif shown(shift, "subject", LEAST_SEPARATION):
+    elif _shown(shift.subject, shift.subject_p, LEAST_SEPARATION):
         line = (
             "The unseen kinds of ood.csv look different from the seen ones: within one label and environment, the "
-            f"embedding tells them apart with {_auroc(shift, 'subject')}."
+            f"embedding tells them apart with {_auroc(shift.subject)}."
         )
     else:
         line = (
             "No real change of kind was found between train.csv and ood.csv: their kinds have other names, but the "
-            f"embedding reaches {_unconvincing(shift, 'subject')}."
+            f"embedding reaches {_unconvincing(shift.subject)}."
         )
-    if shown(shift, "scene", LEAST_SEPARATION):
-        line += f" Its borders differ too ({_auroc(shift, 'scene')}), although its environments are the training ones."
+    if shift.scene and _borders_differ(shift):
+        line += f" Its borders differ too ({_auroc(shift.scene)}), although its environments are the training ones."
     return line
 
 
@@ -105,14 +108,14 @@ def _shortcut(shortcut: dict[str, float]) -> str:
     )
 
 
-def _environments(environments: dict[str, Any]) -> list[str]:
-    rank, overlap = next(iter(environments["ami_with"].items()))
+def _environments(environments: EnvironmentMeasures) -> list[str]:
+    rank, overlap = next(iter(environments.ami_with.items()))
     sorting = " So they partly sort the photos by what they show." if overlap > SORTS_BY_TAXON else ""
     lines = [
         f"Environments follow {rank} at {overlap:.2f} adjusted mutual information "
         f"(0 is unrelated, 1 the same).{sorting}"
     ]
-    if (agreement := environments["stability"]) is not None:
+    if (agreement := environments.stability) is not None:
         verdict = "much the same" if agreement >= STABLE else "noticeably different"
         lines.append(
             f"Half of the photos give {verdict} environments: they agree at {agreement:.2f} on the same scale."

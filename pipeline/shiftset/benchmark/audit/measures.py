@@ -20,6 +20,7 @@ from shiftset.schema.corpus import Corpus
 from shiftset.schema.design import Design
 from shiftset.schema.features import Features
 from shiftset.schema.manifests import LABELLED, MANIFESTS
+from shiftset.schema.records import EnvironmentMeasures, Measurements, Shift, Size
 from shiftset.schema.taxonomy import finest_taxon
 
 SAMPLE = 4000  # photos of each manifest whose scene is worked out
@@ -27,8 +28,6 @@ DRAWS = 500  # of the bootstrap; a margin is given to two digits
 COIN_TOSSES = 8  # made-up models that a margin is the mean of
 FOLDS = 5  # of the cross-validation on train.csv
 SHUFFLES = 99  # so that beating them all has a chance of 1%
-
-
 COMPARED = 1500  # photos of each set
 BORDER = 8  # pixels of the 64 px image
 JUST_VISIBLE = 3.0  # grey levels of noise that are added, so that differences which no one could see count for nothing
@@ -40,31 +39,30 @@ AGAINST = {"id_test": "train", "da": "train", "ood": "train", "ood_da": "ood"}
 @threadpool_limits.wrap(1)  # a matrix product rounds differently on more threads
 def measure(
     rows: pd.DataFrame, corpus: Corpus, design: Design, features: Features, phrases: pd.DataFrame, seed: int
-) -> dict[str, Any]:
-    """The measurements of audit.json. `rows` is as the checks take it."""
+) -> Measurements:
+    """`rows` is as the checks take it."""
     labelled = rows[rows["manifest"].isin(LABELLED)].sort_values("sha256").groupby("manifest").head(SAMPLE)
     clustered = corpus.photos[corpus.photos["kept"] & (corpus.photos["environment"] >= 0)]
     with ThreadPoolExecutor(1) as beside:  # the shifts take as long as all the rest
         shifts = beside.submit(measure_shifts, rows.copy(), features, design, derive(seed, "audit"))
         scenes = Scenery.read(features, labelled["row"].to_numpy(), phrases).shares.argmax(axis=1)
-        counts, found_shortcut, ami = sizes(rows, design), shortcut(labelled, scenes), follows_taxa(clustered, design)
-    return {
-        "sizes": counts,
-        "shifts": shifts.result(),
-        "planted_shortcut": agreeing_shares(rows, design)["share"].round(4).to_dict() if design.shortcut else {},
-        "shortcut": found_shortcut,
-        "environments": {"ami_with": ami},
-    }
+        return Measurements(
+            sizes=sizes(rows, design),
+            planted_shortcut=agreeing_shares(rows, design)["share"].round(4).to_dict() if design.shortcut else {},
+            shortcut=shortcut(labelled, scenes),
+            environments=EnvironmentMeasures(ami_with=follows_taxa(clustered, design), stability=corpus.stability),
+            shifts=shifts.result(),
+        )
 
 
-def sizes(rows: pd.DataFrame, design: Design) -> dict[str, dict[str, Any]]:
+def sizes(rows: pd.DataFrame, design: Design) -> dict[str, Size]:
     """Counts, and the `margin` of each manifest's balanced accuracy."""
     scored, result = ScoredSets(rows, design, DRAWS), {}
     for name in MANIFESTS:
         own = rows[rows["manifest"] == name]
         counts = {f"label_{label}": int((own["label"] == label).sum()) for label in range(len(design.classes))}
         margin = _margin(scored, scored.sets[name]) if name in LABELLED and own["label"].nunique() > 1 else None
-        result[name] = {"n": len(own), **counts, "margin": margin, "borrowed": int(own["borrowed"].sum())}
+        result[name] = Size(n=len(own), margin=margin, borrowed=int(own["borrowed"].sum()), **counts)
     return result
 
 
@@ -132,17 +130,8 @@ def follows_taxa(photos: pd.DataFrame, design: Design) -> dict[str, float]:
     }
 
 
-def measure_shifts(rows: pd.DataFrame, features: Features, design: Design, seed: int) -> dict[str, dict[str, Any]]:
-    """For each shifted manifest, how it differs from the one that it is compared `against`.
-
-    - `scene`: whether the colours and texture of the border tell the sets apart, as 2 × AUROC − 1. No model made this
-      signal. Where the sets share their kinds, only photos of one species are compared.
-    - `subject`: for ood.csv, the same for the judge's embedding, among photos of one label and environment.
-    - `species`: how far the mix of species differs within each label, where the sets share their kinds.
-    - `taxon`: the total variation distance from train.csv's shares of each kind, which the design itself decides.
-
-    `X_p` is the share of shuffles that reach X. id_test.csv, which should not differ, is the control.
-    """
+def measure_shifts(rows: pd.DataFrame, features: Features, design: Design, seed: int) -> dict[str, Shift]:
+    """For each manifest but train.csv. id_test.csv, which should not differ, is the control."""
     species = pd.factorize(finest_taxon(rows, design.levels))[0]
     rows = rows[list(COLUMNS)].assign(species=species, kind=design.kind_of(rows))
     independent = rows[~rows["borrowed"]].sort_values("sha256").drop_duplicates(["manifest", "group"])
@@ -151,13 +140,14 @@ def measure_shifts(rows: pd.DataFrame, features: Features, design: Design, seed:
     shifts = {}
     for name, own in rows[rows["manifest"] != "train"].groupby("manifest", sort=False):
         kinds = own["kind"].value_counts(normalize=True)
-        shifts[name] = {"taxon": round(kinds.sub(trained_kinds, fill_value=0).abs().sum() / 2, 3)}
+        measured: dict[str, Any] = {"taxon": round(kinds.sub(trained_kinds, fill_value=0).abs().sum() / 2, 3)}
         pair = sample[sample["manifest"].isin([name, AGAINST.get(name)])]
         if pair["manifest"].nunique() == 2:
-            shifts[name]["against"] = AGAINST[name]
+            measured["against"] = AGAINST[name]
             for measure, contrast in _contrasts(pair, name, features, seed).items():
                 if contrast:
-                    shifts[name] |= {measure: round(contrast.value, 3), f"{measure}_p": round(contrast.p, 3)}
+                    measured |= {measure: round(contrast.value, 3), f"{measure}_p": round(contrast.p, 3)}
+        shifts[name] = Shift(**measured)
     return shifts
 
 

@@ -1,7 +1,5 @@
 """audit: read the manifests as anyone else would, check them against the photos, and measure them."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -9,14 +7,14 @@ from shiftset.benchmark.audit import checks
 from shiftset.benchmark.audit.explain import explain
 from shiftset.benchmark.audit.measures import measure
 from shiftset.io.errors import ShiftsetError
-from shiftset.io.files import remove, write_json
+from shiftset.io.files import remove
 from shiftset.io.hashes import hash_changed
 from shiftset.params import Params
 from shiftset.schema.corpus import Corpus
 from shiftset.schema.design import read_design
 from shiftset.schema.features import Features
 from shiftset.schema.manifests import manifest_hashes, read_manifests
-from shiftset.schema.records import Clustering
+from shiftset.schema.records import Audit, Checks
 from shiftset.schema.workspace import Workspace
 
 SHOWN = 5  # faults of each kind in the message; audit.json has them all
@@ -31,20 +29,15 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
         "wrong label": checks.wrong_labels(rows, corpus, design),
         "missing or changed photo": checks.changed_photos(rows, corpus, on_disk),
     }
-    audit: dict[str, Any] = {
-        "passed": not any(faults.values()),
-        "faults": faults,
-        "manifest_sha256": manifest_hashes(work.manifests),
-    }
-    if not audit["passed"]:
+    checked = Checks(passed=not any(faults.values()), faults=faults, manifest_sha256=manifest_hashes(work.manifests))
+    if not checked.passed:
         remove(work.receipt("audit"))
-        write_json(work.audit, audit)
+        checked.write(work.audit)
         cure = f"All are in {work.audit}. Mend those rows, or remake the manifests with `shiftset run`."
         raise ShiftsetError(f"{_list_faults(faults)}\n{cure}")
-    features, phrases = Features(work.features), pd.read_parquet(work.scenes)
-    audit |= measure(rows, corpus, design, features, phrases, params.seed)
-    audit["environments"]["stability"] = Clustering.read(work.clustering).stability
-    write_json(out.audit, audit | {"findings": (findings := explain(audit, design.levels[-1]))})
+    measured = measure(rows, corpus, design, Features(work.features), pd.read_parquet(work.scenes), params.seed)
+    findings = explain(measured, design.levels[-1])
+    Audit(**dict(checked), **dict(measured), findings=findings).write(out.audit)
     return "\n  ".join([f"passed {len(faults)} checks on {len(rows):,} photos.", *findings])
 
 

@@ -11,7 +11,8 @@ from shiftset.benchmark.split.choose import count_sides
 from shiftset.benchmark.split.deal import Deal
 from shiftset.benchmark.split.kinds import trained_photos
 from shiftset.benchmark.split.pool import NO_KIND, REASONS, Place, Pool
-from shiftset.io.files import read_json, write_text
+from shiftset.encoders.spec import Spec
+from shiftset.io.files import write_text
 from shiftset.io.tables import markdown_text, read_table
 from shiftset.schema.design import NO_LABEL, Design
 from shiftset.schema.manifests import MANIFESTS, sealed, write_manifests
@@ -103,7 +104,7 @@ class Provenance:
     @classmethod
     def read(cls, work: Workspace, seed: int) -> "Provenance":
         removed = read_table(work.removed)["reason"].value_counts().to_dict()
-        return cls(work.scanned(), Clustering.read(work.clustering), read_json(work.encoder)["model"], removed, seed)
+        return cls(work.scanned(), Clustering.read(work.clustering), Spec.read(work.encoder).model, removed, seed)
 
 
 def render_datasheet(design: Design, rows: pd.DataFrame, facts: Provenance) -> str:

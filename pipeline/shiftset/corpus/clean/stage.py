@@ -4,6 +4,7 @@ import pandas as pd
 
 from shiftset.corpus.clean.evidence import Evidence, Judged
 from shiftset.corpus.decisions import checked_review, overruled
+from shiftset.corpus.history import saved_decisions
 from shiftset.io.tables import write_table
 from shiftset.params import Clean, Params
 from shiftset.schema.features import Features
@@ -11,8 +12,9 @@ from shiftset.schema.workspace import Workspace
 
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
-    photos = pd.read_parquet(work.photos)
-    decisions = photos["path"].map(checked_review(work.review, photos["path"], work.source_root()))
+    photos = work.read_photos()
+    reviewed = checked_review(work.review, photos["path"], work.source_root()).to_dict() | saved_decisions(work)
+    decisions = photos["path"].map({path: decision for path, decision in reviewed.items() if decision})
     problems = Features(work.features).problems().to_frame()
     judged = work.shelf("clean").keep(Judged, _judge, photos, problems, Evidence.read(work, params.clean), params.clean)
     verdicts, pairs = judged.verdicts, judged.pairs

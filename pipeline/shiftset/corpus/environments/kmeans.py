@@ -35,11 +35,6 @@ class Descent(NamedTuple):
     labels: np.ndarray  # (points,)
 
 
-def constrained_kmeans(points: np.ndarray, count: int, size_min: int, seed: int) -> np.ndarray:
-    """A cluster for each point; every cluster has at least `size_min`. The points come in random order."""
-    return assign(points, search(points, count, size_min, seed)[0], size_min)
-
-
 def assign(points: np.ndarray, centres: np.ndarray, size_min: int) -> np.ndarray:
     """The labels of least total distance that give every centre at least `size_min` points."""
     model = KMeansConstrained(len(centres), size_min=size_min)

@@ -8,7 +8,6 @@ from tempfile import TemporaryDirectory
 from shiftset.corpus.sources.columns import apply_columns, read_any_table
 from shiftset.corpus.sources.formats import bioclip, camtrap_dp, coco, darwin_core, inaturalist, wildlife_insights
 from shiftset.corpus.sources.listing import Listing
-from shiftset.corpus.sources.locating import photo_folder
 from shiftset.corpus.sources.records import TABLES, Format
 from shiftset.corpus.sources.sightings import list_records
 from shiftset.io.errors import ShiftsetError, some
@@ -41,7 +40,7 @@ def from_export(path: Path, source: Source) -> Listing | None:
     if not source.columns and any("path" in header for header in possible_headers(path)):
         return None
     records = apply_columns(read_any_table(path, source), path, source)
-    return list_records(records, path, photo_folder(path.parent, source), source)
+    return list_records(records, path, source.photo_folder(path.parent), source)
 
 
 def _list(exports: dict[Path, Format], path: Path, folder: Path, source: Source) -> Listing | None:
@@ -53,7 +52,7 @@ def _list(exports: dict[Path, Format], path: Path, folder: Path, source: Source)
         raise ShiftsetError(f"{path} holds more than one export: {names}. Point source.path to one of them.")
     ((file, kind),) = exports.items()
     records = apply_columns(kind.read(file, source), file, source)
-    listing = list_records(records, file, photo_folder(folder, source), source)
+    listing = list_records(records, file, source.photo_folder(folder), source)
     listing.layout = kind.layout
     listing.facts.insert(0, f"Read {file.name} as {kind.title}.")
     return listing

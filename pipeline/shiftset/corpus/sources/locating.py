@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -13,25 +12,12 @@ import pandas as pd
 
 from shiftset.corpus.sources.walk import check_links, walk
 from shiftset.io.images import SUFFIXES
-from shiftset.params import Source
+from shiftset.io.paths import loosely
 
 OUTLYING = 0.05  # the share of photos that may lie outside the root, so that a few added rows do not move it
-
-
 AMBIGUOUS = "?"  # in place of a path
 EXACT = 1000  # the fit of a path that leads straight to a file, above any number of folders in common
 NUMBERED = re.compile(r"(.+)[_-]\d+")  # 9001_2, the second photo of observation 9001
-
-
-def photo_folder(beside: Path, source: Source) -> Path:
-    """`source.root`, which is seen from the table's own folder."""
-    return beside / Path(source.root or "").expanduser()
-
-
-def root_as_typed(source: Path, typed: str) -> str:
-    """What to save for a `source.root` that is typed in a shell, where it may be meant from the current folder."""
-    beside, root = source if source.is_dir() else source.parent, Path(typed).expanduser()
-    return os.path.abspath(root) if root.is_dir() and not (beside / root).is_dir() else typed
 
 
 def locate(typed: pd.Series, base: Path, fixed: bool) -> tuple[Path, pd.Series]:
@@ -85,7 +71,7 @@ def _as_on_disk(base: str, path: str, entries: Callable[[str], dict[str, list[st
     found = ""
     for name in path.split("/"):
         if not os.path.lexists(f"{base}{found}{name}" or "/"):
-            alike = entries(base + found).get(_loosely(name), [])
+            alike = entries(base + found).get(loosely(name), [])
             if len(alike) != 1:
                 return path
             name = alike[0]
@@ -98,14 +84,10 @@ def _entries(folder: str) -> dict[str, list[str]]:
     names: dict[str, list[str]] = {}
     try:
         for name in os.listdir(folder):
-            names.setdefault(_loosely(name), []).append(name)
+            names.setdefault(loosely(name), []).append(name)
     except (OSError, ValueError):
         return {}
     return names
-
-
-def _loosely(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 class Name(NamedTuple):
@@ -117,7 +99,7 @@ class Name(NamedTuple):
 
     @classmethod
     def of(cls, path: str) -> "Name":
-        *folders, last = unicodedata.normalize("NFC", path).casefold().split("/")
+        *folders, last = loosely(path).split("/")
         stem, suffix = os.path.splitext(last) if last.endswith(SUFFIXES) else (last, "")
         return cls(frozenset(folders) - {"", ".", ".."}, stem, suffix)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from shiftset.corpus.sources.boxes import BOX_HEADINGS, largest_boxes
 from shiftset.corpus.sources.details import HEADINGS, read_details, site_names
 from shiftset.corpus.sources.listing import LABEL_HEADINGS, Listing, filled_levels, level_columns, with_all_ranks
-from shiftset.corpus.sources.locating import locate, photo_folder
+from shiftset.corpus.sources.locating import locate
 from shiftset.corpus.sources.names import (
     FISH_ORDERS,
     is_taxonomy,
@@ -74,7 +74,7 @@ def list_table(table: pd.DataFrame, file: Path, source: Source, found_in: Path |
     if found_in:
         root, paths = found_in, table["path"]
     else:
-        root, paths = locate(table["path"], photo_folder(file.parent, source), bool(source.root))
+        root, paths = locate(table["path"], source.photo_folder(file.parent), bool(source.root))
     box_headings = [name for name in BOX_HEADINGS if name in table]
     if source.crop == "box" and box_headings:
         details["box"] = largest_boxes(table[box_headings[0]], paths)

@@ -1,0 +1,106 @@
+"""`shiftset.build`: the stages up to the audit, run in this process, without git or DVC."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from shiftset.io.console import say
+from shiftset.io.errors import ShiftsetError
+from shiftset.io.files import atomic, write_text
+from shiftset.io.tables import cell_texts, column_name
+from shiftset.project import settings
+from shiftset.project.create import plan_workspace
+from shiftset.project.git import write_gitignore
+from shiftset.project.locks import run_lock
+from shiftset.project.runner import run_stage
+from shiftset.schema.workspace import Workspace
+
+TO_MANIFESTS = ("fetch", "scan", "embed", "clean", "cluster", "split", "audit")
+HEADING = "# shiftset.build wrote this file, and replaces it when it is called with other settings.\n"
+
+
+def build_manifests(source: str | Path | pd.DataFrame, folder: str | Path, chosen: Mapping[str, Any]) -> Workspace:
+    if not isinstance(source, str | os.PathLike | pd.DataFrame):
+        raise ShiftsetError(f"The source must be a path or a DataFrame, and is a {type(source).__name__}.")
+    work = Workspace(Path(folder).expanduser().resolve())
+    changes = _as_changes(chosen)
+    _require_own_folder(work)
+    if isinstance(source, pd.DataFrame):
+        changes |= _root_of(source, changes)
+        source = _save_frame(work, source)
+
+    plan = plan_workspace(work, Path(source), changes)
+    say("\n".join(plan.notes))
+    with run_lock(work):
+        write_gitignore(work)
+        write_text(work.params, HEADING + plan.params_text)
+        write_text(work.pipeline, settings.template("dvc.yaml"))
+    for name in TO_MANIFESTS:
+        say(run_stage(work, name, plan.params))
+    return work
+
+
+def _as_changes(chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """Dotted keys and plain values, as `--set` gives them. A whole section may also be given as a mapping."""
+    if not isinstance(chosen, Mapping):
+        raise ShiftsetError("The settings must be a mapping, such as {'cluster.n_clusters': 8}.")
+    changes = {}
+    for key, value in json.loads(json.dumps(dict(chosen), default=_plain)).items():
+        if isinstance(value, dict) and "." not in key:
+            changes |= {f"{key}.{name}": inner for name, inner in value.items()}
+        else:
+            changes[key] = value
+    return changes
+
+
+def _plain(value: Any) -> Any:
+    """What JSON lacks: NumPy's and pandas' values, sets and paths."""
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def _require_own_folder(work: Workspace) -> None:
+    """Only what an earlier call wrote is replaced. Once DVC has run there, the settings are the user's."""
+    if work.root.exists() and not work.root.is_dir():
+        raise ShiftsetError(f"{work.root} is a file. Name a new folder.")
+    if work.params.exists() and settings.read_text(work.params).startswith(HEADING) and not work.dvc.exists():
+        return
+    beside_the_frame = [path for path in work.data.glob("[!.]*") if path != work.frame]
+    if taken := next((path for path in (work.params, work.pipeline, *beside_the_frame) if path.exists()), None):
+        raise ShiftsetError(
+            f"{taken} exists, and build replaces only what it wrote. Name another folder, or open that one with "
+            "shiftset.Benchmark."
+        )
+
+
+def _root_of(frame: pd.DataFrame, changes: Mapping[str, Any]) -> dict[str, str]:
+    """A frame lies in no folder, so its relative paths and `source.root` start from the current one."""
+    paths = _as_table(frame).rename(columns=column_name).filter(["path"]).to_numpy().ravel()
+    if not changes.get("source.root") and len(paths) and all(map(os.path.isabs, paths)):
+        return {}
+    return {"source.root": os.path.abspath(os.path.expanduser(changes.get("source.root") or "."))}
+
+
+def _save_frame(work: Workspace, frame: pd.DataFrame) -> Path:
+    """The frame as a table that scan reads like any other. It may hold coordinates, so git must ignore it first."""
+    table = _as_table(frame)
+    if table.columns.has_duplicates:
+        raise ShiftsetError(
+            f"The frame has two columns called {table.columns[table.columns.duplicated()][0]}. Keep one."
+        )
+    write_gitignore(work)
+    with atomic(work.frame) as aside:
+        table.to_parquet(aside)
+    return work.frame
+
+
+def _as_table(frame: pd.DataFrame) -> pd.DataFrame:
+    """Every cell as text. A named index counts as a column."""
+    named = [name for name in frame.index.names if name is not None and name not in frame]
+    frame = frame.reset_index(named) if named else frame
+    return frame.reset_index(drop=True).rename(columns=str).apply(cell_texts)

@@ -14,7 +14,6 @@ from threadpoolctl import threadpool_limits
 from helpers import all_rows, picture, read, stages
 from shiftset import ShiftsetError
 from shiftset.corpus.clean import neighbours, rules
-from shiftset.corpus.clean import neighbours as threads
 from shiftset.corpus.clean.copies import LARGEST_GROUP, first_of_group, in_small_groups
 from shiftset.corpus.clean.evidence import Evidence
 from shiftset.corpus.clean.rules import Findings
@@ -289,7 +288,7 @@ def test_the_number_of_threads_changes_nothing(monkeypatch):
     truth, results = np.arange(4500) % 9, []
     columns = {"class": (truth % 3).astype(str), "order": truth.astype(str), "kingdom": "Animalia"}
     for count in (1, 3):
-        monkeypatch.setattr(threads, "cores", lambda count=count: count)
+        monkeypatch.setattr(neighbours, "cores", lambda count=count: count)
         findings = embedded([blobs(truth, seed, noise=0.3) for seed in (0, 1)], taxonomy=True, **columns)
         with threadpool_limits(count):
             results.append(rules.apply_rules(findings, Clean()))

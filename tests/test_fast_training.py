@@ -5,7 +5,7 @@ import copy
 import pytest
 import torch
 
-from shiftset.models import objectives as replay
+from shiftset.models import objectives
 from shiftset.models.fit import Tensors, fit
 from shiftset.models.methods import LOSSES
 from shiftset.models.networks import Classifier, SmallMapConv2d, Vae, speed_up_small_maps
@@ -54,7 +54,7 @@ def train_on_card(method, checkpoint):
 def test_graphs_train_as_plain_cuda_does(tmp_path, monkeypatch, method):
     losses, graphed = train_on_card(method, tmp_path / "graphed")
     assert [graph is not graphed.network for graph in graphed.run.graphs.values()] == [True, True]
-    monkeypatch.setattr(replay, "MOST_PIXELS", 0)
+    monkeypatch.setattr(objectives, "MOST_PIXELS", 0)
     plain_losses, plain = train_on_card(method, tmp_path / "plain")
     assert not plain.run.graphs
     assert losses == pytest.approx(plain_losses, rel=1e-4)
@@ -67,7 +67,7 @@ def test_a_network_that_waits_for_the_card_is_not_recorded():
         def forward(self, pixels):
             return super().forward(pixels.float()) * pixels.max().item()
 
-    run = replay.Replay(Asks(3, 1).cuda())
+    run = objectives.Replay(Asks(3, 1).cuda())
     for value in (1, 2):
         pixels = torch.full((2, 4, 4, 3), value, dtype=torch.uint8, device="cuda")
         assert torch.equal(run(pixels), run.network(pixels))

@@ -12,8 +12,7 @@ import pytest
 
 from helpers import command
 from shiftset import ShiftsetError
-from shiftset.corpus.sources import download as inaturalist
-from shiftset.corpus.sources import download as rename
+from shiftset.corpus.sources import download
 from shiftset.corpus.sources import fetch as stage
 from shiftset.params import Params
 from shiftset.schema.workspace import Workspace
@@ -56,12 +55,12 @@ def server(monkeypatch):
 
         def offer(name, data):
             server.files[name] = data
-            monkeypatch.setitem(inaturalist.ARCHIVES, name, (len(data), hashlib.sha256(data).hexdigest()))
+            monkeypatch.setitem(download.ARCHIVES, name, (len(data), hashlib.sha256(data).hexdigest()))
 
         server.offer = offer
         offer("val.tar.gz", archive("val/taxon/a.jpg", PHOTO))
         offer("val.json.tar.gz", archive("val.json", b"{}"))
-        monkeypatch.setattr(inaturalist, "BASE", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setattr(download, "BASE", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
@@ -118,7 +117,7 @@ def test_entries_cannot_leave_their_folder(server, tmp_path, entry):
 def test_without_a_network_the_cures_are_named(server, tmp_path, monkeypatch):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        monkeypatch.setattr(inaturalist, "BASE", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        monkeypatch.setattr(download, "BASE", f"http://127.0.0.1:{deaf.getsockname()[1]}")
         with pytest.raises(ShiftsetError, match=r"source\.path.*make demo"):
             fetch(tmp_path)
 
@@ -167,7 +166,7 @@ def test_with_nothing_to_download_torch_is_not_loaded(tmp_path):
 
 def test_renames_work_under_the_rules_of_windows(server, tmp_path, monkeypatch):
     """A rename replaces nothing, and fails while a scanner has the new files open."""
-    real, refusals = Path.rename, {"val.tar.gz": 2, "val": len(rename.PAUSES) + 1}
+    real, refusals = Path.rename, {"val.tar.gz": 2, "val": len(download.PAUSES) + 1}
 
     def windows_rename(path, target):
         assert not target.exists()
@@ -177,7 +176,7 @@ def test_renames_work_under_the_rules_of_windows(server, tmp_path, monkeypatch):
         return real(path, target)
 
     monkeypatch.setattr(Path, "rename", windows_rename)
-    monkeypatch.setattr(rename, "PAUSES", [0] * len(rename.PAUSES))
+    monkeypatch.setattr(download, "PAUSES", [0] * len(download.PAUSES))
     with pytest.raises(ShiftsetError, match="Access is denied"):
         fetch(tmp_path, path="val")
     requests = len(server.starts)

@@ -11,14 +11,14 @@ import surveys
 from helpers import TO_MANIFESTS, all_rows, picture, stages
 from shiftset import ShiftsetError
 from shiftset.corpus import embed
-from shiftset.corpus.sources import doubts as marks
+from shiftset.corpus.sources import doubts
 from shiftset.corpus.sources.select import list_source
 from shiftset.corpus.sources.sightings import MISSING, UNSURE
 from shiftset.io import images
 from shiftset.params import Source
 from shiftset.project.create import create
 from shiftset.project.settings import load
-from shiftset.schema.features import Features, boxed_files
+from shiftset.schema.features import Features, source_files, with_boxes
 from shiftset.schema.groups import together
 from shiftset.schema.workspace import Workspace
 from surveys import OWN_COLUMNS, SITES, save, survey
@@ -109,9 +109,9 @@ def test_details_are_kept_and_the_rest_is_counted(name, tmp_path):
     listing = listed(source, **settings)
     photos, truth = by_path(listing), FEW[FEW["wanted"]]
     assert photos["path"].tolist() == ("photos/" + truth["file"]).tolist()
-    odd = {marks.PERSON: 3, marks.WITH_PERSON: 1, marks.SEVERAL: 1}
-    odd |= {marks.UNIDENTIFIED if name == "own_table" else marks.BLANK: 1}
-    assert listing.left_out == (odd if name in (*TRAPS, "own_table") else {marks.PERSON: 1})
+    odd = {doubts.PERSON: 3, doubts.WITH_PERSON: 1, doubts.SEVERAL: 1}
+    odd |= {doubts.UNIDENTIFIED if name == "own_table" else doubts.BLANK: 1}
+    assert listing.left_out == (odd if name in (*TRAPS, "own_table") else {doubts.PERSON: 1})
     assert (listing.notes, listing.strays, listing.refusal) == ([], [], "")
     assert ("box" in photos) == (name in (*TRAPS, "own_table"))
     assert set(photos["kingdom"]) == {"Animalia"}
@@ -160,7 +160,7 @@ def test_the_ways_in_which_inaturalist_photos_are_saved(pattern, tmp_path):
     listing = listed(surveys.inaturalist(FEW, tmp_path))
     assert listing.photos["path"].tolist() == list(map(pattern.format, truth["photo"]))
     assert listing.photos["species"].tolist() == truth["binomial"].tolist()
-    assert listing.left_out == {marks.PERSON: 1, MISSING: 1}
+    assert listing.left_out == {doubts.PERSON: 1, MISSING: 1}
 
 
 def test_an_inaturalist_export_without_ranks(tmp_path):
@@ -224,7 +224,7 @@ def test_a_frame_overrules_its_event_unless_a_person_is_in_that(tmp_path):
     ]
     species, left_out = camtrap_tables(tmp_path, observations, timestamp=times)
     assert species == {"a": "Pica pica", "e": "Sus scrofa", "f": "Sus scrofa"}
-    assert left_out == {marks.PERSON: 2, marks.BLANK: 1}
+    assert left_out == {doubts.PERSON: 2, doubts.BLANK: 1}
 
 
 def test_camtrap_dp_0_1_and_names_above_species(tmp_path):
@@ -232,20 +232,20 @@ def test_camtrap_dp_0_1_and_names_above_species(tmp_path):
     observations = {"sequenceID": list("123456"), "observationType": "animal", "scientificName": names}
     species, left_out = camtrap_tables(tmp_path, observations, sequenceID=list("123456"))
     assert species == {"a": "Ardea", "b": "Ardea", "d": "Anas acuta", "e": "Anas crecca"}
-    assert left_out == {marks.UNIDENTIFIED: 2}
+    assert left_out == {doubts.UNIDENTIFIED: 2}
 
 
 @pytest.mark.parametrize(
     ("reason", "names"),
     [
-        (marks.PERSON, "Human,human_hiker,Human-Camera Trapper,person,Homo sapiens,Setup/Pickup"),
-        (marks.VEHICLE, "car,Official Vehicle,Motorcycle"),
-        (marks.BLANK, "empty,Blank,nothing here,No animal"),
+        (doubts.PERSON, "Human,human_hiker,Human-Camera Trapper,person,Homo sapiens,Setup/Pickup"),
+        (doubts.VEHICLE, "car,Official Vehicle,Motorcycle"),
+        (doubts.BLANK, "empty,Blank,nothing here,No animal"),
         ("", "Hunter's hartebeest,caracal,Ghost Bat,non-human primate,mandrill,Homopus areolatus,boat-billed heron"),
     ],
 )
 def test_labels_that_leave_a_photo_out(reason, names):
-    assert set(marks.marks_of(pd.Series(names.split(",")), traps=True)) == {reason}
+    assert set(doubts.marks_of(pd.Series(names.split(",")), traps=True)) == {reason}
 
 
 def test_a_plain_table_keeps_its_people_and_clusters_its_sites(tmp_path):
@@ -419,5 +419,6 @@ def test_embed_sees_the_box_or_the_whole_frame_and_the_cache_knows_which(tiny_cl
         assert in_extra == pytest.approx(min(red, 1 / 8), abs=0.01)  # it has no box, so it is seen whole
         embeddings.append(Features(out.features)["embedding"][0].tobytes())
     assert len(set(embeddings)) == 3
-    boxed = images.open_photo(*boxed_files(work.source_root(), pd.read_parquet(work.photos)))
+    scanned = work.read_photos()
+    boxed = images.open_photo(*with_boxes(source_files(work.source_root(), scanned), scanned))
     assert boxed.getcolors() == [(40 * 180, (255, 0, 0))]

@@ -10,8 +10,7 @@ from helpers import REPOSITORY, TO_MANIFESTS, all_rows, cli, command, manifest_b
 from shiftset import ShiftsetError
 from shiftset.demo.sample import SETTINGS, make_demo
 from shiftset.io import images
-from shiftset.project import git as private
-from shiftset.project import settings
+from shiftset.project import git, settings
 from shiftset.project.create import create
 from shiftset.project.stages import read_stages, write_code_files
 from shiftset.project.trained import choose_filter
@@ -146,12 +145,12 @@ def test_git_takes_no_photo_from_inside_a_workspace(tmp_path, tiny_clip, own_git
     command("git", "add", "-A", cwd=tmp_path)
     added = {name for name in command("git", "ls-files", cwd=tmp_path).split() if not name.startswith(".")}
     assert added == {"dvc.yaml", "params.yaml", "review.csv", "table.csv"}
-    assert {suffix[1:] for suffix in images.SUFFIXES} <= set(private.SUFFIXES)
+    assert {suffix[1:] for suffix in images.SUFFIXES} <= set(git.SUFFIXES)
 
 
 def test_git_takes_no_zipped_export_and_nothing_from_its_root(small):
     plant(small.root, "export.zip", "frames/1.CR2")
-    private.ignore_photos(small, settings.load(small.params, {"source.path": "export.zip", "source.root": "frames"}))
+    git.ignore_photos(small, settings.load(small.params, {"source.path": "export.zip", "source.root": "frames"}))
     assert command("git", "check-ignore", "export.zip", "frames/1.CR2", cwd=small.root).count("\n") == 2
 
 

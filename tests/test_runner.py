@@ -16,9 +16,7 @@ from PIL import Image
 
 from helpers import command, picture
 from shiftset import ShiftsetError
-from shiftset.encoders import in_openvino
-from shiftset.encoders import runtime as runner
-from shiftset.encoders import workers as feed
+from shiftset.encoders import in_openvino, runtime, workers
 from shiftset.encoders.libraries import _framing
 from shiftset.encoders.preprocessing import Framing, decode_photos
 from shiftset.encoders.runtime import Check, Runner, disagreement
@@ -97,7 +95,7 @@ def test_running_out_of_memory_on_a_card_lowers_the_batch(monkeypatch, error):
             raise error
         return Tower()(pixels)
 
-    monkeypatch.setattr(runner, "in_torch", lambda *_: cramped)
+    monkeypatch.setattr(runtime, "in_torch", lambda *_: cramped)
     monkeypatch.setattr(torch.Tensor, "to", lambda self, _: self)
     run = Runner("tower", Tower(), torch.device("mps"), "auto", 8, Check(PIXELS, lambda: {"embedding": EXACT}))
     assert run.batch == 2
@@ -173,7 +171,7 @@ def test_processes_feed_whole_batches_in_order_and_name_a_changed_file(tmp_path)
     photos, framing = list(map(Photo, files, hash_files(files))), Framing.square(16)
     encoders = {0: SimpleNamespace(framing=framing, is_judge=True, device=CPU, batch=64)}
 
-    batches = list(feed.batches_on_card(encoders, Chunk((0,), photos), 2))
+    batches = list(workers.batches_on_card(encoders, Chunk((0,), photos), 2))
     plain = decode_photos(photos, [framing], framing)
     assert [len(batch.hashes) for batch in batches] == [63, 36]
     assert batches[0].problems == {photos[3].sha256: "not an image"}
@@ -183,16 +181,16 @@ def test_processes_feed_whole_batches_in_order_and_name_a_changed_file(tmp_path)
 
     Path(files[70]).write_bytes(b"changed")
     with pytest.raises(ShiftsetError, match=r"^\S*70\.jpg has changed"):
-        list(feed.batches_on_card(encoders, Chunk((0,), photos), 2))
+        list(workers.batches_on_card(encoders, Chunk((0,), photos), 2))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 @pytest.mark.parametrize(("megabytes", "expected"), [(64, 2), (8, 0), (64_000, 16)])
 def test_processes_fit_in_shared_memory(monkeypatch, megabytes, expected):
     """A process holds 96 photos of 150 KB, and half of the room is left to others."""
-    monkeypatch.setattr(feed, "cores", lambda: 16)
-    monkeypatch.setattr(feed.shutil, "disk_usage", lambda _: SimpleNamespace(free=megabytes * 10**6))
-    assert feed.decoding_processes({0: SimpleNamespace(framing=Framing.square(224))}) == expected
+    monkeypatch.setattr(workers, "cores", lambda: 16)
+    monkeypatch.setattr(workers.shutil, "disk_usage", lambda _: SimpleNamespace(free=megabytes * 10**6))
+    assert workers.decoding_processes({0: SimpleNamespace(framing=Framing.square(224))}) == expected
 
 
 @settings(max_examples=25)

@@ -7,7 +7,7 @@ import pytest
 
 from shiftset import ShiftsetError
 from shiftset.corpus.environments.limits import check_values
-from shiftset.corpus.sources import doubts as marks
+from shiftset.corpus.sources import doubts
 from shiftset.corpus.sources.sites import WHEREABOUTS
 from shiftset.params import Cluster
 from shiftset.schema.groups import together
@@ -131,7 +131,7 @@ def test_people_are_not_far_ood(tmp_path):
     taxa = ["Arthropoda_Insecta_Diptera_Muscidae_Musca_domestica", "Chordata_Mammalia_Primates_Hominidae_Homo_sapiens"]
     touch(tmp_path, *(f"0000{number}_Animalia_{taxon}/{number}.jpg" for number, taxon in enumerate(taxa)))
     listing = listed(tmp_path, include="Insecta")
-    assert (kept(listing), listing.left_out) == ([0], {marks.PERSON: 1})
+    assert (kept(listing), listing.left_out) == ([0], {doubts.PERSON: 1})
 
 
 @pytest.mark.parametrize("columns", [{}, {"label": "species"}])
@@ -141,7 +141,7 @@ def test_frames_near_a_person_need_no_sequence(columns, tmp_path):
     sites, names, seconds = zip(*frames)
     times = pd.Timestamp("2024-05-01 23:59:30") + pd.to_timedelta(seconds, unit="s")
     listing = listed(table(tmp_path, site=sites, species=names, timestamp=times), columns=columns)
-    assert (kept(listing), listing.left_out) == ([5, 6, 7], {marks.PERSON: 1, marks.WITH_PERSON: 4})
+    assert (kept(listing), listing.left_out) == ([5, 6, 7], {doubts.PERSON: 1, doubts.WITH_PERSON: 4})
 
 
 def test_a_person_does_not_take_a_whole_time_lapse_or_a_reset_clock(tmp_path):
@@ -163,14 +163,14 @@ MACHINE = {"classificationMethod": ("machine", "machine")}
 @pytest.mark.parametrize(
     ("name", "file", "cells", "reason"),
     [
-        ("camtrap_dp", "media.csv", {"filePublic": ("false", "true")}, marks.NOT_PUBLIC),
-        ("camtrap_dp", "observations.csv", MACHINE | {"classificationProbability": ("0,2", "0.97")}, marks.BY_MACHINE),
-        ("camtrap_dp", "observations.csv", {"classificationMethod": ("machine", "human")}, marks.BY_MACHINE),
-        ("wildlife_insights", "images.csv", {"identified_by": ("Computer vision", "Ann")}, marks.BY_MACHINE),
-        ("inaturalist", "observations-1.csv", {"quality_grade": ("needs_id", "research")}, marks.UNCONFIRMED),
-        ("inaturalist", "observations-1.csv", {"captive_cultivated": ("TRUE", "FALSE")}, marks.CAPTIVE),
-        ("bioclip", "metadata.csv", {"basisOfRecord": ("FOSSIL_SPECIMEN", "PreservedSpecimen")}, marks.SPECIMEN),
-        ("bioclip", "metadata.csv", {"basisOfRecord": ("PRESERVED_SPECIMEN", "HumanObservation")}, marks.SPECIMEN),
+        ("camtrap_dp", "media.csv", {"filePublic": ("false", "true")}, doubts.NOT_PUBLIC),
+        ("camtrap_dp", "observations.csv", MACHINE | {"classificationProbability": ("0,2", "0.97")}, doubts.BY_MACHINE),
+        ("camtrap_dp", "observations.csv", {"classificationMethod": ("machine", "human")}, doubts.BY_MACHINE),
+        ("wildlife_insights", "images.csv", {"identified_by": ("Computer vision", "Ann")}, doubts.BY_MACHINE),
+        ("inaturalist", "observations-1.csv", {"quality_grade": ("needs_id", "research")}, doubts.UNCONFIRMED),
+        ("inaturalist", "observations-1.csv", {"captive_cultivated": ("TRUE", "FALSE")}, doubts.CAPTIVE),
+        ("bioclip", "metadata.csv", {"basisOfRecord": ("FOSSIL_SPECIMEN", "PreservedSpecimen")}, doubts.SPECIMEN),
+        ("bioclip", "metadata.csv", {"basisOfRecord": ("PRESERVED_SPECIMEN", "HumanObservation")}, doubts.SPECIMEN),
     ],
 )
 def test_marked_records_are_left_out_and_counted(name, file, cells, reason, tmp_path):
@@ -185,14 +185,14 @@ def test_marked_records_are_left_out_and_counted(name, file, cells, reason, tmp_
     count = 2 if file == "observations.csv" else 1
     assert listed(source).left_out == before.left_out | {reason: count}
     assert kept(listed(source)) == kept(before)[count:]
-    assert kept(listed(source, keep_doubtful=True)) == kept(before)[reason == marks.NOT_PUBLIC :]
+    assert kept(listed(source, keep_doubtful=True)) == kept(before)[reason == doubts.NOT_PUBLIC :]
 
 
 def test_a_sure_record_overrules_a_guess_unless_that_is_of_a_person(tmp_path):
     touch(tmp_path, "0.jpg", "1.jpg")
     rows = {"path": ["0.jpg", "0.jpg", "1.jpg", "1.jpg"], "species": ["fox", "hare", "fox", "Human"]}
     listing = listed(save(tmp_path / "t.csv", rows | {"identified_by": ["Ann", "Computer vision"] * 2}))
-    assert (listing.photos["species"].tolist(), listing.left_out) == (["fox"], {marks.PERSON: 1})
+    assert (listing.photos["species"].tolist(), listing.left_out) == (["fox"], {doubts.PERSON: 1})
 
 
 def occurrences(folder, files, media, **columns):
@@ -220,7 +220,7 @@ def test_absent_and_uncertain_occurrences(tmp_path):
     files, media = ["1.jpg", "2.jpg", "3.jpg"], [(1, ""), (2, ""), (3, "")]
     columns = {"occurrenceStatus": ["ABSENT", "PRESENT", ""], "identificationQualifier": ["", "cf. pica", ""]}
     listing = occurrences(tmp_path, files, media, **columns)
-    assert (kept(listing), listing.left_out) == ([3], {marks.ABSENT: 1, marks.UNCONFIRMED: 1})
+    assert (kept(listing), listing.left_out) == ([3], {doubts.ABSENT: 1, doubts.UNCONFIRMED: 1})
     with pytest.raises(ShiftsetError, match=r"3 recorded as absent.*source\.keep_doubtful"):
         occurrences(tmp_path, files, media, occurrenceStatus="absent")
 

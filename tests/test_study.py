@@ -14,7 +14,7 @@ from shiftset import Benchmark, ShiftsetError
 from shiftset.benchmark.audit.checks import find_leaks
 from shiftset.benchmark.split.pool import Place
 from shiftset.benchmark.split.writing import as_benchmark
-from shiftset.evaluate.study import trials as runner
+from shiftset.evaluate.study import trials
 from shiftset.evaluate.study.estimates import Estimate, FixedEffects, Observed, Spread
 from shiftset.evaluate.study.plans import plan_splits, plan_study, restorable
 from shiftset.evaluate.study.tables import COLUMNS, as_tables, detector_rows, task_tables
@@ -325,7 +325,7 @@ def test_the_demos_study_and_its_resumption(work, demo, monkeypatch):
     assert set(effects.query("task == 'binary'")["effect"]) == {"surroundings", "kinds", "both"}
     assert effects["estimate_restored"].notna().all()
     assert set(effects["beats_chance"]) == {1}
-    monkeypatch.setattr(runner, "train_and_predict", lambda *_: pytest.fail("ran again"))
+    monkeypatch.setattr(trials, "train_and_predict", lambda *_: pytest.fail("ran again"))
     stages(work, "study")
     assert work.effects.read_bytes() == demo.effects.read_bytes()
     assert "no study" in stages(work, "study", "report", changes={"study.splits": 0})

@@ -203,7 +203,8 @@ class Benchmark:
         return ManifestDataset(self.photos, with_files(self.photos, rows), transform, ["environment"])
 
     def _rows_of(self, name: str, part: str | None) -> pd.DataFrame:
-        rows, name = self.rows(), choose(name, MANIFESTS, "manifest")
+        rows = self.rows()
+        name = choose(name, MANIFESTS, "manifest")
         rows = rows[rows["manifest"] == name]
         if part is None:
             return rows
@@ -221,17 +222,22 @@ class Benchmark:
         The answers are `probability` (of label 1), `prediction` (a class's name) or `probability_CLASS` for each
         class. Given several tables, as a list or by name, it also finds their paired `differences`.
         """
-        rows, models, notes = self.rows(), [], []
+        rows = self.rows()
+        models = []
+        notes = []
         for name, given in _named(predictions).items():
             if isinstance(given, pd.DataFrame):
-                origin, table = name, tidy(given.reset_index(drop=given.index.name != "path"), name)
+                origin = name
+                table = tidy(given.reset_index(drop=given.index.name != "path"), name)
             else:
-                origin, table = str(given), read_table(Path(given))
+                origin = str(given)
+                table = read_table(Path(given))
             outputs, own_notes = line_up(table, rows, self.design, origin)
             detectors = {"ood_score": outputs["ood_score"]} if "ood_score" in outputs else {}
             models.append(stack_seeds(name, [(outputs, detectors)]))
             notes += own_notes
-        design, pairs = replace(self.design, id=self.id), list(combinations([model.name for model in models], 2))
+        design = replace(self.design, id=self.id)
+        pairs = list(combinations([model.name for model in models], 2))
         scores = score_models(rows, design, models, manifest_hashes(self.folder), draws, keep, pairs)
         scores.warnings = notes + reversals(scores, chance=1 / len(self.design.classes))
         return scores

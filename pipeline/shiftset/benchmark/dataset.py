@@ -19,7 +19,8 @@ class ManifestDataset(Dataset[tuple[Any, ...]]):
     def __init__(
         self, root: Path, rows: pd.DataFrame, transform: Callable[[Any], Any] | None, columns: list[str]
     ) -> None:
-        self.root, self.transform = root, transform
+        self.root = root
+        self.transform = transform
         self.paths: list[str] = rows["path"].tolist()
         self.files: list[str] = rows["file"].tolist()
         self.hashes: list[str] = rows["file_sha256"].tolist()

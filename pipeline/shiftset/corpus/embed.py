@@ -7,22 +7,24 @@ from shiftset.corpus.environments.limits import is_given, minimum_size
 from shiftset.encoders.embedder import Embedder, embed_together
 from shiftset.io.errors import ShiftsetError, some
 from shiftset.params import Params
-from shiftset.schema.features import Features, StoreWriter, boxed_files, extra_files, view_hashes
+from shiftset.schema.features import Features, StoreWriter, extra_files, source_files, view_hashes, with_boxes
 from shiftset.schema.workspace import Workspace
 
 TOLERATED = 10  # unreadable files that never stop a run, however small the source
 
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
-    photos, extra = work.read_photos(), pd.read_parquet(work.extra_photos)
+    photos = work.read_photos()
+    extra = pd.read_parquet(work.extra_photos)
     if not is_given(params.cluster, photos):
         distinct = photos["sha256"][photos["included"]].nunique()
         minimum_size(params.cluster, distinct - int(distinct * params.clean.unclear_fraction))
     check_readable(photos, photos["sha256"].eq("").map({True: "cannot be opened", False: ""}), params)
 
-    hashes, extra_hashes = view_hashes(photos), view_hashes(extra)
-    paths = dict(zip(hashes, boxed_files(work.source_root(), photos)))
-    paths |= dict(zip(extra_hashes, extra_files(work, extra)))
+    hashes = view_hashes(photos)
+    extra_hashes = view_hashes(extra)
+    paths = dict(zip(hashes, with_boxes(source_files(work.source_root(), photos), photos)))
+    paths |= dict(zip(extra_hashes, with_boxes(extra_files(work, extra), extra)))
 
     encoders = [None, *dict.fromkeys(params.encoders())]  # None is the judge
     embedders = [Embedder(params.embed, encoder) for encoder in encoders]

@@ -98,7 +98,8 @@ class History:
 
     def _keep_as_typed(self) -> None:
         """Rewriting would lose a title line or another encoding, so a file that shiftset did not write is copied."""
-        file, ours = self.work.review, as_text(self.typed).to_csv(index=False, lineterminator="\n").encode()
+        file = self.work.review
+        ours = as_text(self.typed).to_csv(index=False, lineterminator="\n").encode()
         if len(self.typed) and not self.from_page and file.read_bytes() != ours:
             copies = (file.with_name(f"{file.name}.{number}.bak") for number in count(1))
             shutil.copyfile(file, next(copy for copy in copies if not copy.exists()))
@@ -137,7 +138,8 @@ class History:
 
     def _typed_with(self, decisions: pd.Series) -> pd.DataFrame:
         """review.csv with these decisions. Its other lines, and columns such as a note, stay."""
-        table, paths = self.typed.drop(columns=["decided"] if self.from_page else []), self._spelled(self.typed["path"])
+        table = self.typed.drop(columns=["decided"] if self.from_page else [])
+        paths = self._spelled(self.typed["path"])
         table["decision"] = paths.map(decisions).fillna(table["decision"])
         added = decisions[~decisions.index.isin(paths)].rename("decision").rename_axis("path").reset_index()
         table = pd.concat([table, added]).fillna("")

@@ -53,7 +53,8 @@ def _wash(random: Random, dark: Colour, light: Colour, across: int, down: int) -
 
 def _scatter(image: Image.Image, random: Random, count: int, colour: Colour, radius: float, slim: float) -> Image.Image:
     """Leaves, blades or pebbles: outlined ovals, `slim` times as wide as long."""
-    draw, turn = ImageDraw.Draw(image), np.linspace(0, 2 * np.pi, 10, endpoint=False)
+    draw = ImageDraw.Draw(image)
+    turn = np.linspace(0, 2 * np.pi, 10, endpoint=False)
     for x, y, angle in random.uniform(0, SIZE, (count, 3)):
         angle = angle if slim > 0.1 else random.normal(np.pi / 2, 0.25)
         oval = (np.cos(turn) + 1j * slim * np.sin(turn) ** (3 if slim < 0.6 else 1)) * radius * random.uniform(0.5, 1.3)
@@ -65,8 +66,10 @@ def _scatter(image: Image.Image, random: Random, count: int, colour: Colour, rad
 
 
 def _bricks(random: Random) -> Image.Image:
-    image, high = Image.new("RGB", (SIZE, SIZE), (205, 198, 185)), int(random.integers(15, 24))
-    draw, left = ImageDraw.Draw(image), random.uniform(-3, -2) * high
+    image = Image.new("RGB", (SIZE, SIZE), (205, 198, 185))
+    high = int(random.integers(15, 24))
+    draw = ImageDraw.Draw(image)
+    left = random.uniform(-3, -2) * high
     for row, y in enumerate(range(-int(random.integers(high)), SIZE, high)):
         for x in np.arange(left + row % 2 * 1.25 * high, SIZE, 2.5 * high):
             draw.rectangle((x, y, x + 2.5 * high - 3, y + high - 3), fill=vary((160, 72, 52), random, 16))
@@ -174,8 +177,10 @@ FIGURES: dict[str, list[Stroke]] = {
 
 def draw_figure(name: str, coat: Colour, size: int, random: Random) -> Image.Image:
     """One individual on a clear ground, with its own build, colour and pose."""
-    image, scale = Image.new("RGBA", (400, 400)), 4
-    draw, coat = ImageDraw.Draw(image), vary(coat, random)
+    image = Image.new("RGBA", (400, 400))
+    scale = 4
+    draw = ImageDraw.Draw(image)
+    coat = vary(coat, random)
     tones = {"coat": coat, "shade": tuple(int(v * 0.62) for v in coat), "light": tuple((v + 255) // 2 for v in coat)}
     for shape, colour, coordinates in FIGURES[name]:
         fill = tones[colour] if isinstance(colour, str) else colour

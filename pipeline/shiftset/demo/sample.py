@@ -58,11 +58,13 @@ SETTINGS = {
 
 def draw_sample(tree: Path, seed: int = 0) -> pd.DataFrame:
     """Write the photos. Return `path`, `figure`, `background`, any planted `fault`, and what it is a `copy_of`."""
-    random, truth = np.random.default_rng(derive(seed, "demo")), []
+    random = np.random.default_rng(derive(seed, "demo"))
+    truth = []
     coats = {(kind, epithet): vary(KINDS[kind][2], random, COAT_SPREAD) for kind in KINDS for epithet in SPECIES}
 
     def add(kind: str, scene: str, shown: str | None = None, size: int = 0, fault: str = "") -> None:
-        epithet, figure = SPECIES[random.integers(len(SPECIES))], shown or kind
+        epithet = SPECIES[random.integers(len(SPECIES))]
+        figure = shown or kind
         number = list(KINDS).index(kind) * len(SPECIES) + SPECIES.index(epithet)
         path = f"{number:05}_{KINDS[kind][0]}_Synthetica_{kind.title()}_{epithet}/{random.bytes(6).hex()}.jpg"
         image = draw_scene(scene, random)
@@ -79,7 +81,8 @@ def draw_sample(tree: Path, seed: int = 0) -> pd.DataFrame:
                 for _ in range(count * (LARGE_BY if place < LARGE_SCENES else 1)):
                     add(kind, scene)
             advance(1)
-    plain, scenes = truth[:: len(truth) // (2 * len(COPIES))], list(SCENES)
+    plain = truth[:: len(truth) // (2 * len(COPIES))]
+    scenes = list(SCENES)
     for original, change in zip(plain, COPIES * 2):
         path = original["path"].replace(".jpg", "_copy.jpg")
         with Image.open(tree / original["path"]) as image:

@@ -67,7 +67,9 @@ class Cache:
             self.flush()
 
     def flush(self) -> None:
-        parts, self.waiting, self.flushed = self.waiting, [], time.monotonic()
+        parts = self.waiting
+        self.waiting = []
+        self.flushed = time.monotonic()
         if parts:
             arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
             _write(self.folder / f"photos-{uuid.uuid4().hex}.npz", arrays)

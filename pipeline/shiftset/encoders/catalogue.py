@@ -34,11 +34,13 @@ def look_up(encoder: Encoder, precision: str) -> Spec:
             raise ShiftsetError(f"{name} brings its own weights. Leave out `pretrained: {pretrained}`.")
         family, config = _stored_config(name)
     elif _is_open_clips(name, pretrained):
-        family, config = "open_clip", open_clip.get_model_config(name)
+        family = "open_clip"
+        config = open_clip.get_model_config(name)
         _check_clip_weights(name, pretrained, "the encoder's name")
     elif timm.is_model(name):
         pretrained = _timm_weights(name, pretrained)
-        family, config = "timm", timm_config(name)
+        family = "timm"
+        config = timm_config(name)
     else:
         raise ShiftsetError(f"Neither timm nor open_clip has a model called {name}. {_suggest_name(name)}")
 

@@ -15,10 +15,12 @@ from shiftset.encoders.zoom import find_subjects
 from shiftset.io.arrays import unit
 from shiftset.io.console import progress
 from shiftset.io.errors import ShiftsetError
+from shiftset.io.images import PhotoFile
 from shiftset.params import Embed
 from shiftset.params.models import Encoder
 from shiftset.schema.features import Arrays
 
+Files = Mapping[str, PhotoFile | str]  # by the hash that their features are kept under
 Receiver = Callable[[list[str], Arrays], None]  # takes hashes, and arrays with a row for each
 
 
@@ -35,7 +37,9 @@ class Embedder:
             from shiftset.encoders.catalogue import look_up
 
             encoder = look_up(encoder, embed.precision)
-        self.embed, self.spec, self.cache = embed, encoder, Cache(encoder, embed.cache)
+        self.embed = embed
+        self.spec = encoder
+        self.cache = Cache(encoder, embed.cache)
         self.computed = 0
 
     @classmethod
@@ -76,13 +80,14 @@ class Embedder:
         blended = unit(vectors[:, 0] + unit(vectors[:, 1:].mean(axis=1)))
         return pd.DataFrame(pairs, columns=["scene", "phrase"]).assign(vector=list(blended))
 
-    def photos(self, paths: Mapping[str, str], receive: Receiver) -> dict[str, str]:
+    def photos(self, paths: Files, receive: Receiver) -> dict[str, str]:
         """Hand over the features for a path of each hash, in pieces. Return why the unreadable ones have none."""
         return embed_together([self], paths, [receive])
 
-    def collect(self, paths: Mapping[str, str], hashes: list[str]) -> tuple[Arrays, dict[str, str]]:
+    def collect(self, paths: Files, hashes: list[str]) -> tuple[Arrays, dict[str, str]]:
         """As `photos`, but into arrays with a row for each of `hashes`. An unreadable photo's row is zeros."""
-        rows, collected = pd.Series(hashes).groupby(hashes).indices, Arrays()
+        rows = pd.Series(hashes).groupby(hashes).indices
+        collected = Arrays()
 
         def receive(found: list[str], arrays: Arrays) -> None:
             for field, values in arrays.items():
@@ -111,9 +116,7 @@ class Order(NamedTuple):
         self.embedder.computed += len(hashes)
 
 
-def embed_together(
-    embedders: Sequence[Embedder], paths: Mapping[str, str], receivers: Sequence[Receiver]
-) -> dict[str, str]:
+def embed_together(embedders: Sequence[Embedder], paths: Files, receivers: Sequence[Receiver]) -> dict[str, str]:
     """As `Embedder.photos` for several encoders. A photo is decoded once, for those whose cache lacks it."""
     orders = [
         Order(embedder, receive, _serve_cached(embedder.cache, paths, receive))
@@ -160,7 +163,7 @@ def _embed(orders: list[Order], chunks: list[Chunk], title: str) -> dict[str, st
     return problems
 
 
-def _zoom_in(order: Order, paths: Mapping[str, str]) -> dict[str, str]:
+def _zoom_in(order: Order, paths: Files) -> dict[str, str]:
     """Look at each photo whole, which the cache often has, and again at its subject where that is small."""
     plain = Embedder(order.embedder.embed, replace(order.embedder.spec, zoom=False))
     small_subjects: list[Photo] = []
@@ -177,7 +180,7 @@ def _zoom_in(order: Order, paths: Mapping[str, str]) -> dict[str, str]:
     return problems | _embed([order], [Chunk((0,), small_subjects)], "Zooming in")
 
 
-def _serve_cached(cache: Cache, paths: Mapping[str, str], receive: Receiver) -> set[str]:
+def _serve_cached(cache: Cache, paths: Files, receive: Receiver) -> set[str]:
     """Hand over what the cache has, and return the hashes that it lacks."""
     lacking = set(paths) - {""}
     for hashes, arrays in cache.find(lacking):
@@ -186,7 +189,7 @@ def _serve_cached(cache: Cache, paths: Mapping[str, str], receive: Receiver) -> 
     return lacking
 
 
-def _plan(paths: Mapping[str, str], lacking: list[set[str]]) -> list[Chunk]:
+def _plan(paths: Files, lacking: list[set[str]]) -> list[Chunk]:
     """The photos that any job lacks, with one chunk for those that the same jobs lack."""
     by_jobs: dict[tuple[int, ...], list[Photo]] = {}
     for digest, path in paths.items():

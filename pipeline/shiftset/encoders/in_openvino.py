@@ -27,7 +27,8 @@ def in_openvino(tower: nn.Module, shape: tuple[int, ...], dtype: torch.dtype) ->
         "ENABLE_HYPER_THREADING": True,
         "ENABLE_CPU_PINNING": False,  # several encoders share the cores
     }
-    compiled, own = openvino.Core().compile_model(model, "CPU", settings), threading.local()
+    compiled = openvino.Core().compile_model(model, "CPU", settings)
+    own = threading.local()
 
     def forward(pixels: Tensor) -> Fields:
         if not hasattr(own, "request"):
@@ -40,7 +41,8 @@ def in_openvino(tower: nn.Module, shape: tuple[int, ...], dtype: torch.dtype) ->
 
 def _convert(tower: nn.Module, shape: tuple[int, ...]) -> tuple[Any, list[str]]:
     """The tower as an OpenVINO model, and the names of its outputs. One photo is enough to trace it with."""
-    example, flat = torch.zeros(1, *shape[1:], dtype=torch.uint8), _AsTuple(tower).eval()
+    example = torch.zeros(1, *shape[1:], dtype=torch.uint8)
+    flat = _AsTuple(tower).eval()
     with warnings.catch_warnings(action="ignore"), torch.no_grad():  # tracing warns of every check of a shape
         traced = torch.jit.trace(flat, example, check_trace=False)
         model = openvino.convert_model(traced, example_input=example, input=[(list(shape), openvino.Type.u8)])

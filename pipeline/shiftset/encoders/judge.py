@@ -100,7 +100,8 @@ def _values(block: Any, normed: Tensor) -> Tensor:
 
 
 def _ring(grid: int) -> Tensor:
-    outer, width = torch.ones(grid, grid), max(1, round(grid * RING_WIDTH))
+    outer = torch.ones(grid, grid)
+    width = max(1, round(grid * RING_WIDTH))
     outer[width:-width, width:-width] = 0
     return (outer / outer.sum()).reshape(-1, 1)
 

@@ -86,7 +86,8 @@ def _published_preprocessing(name: str) -> dict[str, Any]:
 
 class ClipModel(ImageModel):
     def __init__(self, spec: Spec) -> None:
-        self.name, self.clip = spec.model, load_clip(spec.model, spec.pretrained, spec.size)
+        self.name = spec.model
+        self.clip = load_clip(spec.model, spec.pretrained, spec.size)
         config = PreprocessCfg(**self.clip.visual.preprocess_cfg)
         size = to_2tuple(config.size)
         interpolation = "bilinear" if config.interpolation == "bilinear" else "bicubic"  # "random" is for training

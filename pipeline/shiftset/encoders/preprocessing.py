@@ -92,7 +92,9 @@ class Decoded(NamedTuple):
 
 def decode_photos(photos: list[Photo], framings: Collection[Framing], thumbnails_of: Framing | None) -> Decoded:
     """`thumbnails_of` is the framing that the training images are made from, if they are wanted."""
-    hashes, problems, framed = [], {}, []
+    hashes = []
+    problems = {}
+    framed = []
     for photo in photos:
         try:
             framed.append(_frame(photo, framings))
@@ -107,11 +109,11 @@ def decode_photos(photos: list[Photo], framings: Collection[Framing], thumbnails
 
 
 def _frame(photo: Photo, framings: Collection[Framing]) -> dict[Framing, Tensor]:
-    file, box = images.without_box(photo.path)
-    data = images.read_bytes(file)
-    if images.view_hash(hashlib.sha256(data).hexdigest(), box) != photo.sha256:
+    file = images.PhotoFile.of(photo.file)
+    data = images.read_bytes(file.path)
+    if images.view_hash(hashlib.sha256(data).hexdigest(), file.box) != photo.sha256:
         raise ShiftsetError(f"{file} has changed since it was listed. Run `shiftset scan` again.")
-    views = {side: _view(data, box, side, photo.subject) for side in {framing.least_side for framing in framings}}
+    views = {side: _view(data, file.box, side, photo.subject) for side in {framing.least_side for framing in framings}}
     return {framing: framing.apply(views[framing.least_side]) for framing in set(framings)}
 
 

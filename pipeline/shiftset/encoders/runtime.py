@@ -68,7 +68,8 @@ def one_thread() -> Iterator[None]:
 
 def made_up_pictures() -> list[Image.Image]:
     """Blobs of colour, from a few broad ones to a fine mottle, with some grain."""
-    random, pictures = np.random.default_rng(0), []
+    random = np.random.default_rng(0)
+    pictures = []
     for width, height, blobs in PICTURES:
         colours = Image.fromarray(random.integers(256, size=(blobs, blobs, 3), dtype=np.uint8))
         smooth = np.asarray(colours.resize((width, height), Image.Resampling.BICUBIC))
@@ -127,7 +128,10 @@ class Runner:
     def __init__(
         self, name: str, tower: nn.Module, device: torch.device, precision: str, batch: int, trial: Check
     ) -> None:
-        self.name, self.tower, self.device, self.batch = name, tower, device, batch
+        self.name = name
+        self.tower = tower
+        self.device = device
+        self.batch = batch
         self.turn: Any = nullcontext() if device.type == "cpu" else threading.Lock()  # threads share one card
         self.runtime, self.forward = self._first_that_works(_fastest_first(device, precision), trial)
 

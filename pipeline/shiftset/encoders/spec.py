@@ -10,6 +10,7 @@ from shiftset.encoders.zoom import Square
 from shiftset.io.errors import ShiftsetError
 from shiftset.io.files import read_json
 from shiftset.io.hashes import sha256
+from shiftset.io.images import PhotoFile
 from shiftset.schema.features import Arrays
 
 JUDGE = "judge"
@@ -70,7 +71,7 @@ class Job:
 
 
 class Photo(NamedTuple):
-    path: str
+    file: PhotoFile | str
     sha256: str
     subject: Square | None = None  # the part to zoom in on
 

@@ -39,8 +39,10 @@ class ImageModel:
         self, model: nn.Module, transform: Callable[[Image.Image], Tensor], framing: Framing, normalise: Normalise
     ) -> None:
         """`transform` is the library's own preprocessing, and `framing` and `normalise` are shiftset's equivalent."""
-        self.model, self.transform = model.eval().requires_grad_(False), transform
-        self.framing, self.normalise = framing, normalise
+        self.model = model.eval().requires_grad_(False)
+        self.transform = transform
+        self.framing = framing
+        self.normalise = normalise
 
     def tower(self, prompts: Arrays) -> nn.Module:
         """The module that shiftset runs, from framed pixels to the fields of the feature store."""

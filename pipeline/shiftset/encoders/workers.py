@@ -41,7 +41,9 @@ _loading = threading.Lock()
 
 class RunningEncoder:
     def __init__(self, network: ImageModel, job: Job) -> None:
-        self.name, self.framing, self.is_judge = job.spec.model, network.framing, job.spec.family == JUDGE
+        self.name = job.spec.model
+        self.framing = network.framing
+        self.is_judge = job.spec.family == JUDGE
         self.device = pick_device(job.device)
         self.batch = CARD_BATCH.get(self.device.type, network.cpu_batch)
         pictures = made_up_pictures()
@@ -88,7 +90,8 @@ def decoding_processes(encoders: Mapping[int, RunningEncoder]) -> int:
 
 def batches_on_card(encoders: Mapping[int, RunningEncoder], chunk: Chunk, processes: int) -> Iterator[Decoded]:
     """The chunk's photos in order, in whole batches whose inputs are on the encoders' device."""
-    pieces, first = _Pieces(encoders, chunk.split(PIECE)), next(iter(encoders.values()))
+    pieces = _Pieces(encoders, chunk.split(PIECE))
+    first = next(iter(encoders.values()))
     loader = DataLoader(
         pieces,
         batch_size=None,
@@ -109,7 +112,8 @@ def batches_on_card(encoders: Mapping[int, RunningEncoder], chunk: Chunk, proces
 
 class _Pieces(Dataset):
     def __init__(self, encoders: Mapping[int, RunningEncoder], pieces: list[Chunk]) -> None:
-        self.encoders, self.pieces = encoders, pieces
+        self.encoders = encoders
+        self.pieces = pieces
 
     def __len__(self) -> int:
         return len(self.pieces)

@@ -21,7 +21,8 @@ class Square(NamedTuple):
 
     def cut_from(self, photo: Image.Image) -> Image.Image:
         """A square that would cross the photo's edge is moved inside."""
-        size, frame = np.array(photo.size), min(photo.size)
+        size = np.array(photo.size)
+        frame = min(photo.size)
         side = max(1, round(self.side * frame))
         middle = size / 2 + np.array([self.across, self.down]) * frame
         left, top = np.clip(np.round(middle - side / 2), 0, size - side).astype(int).tolist()

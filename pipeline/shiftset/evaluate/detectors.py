@@ -85,7 +85,8 @@ def relative_mahalanobis(reference: Reference) -> Scorer:
     means, covariance = _class_gaussians(reference.train["features"], classes := reference.train["classes"])
     centre = means[classes].mean(axis=0, keepdims=True)
     between = np.cov(means, rowvar=False, aweights=np.bincount(classes), bias=True)
-    near, background = _distance(means, covariance), _distance(centre, covariance + between)
+    near = _distance(means, covariance)
+    background = _distance(centre, covariance + between)
     return lambda outputs: near(outputs["features"]) - background(outputs["features"])
 
 
@@ -105,7 +106,8 @@ def vim(reference: Reference) -> Scorer | None:
     """Energy plus the scaled length of z outside the d main directions. d is half of D, or of the photos if fewer."""
     if "weight" not in reference.head:
         return None
-    head, kept = _head(reference), min(reference.train["features"].shape) // 2
+    head = _head(reference)
+    kept = min(reference.train["features"].shape) // 2
     return _on("features", _fitted(library.ViM(None, kept, head.weight, head.bias), reference).predict_features)
 
 
@@ -189,7 +191,8 @@ def fit_detector(name: str, reference: Reference) -> Scorer | None:
 
     def score(outputs: Arrays) -> np.ndarray:
         """NaN for a photo that the model was not run on."""
-        values, scores = outputs[needs], np.full(len(outputs[needs]), np.nan)
+        values = outputs[needs]
+        scores = np.full(len(outputs[needs]), np.nan)
         present = np.flatnonzero(~np.isnan(values.reshape(len(values), -1)[:, 0]))
         for start in range(0, len(present), BLOCK):
             rows = present[start : start + BLOCK]
@@ -206,7 +209,8 @@ def run_detectors(reference: Reference, outputs: Arrays) -> Arrays:
 
 def fit_temperature(reference: Reference) -> float:
     known = reference.val["classes"] >= 0
-    logits, classes = reference.val["logits"][known].astype(np.float64), reference.val["classes"][known]
+    logits = reference.val["logits"][known].astype(np.float64)
+    classes = reference.val["classes"][known]
     bounds = np.log(TEMPERATURES)
     best = minimize_scalar(lambda log_t: log_loss(logits / np.exp(log_t), classes), bounds=bounds, method="bounded")
     return float(np.exp(best.x))

@@ -20,7 +20,7 @@ from shiftset.evaluate.summary import answer_columns
 from shiftset.io.arrays import unit
 from shiftset.io.errors import ShiftsetError, choose, some
 from shiftset.io.hashes import hash_files
-from shiftset.io.images import WHOLE, with_box
+from shiftset.io.images import WHOLE
 from shiftset.models.contract import Context, Model
 from shiftset.models.linear import by_label
 from shiftset.models.photos import NewPhotos, NothingReadable
@@ -67,7 +67,7 @@ class Screen:
     def run(self, folder: Path, paths: list[str]) -> Iterator[tuple[pd.DataFrame, Arrays]]:
         """A part at a time: each photo's `path` and `problem`, and the model's outputs for those without a problem."""
         box = WHOLE if self.card.whole_frames else ""
-        files = pd.DataFrame({"path": paths, "file": [with_box(f"{folder.absolute()}/{path}", box) for path in paths]})
+        files = pd.DataFrame({"path": paths, "file": [f"{folder.absolute()}/{path}" for path in paths], "box": box})
         for start in range(0, len(files), PART):
             photos = NewPhotos(files[start : start + PART], self.embed, problems={})
             try:
@@ -88,7 +88,8 @@ class Screen:
 
     def chance_notes(self) -> list[str]:
         """A sentence if the model's answers on val.csv could be guesses."""
-        val, labels = self.reference.val, np.array(self.card.labels)
+        val = self.reference.val
+        labels = np.array(self.card.labels)
         predicted, _ = answers(by_label(val, self.card.labels, len(self.card.label_names)))
         if predicted is None:
             return []
@@ -273,7 +274,8 @@ def describe_costs(screen: Screen, rule: Rule, refuse: bool) -> list[str]:
 
 
 def _surprise(accepted: pd.Series, keep: float, good: Path | None) -> list[str]:
-    rejected, expected = int((~accepted).sum()), 1 - keep
+    rejected = int((~accepted).sum())
+    expected = 1 - keep
     if rejected <= (expected + EXCESS) * len(accepted) or binom.sf(rejected - 1, len(accepted), expected) > CHANCE:
         return []
     cure = f"add some like them to {good}" if good else "put some that you have checked in a folder for --calibrate"

@@ -87,7 +87,8 @@ def assures(losses: np.ndarray, keep: float, confidence: float, lossless: int = 
     At a higher risk the expected gain is below 1, so by Markov's inequality that has a chance below 1 − confidence.
     `lossless` counts further clusters, whose loss is 0.
     """
-    risk, target = 1 - keep, -np.log(1 - confidence)
+    risk = 1 - keep
+    target = -np.log(1 - confidence)
     if risk <= 0:
         return False
     bet = min(1.0, np.sqrt(2 * target / ((len(losses) + lossless) * risk * keep)))
@@ -193,7 +194,8 @@ def new_species_scores(detector: str, reference: Reference, units: dict[str, Arr
 
     scores = np.full(len(classes), np.nan)
     for fold in np.unique(folds):
-        train, val = in_train & (folds != fold), ~in_train & (folds != fold)
+        train = in_train & (folds != fold)
+        val = ~in_train & (folds != fold)
         held_out = (folds == fold) & np.isin(kinds, kinds[train])
         targets = pd.Index(np.unique(classes[train])).get_indexer(classes)  # −1 for a class that the fold takes whole
         val &= targets >= 0

@@ -27,15 +27,18 @@ FAMILIAR = 0.1  # the share of an extra set that may look like training classes 
 
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
-    design, cards = read_design(work.manifests), [Card.load(work.models / name) for name in params.train.models]
-    listed, manifests = pd.read_parquet(work.outputs / cards[0].name / PHOTOS), read_manifests(work.manifests, design)
+    design = read_design(work.manifests)
+    cards = [Card.load(work.models / name) for name in params.train.models]
+    listed = pd.read_parquet(work.outputs / cards[0].name / PHOTOS)
+    manifests = read_manifests(work.manifests, design)
     design = sealed(design, manifests)  # manifests that were edited by hand are another benchmark
     described = pd.concat([manifests, read_restored(work.restored, design, manifests)])
     rows = listed.merge(described, how="left", on=["path", "manifest"])
 
     models = read_predictions(work, cards)
     hashes = manifest_hashes(work.manifests)
-    baselines, settings = params.train.baselines(params.train.models), params.evaluate
+    baselines = params.train.baselines(params.train.models)
+    settings = params.evaluate
     scores = score_models(rows, design, models, hashes, settings.draws, settings.keep, list(baselines.items()))
     add_card_columns(scores, cards)
     notes = _familiar_sets(work, params, design, rows)

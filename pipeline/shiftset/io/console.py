@@ -39,7 +39,8 @@ def progress(what: str, total: int, done: int = 0) -> Iterator[Callable[[int], N
             nonlocal logged
             bar.advance(task, amount)
             if not console.is_terminal and time.monotonic() - logged > LOG_EVERY:
-                logged, state = time.monotonic(), bar.tasks[0]
+                logged = time.monotonic()
+                state = bar.tasks[0]
                 left = timedelta(seconds=state.time_remaining) if state.time_remaining is not None else "some time"
                 say(f"{what}: {state.completed:,.0f} of {total:,}, {left} left")
 

@@ -1,13 +1,9 @@
-"""The one place that opens images.
-
-A photo can have a box: left, top, width and height as shares of the upright photo, such as `0.25 0 0.5 1`. It travels
-as the end of the file's name, `a.jpg#box=0.25 0 0.5 1`, so that code which only passes files on need not know of it.
-"""
+"""The one place that opens images."""
 
 import hashlib
-import re
 import sys
 import warnings
+from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
 from math import ceil
@@ -24,7 +20,6 @@ MAX_BYTES = 512 * 2**20
 THUMBNAIL = 64  # pixels, the side of the image that networks train on by default
 BIT_DEPTHS = (8, 10, 12, 14, 16)  # what sensors give; files hold any of them in 16 bits or more
 WHOLE = "0 0 1 1"  # the box of a frame that models see all of
-BOXED = re.compile(r"(.*)#box=((?:[\d.]+ ){3}[\d.]+)", re.DOTALL)
 MAX_VIEW = 1024  # pixels; more than any encoder's input
 ON_ITS_SIDE = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
 
@@ -34,6 +29,19 @@ warnings.filterwarnings("ignore", message=".*(EXIF|Metadata Warning).*", module=
 
 class Unreadable(Exception):
     """Says why a file is no usable photo."""
+
+
+@dataclass(frozen=True)
+class PhotoFile:
+    path: str
+    box: str = ""  # left, top, width and height as shares of the upright photo, such as `0.25 0 0.5 1`
+
+    @classmethod
+    def of(cls, photo: "PhotoFile | str | Path") -> "PhotoFile":
+        return photo if isinstance(photo, PhotoFile) else cls(str(photo))
+
+    def __str__(self) -> str:
+        return self.path
 
 
 def read_bytes(path: str | Path) -> bytes:
@@ -71,16 +79,16 @@ def decode(data: bytes, least_side: int | None = None) -> Image.Image:
         raise Unreadable(f"damaged: {error}") from error
 
 
-def open_photo(path: str | Path) -> Image.Image:
+def open_photo(photo: PhotoFile | str | Path) -> Image.Image:
     """The photo, or the part of it that is in its box."""
-    file, box = without_box(path)
-    return cropped(decode(read_bytes(file)), box)
+    file = PhotoFile.of(photo)
+    return cropped(decode(read_bytes(file.path)), file.box)
 
 
-def open_view(path: str | Path, least_side: int | None = None) -> Image.Image:
+def open_view(photo: PhotoFile | str | Path, least_side: int | None = None) -> Image.Image:
     """The photo as models are given it."""
-    file, box = without_box(path)
-    return decode_view(read_bytes(file), box, least_side)
+    file = PhotoFile.of(photo)
+    return decode_view(read_bytes(file.path), file.box, least_side)
 
 
 def upright_size(path: str | Path) -> tuple[int, int]:
@@ -90,16 +98,6 @@ def upright_size(path: str | Path) -> tuple[int, int]:
             return image.size[::-1] if image.getexif().get(ExifTags.Base.Orientation) in ON_ITS_SIDE else image.size
     except Exception as error:  # Pillow's decoders raise many kinds
         raise Unreadable(f"damaged: {error}") from error
-
-
-def with_box(file: str, box: str) -> str:
-    return f"{file}#box={box}" if box else file
-
-
-def without_box(path: str | Path) -> tuple[str, str]:
-    """The file, and its box or ""."""
-    match = BOXED.fullmatch(str(path))
-    return (match[1], match[2]) if match else (str(path), "")
 
 
 def view_hash(sha256: str, box: str) -> str:
@@ -112,8 +110,10 @@ def cropped(image: Image.Image, box: str) -> Image.Image:
     if box in ("", WHOLE):
         return image
     x, y, width, height = map(float, box.split())
-    left, top = min(round(x * image.width), image.width - 1), min(round(y * image.height), image.height - 1)
-    right, bottom = round(min(x + width, 1) * image.width), round(min(y + height, 1) * image.height)
+    left = min(round(x * image.width), image.width - 1)
+    top = min(round(y * image.height), image.height - 1)
+    right = round(min(x + width, 1) * image.width)
+    bottom = round(min(y + height, 1) * image.height)
     return image.crop((left, top, max(right, left + 1), max(bottom, top + 1)))
 
 

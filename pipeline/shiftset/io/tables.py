@@ -198,11 +198,13 @@ def _records(lines: list[str], start: int, separator: str, bare: bool, path: Pat
     """The header and then each row, as the number of its first line and as many cells as there are headings."""
     quoting: Any = csv.QUOTE_NONE if bare else csv.QUOTE_MINIMAL
     reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, quoting=quoting)
-    width, first = 0, start + 1
+    width = 0
+    first = start + 1
     open_quote = "a cell starts with a quote that is not closed. Close it, or delete it."
     try:
         for cells in reader:
-            width, last = width or len(cells), start + reader.line_num
+            width = width or len(cells)
+            last = start + reader.line_num
             if last > first and _swallows_rows(cells, lines[first - 1 : last], separator, width):
                 raise ShiftsetError(f"{path}, line {first}: {open_quote}")
             if any(cell.strip() for cell in cells[width:]):

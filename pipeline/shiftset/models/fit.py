@@ -64,7 +64,8 @@ def run_epoch(
     epoch: int,
     autocast: bool,
 ) -> None:
-    train, device = photos.train, photos.unlabelled.device
+    train = photos.train
+    device = photos.unlabelled.device
     count = len(train.targets)
     steps = max(1, min(math.ceil(count / schedule.batch_size), count // 2))  # batch normalisation needs two photos
     order = draw_by_shares(train.shares.cpu())
@@ -106,7 +107,8 @@ def learning_rate(schedule: Schedule, epoch: float) -> float:
 
 def augment(pixels: Tensor, rows: Tensor) -> Tensor:
     """Shift each image by up to an eighth, repeating its edge, and mirror half of them."""
-    size, device = pixels.shape[1], pixels.device
+    size = pixels.shape[1]
+    device = pixels.device
     farthest = size // 8
     shifts = torch.randint(-farthest, farthest + 1, (2, len(rows), 1), device=device)
     down, across = (torch.arange(size, device=device) + shifts).clamp(0, size - 1)
@@ -142,9 +144,11 @@ def _resume(
         return [], {}
     if "now" in groups:
         objective.load_state_dict(groups["now"])
-        moments, parameters = {}, list(objective.parameters())
+        moments = {}
+        parameters = list(objective.parameters())
         for number in (int(group) for group in groups if group.isdigit()):  # fused Adam needs each weight's own layout
-            like, stored = parameters[number], groups[str(number)]
+            like = parameters[number]
+            stored = groups[str(number)]
             moments[number] = {k: v if k == "step" else torch.empty_like(like).copy_(v) for k, v in stored.items()}
         optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
     return groups["losses"]["val"].tolist(), groups["best"]

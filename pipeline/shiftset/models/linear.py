@@ -26,14 +26,16 @@ def fit_head(train: Labelled, val: Labelled, c_values: list[float]) -> tuple[Arr
     from threadpoolctl import threadpool_limits
 
     regression = LogisticRegression(max_iter=1000, warm_start=True)
-    features, heads = train.features.astype(np.float64), {}
+    features = train.features.astype(np.float64)
+    heads = {}
     weights = None if train.shares is None else train.shares * len(features)
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         for c in sorted(set(c_values)):
             regression.set_params(C=c).fit(features, train.targets, weights)
             weight, bias = regression.coef_, regression.intercept_
             if len(weight) == 1:  # two classes share one row
-                weight, bias = np.vstack([-weight, weight]) / 2, np.hstack([-bias, bias]) / 2
+                weight = np.vstack([-weight, weight]) / 2
+                bias = np.hstack([-bias, bias]) / 2
             heads[c] = {"weight": weight.astype(np.float32), "bias": bias.astype(np.float32)}
         losses = [head_loss(heads[c], val) for c in c_values]
     return heads[c_values[int(np.argmin(losses))]], losses

@@ -69,9 +69,11 @@ class Vae(nn.Module):
     def __init__(self, backbone: str, size: int, latents: int) -> None:
         super().__init__()
         self.encoder, width = _backbone(backbone, size, pretrained=False)
-        self.mean, self.log_variance = nn.Linear(width, latents), nn.Linear(width, latents)
+        self.mean = nn.Linear(width, latents)
+        self.log_variance = nn.Linear(width, latents)
         nn.init.constant_(self.log_variance.bias, FIRST_LOG_VARIANCE)
-        side, channels = size // 32, DECODER_CHANNELS
+        side = size // 32
+        channels = DECODER_CHANNELS
         layers = [nn.Linear(latents, channels[0] * side**2), nn.Unflatten(1, (channels[0], side, side))]
         for wide, narrow in pairwise(channels):
             layers += [nn.ConvTranspose2d(wide, narrow, 4, 2, 1), nn.LeakyReLU(), nn.BatchNorm2d(narrow)]
@@ -87,7 +89,8 @@ class Vae(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         """For each photo, the negative evidence lower bound per pixel value."""
         encoded = self.encoder(image := _scaled(pixels))
-        mean, log_variance = self.mean(encoded).float(), self.log_variance(encoded).float().clamp(*LOG_VARIANCES)
+        mean = self.mean(encoded).float()
+        log_variance = self.log_variance(encoded).float().clamp(*LOG_VARIANCES)
         latent = mean + torch.randn_like(mean) * (log_variance / 2).exp() if self.training else mean
         misfit = (self.decoder(latent).float() - image).square().sum(dim=(1, 2, 3)) / (2 * PIXEL_NOISE**2)
         divergence = (mean.square() + log_variance.exp() - 1 - log_variance).sum(dim=1) / 2

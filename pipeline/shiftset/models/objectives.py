@@ -39,7 +39,9 @@ class Classification(Objective):
     def __init__(self, network: Classifier, alpha: float, method: Loss) -> None:
         """`alpha` is the true class's share of the target."""
         super().__init__()
-        self.network, self.method, self.method_state = network, method, method.state
+        self.network = network
+        self.method = method
+        self.method_state = method.state
         self.run = Replay(network)
         classes = network.head.out_features
         self.smoothing = (1 - alpha) * classes / (classes - 1)
@@ -78,7 +80,8 @@ class Classification(Objective):
 class Reconstruction(Objective):
     def __init__(self, network: Vae) -> None:
         super().__init__()
-        self.network, self.run = network, Replay(network)
+        self.network = network
+        self.run = Replay(network)
 
     def losses(self, batch: Batch) -> Tensor:
         return self.run(batch.pixels)

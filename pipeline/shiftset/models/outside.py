@@ -146,7 +146,9 @@ def read_feature_file(path: Path, design: Design) -> FeatureFile:
         arrays = arrays | {"logits": _matrix(table, columns, path)}
     if "features" not in arrays:
         raise ShiftsetError(f"{path} has no features. {FORMS}")
-    photos, labels, width = len(table), len(design.classes), arrays["features"].shape[-1]
+    photos = len(table)
+    labels = len(design.classes)
+    width = arrays["features"].shape[-1]
     shapes = {"features": (photos, width), "logits": (photos, labels), "weight": (labels, width), "bias": (labels,)}
     for name, values in arrays.items():
         if values.shape != shapes[name]:

@@ -18,7 +18,7 @@ from shiftset.models.contract import Context
 from shiftset.params import Embed
 from shiftset.params.models import Encoder, ModelSettings
 from shiftset.schema.design import Design
-from shiftset.schema.features import Features
+from shiftset.schema.features import Features, view_hashes, with_boxes
 from shiftset.schema.workspace import Workspace
 
 VIEW = 224  # the side of the square that embed makes training images from
@@ -64,12 +64,12 @@ class StoredPhotos:
         return replace(self, rows=self.rows.iloc[positions])
 
     def without_labels(self) -> Self:
-        return replace(self, rows=self.rows[["path", "file", "extra", "row", "environment"]])
+        return replace(self, rows=self.rows.filter(["path", "file", "box", "extra", "row", "environment"]))
 
     def pixels(self, size: int) -> np.ndarray:
         if size == images.THUMBNAIL:
             return self._field(self.stores[0], "pixels")
-        pixels, problems = decode_pixels(self.rows["file"].tolist(), size)
+        pixels, problems = decode_pixels(with_boxes(self.rows["file"], self.rows), size)
         if broken := [file for file, problem in zip(self.rows["file"], problems) if problem]:
             raise ShiftsetError(f"No longer readable: {some(broken)}. Run `shiftset run` to list the photos again.")
         return pixels
@@ -78,7 +78,8 @@ class StoredPhotos:
         return self._field(next(store for store in self.stores if store.encoder == encoder), "embedding")
 
     def _field(self, store: Store, name: str) -> np.ndarray:
-        rows, extra = self.rows["row"].to_numpy(), self.rows["extra"].to_numpy()
+        rows = self.rows["row"].to_numpy()
+        extra = self.rows["extra"].to_numpy()
         values = store.photos[name][np.where(extra, 0, rows)]
         if extra.any():
             values[extra] = store.extra[name][rows[extra]]
@@ -87,7 +88,7 @@ class StoredPhotos:
 
 @dataclass(frozen=True)
 class NewPhotos:
-    """`rows` has `file`. A file that cannot be read gives zeros, and its reason goes into `problems`."""
+    """`rows` has `file` and perhaps `box`. An unreadable file gives zeros, and its reason goes into `problems`."""
 
     rows: pd.DataFrame
     embed: Embed
@@ -100,17 +101,15 @@ class NewPhotos:
         return replace(self, rows=self.rows.iloc[positions])
 
     def pixels(self, size: int) -> np.ndarray:
-        files = self.rows["file"].tolist()
-        pixels, problems = decode_pixels(files, size)
-        self.problems.update(zip(files, problems))
+        pixels, problems = decode_pixels(with_boxes(self.rows["file"], self.rows), size)
+        self.problems.update(zip(self.rows["file"], problems))
         return pixels
 
     def embeddings(self, encoder: Spec) -> np.ndarray:
-        files = self.rows["file"].tolist()
-        names, boxes = zip(*map(images.without_box, files))
-        hashes = list(map(images.view_hash, hash_files(names), boxes))
+        files = with_boxes(self.rows["file"], self.rows)
+        hashes = view_hashes(self.rows.assign(sha256=hash_files(self.rows["file"].tolist()))).tolist()
         arrays, problems = Embedder.as_recorded(encoder, self.embed).collect(dict(zip(hashes, files)), hashes)
-        self.problems.update({file: problems.get(digest, "") for file, digest in zip(files, hashes)})
+        self.problems.update({file.path: problems.get(digest, "") for file, digest in zip(files, hashes)})
         if not arrays:
             raise NothingReadable
         return arrays["embedding"]
@@ -120,14 +119,15 @@ class NothingReadable(Exception):
     """No file of some new photos could be read, so not even the width of their embeddings is known."""
 
 
-def decode_pixels(files: list[str], size: int) -> tuple[np.ndarray, list[str]]:
+def decode_pixels(files: list[images.PhotoFile], size: int) -> tuple[np.ndarray, list[str]]:
     """Training images made as embed makes them, and why each unreadable file's is black."""
     import torch
 
     from shiftset.encoders.preprocessing import Framing, thumbnails
     from shiftset.encoders.runtime import one_thread
 
-    pixels, framing = np.zeros((len(files), size, size, 3), dtype=np.uint8), Framing.square(max(VIEW, size))
+    pixels = np.zeros((len(files), size, size, 3), dtype=np.uint8)
+    framing = Framing.square(max(VIEW, size))
 
     def decode(row: int) -> str:
         try:

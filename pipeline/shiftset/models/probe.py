@@ -62,7 +62,8 @@ def fit_probe(
     if settings.how.on_probes == "align":
         return head, losses
 
-    c, width = settings.strengths[int(np.argmin(losses))], train.features.shape[1]
+    c = settings.strengths[int(np.argmin(losses))]
+    width = train.features.shape[1]
     methods = [
         LOSSES[settings.method](weight, width, data.train.groups.max() + 1) for weight in settings.weights_to_try()
     ]

@@ -15,7 +15,7 @@ from shiftset.models.stored import PHOTOS, Card, sample_tests, save_arrays, save
 from shiftset.models.training import Trained, train_and_predict
 from shiftset.params import Params
 from shiftset.schema.design import Design, read_design
-from shiftset.schema.features import Features, boxed_files, extra_files
+from shiftset.schema.features import Features, extra_files, source_files
 from shiftset.schema.manifests import IN_DISTRIBUTION, read_manifests, read_restored
 from shiftset.schema.workspace import Workspace
 
@@ -23,11 +23,14 @@ EXAMPLES = 4  # reconstructions of each manifest, for the report
 
 
 def run(work: Workspace, out: Workspace, params: Params, name: str) -> str:
-    settings, design = params.train.sections[name], read_design(work.manifests)
+    settings = params.train.sections[name]
+    design = read_design(work.manifests)
     rows = list_inputs(work, design)
     photos = StoredPhotos(rows, open_stores(work, settings))
     context = context_in(work, params.embed, settings, work.shelf("checkpoints") / name, design)
-    kind, folder, outputs = model_class(settings.kind), out.models / name, out.outputs / name
+    kind = model_class(settings.kind)
+    folder = out.models / name
+    outputs = out.outputs / name
 
     losses = []
     for number in range(params.train.seeds if kind.random else 1):
@@ -60,7 +63,7 @@ def list_inputs(work: Workspace, design: Design) -> pd.DataFrame:
     restored = read_restored(work.restored, design, listed)
     rows = pd.concat([listed.assign(restored=False), restored.assign(restored=True)], ignore_index=True)
     scanned = pd.Index(pd.read_parquet(work.photos, columns=["path"])["path"])
-    rows = rows.assign(row=scanned.get_indexer(rows["path"]), file=boxed_files(work.source_root(), rows), extra=False)
+    rows = rows.assign(row=scanned.get_indexer(rows["path"]), file=source_files(work.source_root(), rows), extra=False)
     extra = _extra_sets(work, listed["sha256"][listed["manifest"].isin(IN_DISTRIBUTION)])
     return pd.concat([rows, extra], ignore_index=True) if len(extra) else rows
 

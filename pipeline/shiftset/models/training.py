@@ -33,19 +33,23 @@ def train_and_predict(model: Model, photos: StoredPhotos, design: Design, head: 
     adapted_on, with_labels = model.settings.adapts()
     in_target = _adapt_part(rows, adapted_on)
     if with_labels:
-        in_train, in_target = np.concatenate([in_train, in_target]), in_target[:0]
+        in_train = np.concatenate([in_train, in_target])
+        in_target = in_target[:0]
 
     labelled = rows.iloc[np.concatenate([in_train, in_val])]
     train = labelled.iloc[: len(in_train)]
     if head == "orders" and model.predicts_kinds():
         label_of_kind = train["label"].groupby(design.kind_of(train)).first()
-        outputs, labels = list(label_of_kind.index), [int(label) for label in label_of_kind]
+        outputs = list(label_of_kind.index)
+        labels = [int(label) for label in label_of_kind]
         targets = pd.Index(outputs).get_indexer(design.kind_of(labelled))
     else:
-        outputs, labels = design.classes, list(range(len(design.classes)))
+        outputs = design.classes
+        labels = list(range(len(design.classes)))
         targets = labelled["label"].to_numpy(np.int64)
     columns = targets, labelled["label"].to_numpy(np.int64), *_environments_and_groups(labelled, design)
-    of_train, of_val = slice(len(in_train)), slice(len(in_train), None)
+    of_train = slice(len(in_train))
+    of_val = slice(len(in_train), None)
 
     def examples(positions: np.ndarray, part: slice) -> Examples:
         known = targets[part] >= 0  # val.csv may have been given a kind that train.csv lacks

@@ -48,7 +48,7 @@ def _as_changes(chosen: Mapping[str, Any]) -> dict[str, Any]:
     """Dotted keys and plain values, as `--set` gives them. A whole section may also be given as a mapping."""
     if not isinstance(chosen, Mapping):
         raise ShiftsetError("The settings must be a mapping, such as {'cluster.n_clusters': 8}.")
-    changes = {}
+    changes: dict[str, Any] = {}
     for key, value in json.loads(json.dumps(dict(chosen), default=_plain)).items():
         if isinstance(value, dict) and "." not in key:
             changes |= {f"{key}.{name}": inner for name, inner in value.items()}

@@ -159,7 +159,8 @@ def _refusal(listing: Listing, params: Params, task: dict[str, Any]) -> str:
 
 
 def describe_listing(listing: Listing, params: Params) -> list[str]:
-    included, others = listing.photos[listing.photos["included"]], (~listing.photos["included"]).sum()
+    included = listing.photos[listing.photos["included"]]
+    others = (~listing.photos["included"]).sum()
     levels = (f"{level} ({included[level][~included[level].isin(UNKNOWN)].nunique():,})" for level in listing.levels)
     lines = [*listing.account(), f"Levels, with how many names each has: {', '.join(levels)}."]
     if is_given(params.cluster, included):

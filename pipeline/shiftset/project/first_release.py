@@ -37,7 +37,8 @@ def pipeline() -> str:
 
 def convert_params(text: str, work: Workspace) -> tuple[Any, list[str]]:
     """The document with the same effect today, and notes on what changed. Converting it again changes nothing."""
-    original, notes = settings.parse_yaml(text, work.params), []
+    original = settings.parse_yaml(text, work.params)
+    notes = []
     for old, new in OUTDATED_COMMENTS.items():
         text = text.replace(old, new)
     # Deleting the key from the document would take the comments beside and below it along.

@@ -104,7 +104,8 @@ def _anchored(top: Path, paths: Iterable[Path]) -> list[str]:
 
 def _ignore(work: Workspace, patterns: list[str]) -> None:
     """Add to the local list of the workspace's own repository, if it has one, so that .gitignore stays as it is."""
-    shared, local = work.root / ".gitignore", work.root / ".git/info/exclude"
+    shared = work.root / ".gitignore"
+    local = work.root / ".git/info/exclude"
     add_rules(local if (work.root / ".git").is_dir() else shared, HEADING, unlisted(shared, patterns))
 
 

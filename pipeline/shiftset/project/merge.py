@@ -65,7 +65,8 @@ def _swap_lines_below(mapping: Any, key: str, lines: str) -> str:
     while isinstance(value := mapping[key], Mapping | list) and value and not _is_inline(value):
         if isinstance(value, list):
             return ""
-        mapping, key = value, list(value)[-1]
+        mapping = value
+        key = list(value)[-1]
     comments = mapping.ca.items.setdefault(key, [None] * 4)
     token = comments[AFTER_VALUE] or CommentToken("\n", CommentMark(0))
     own_line, _, below = token.value.partition("\n")

@@ -55,7 +55,8 @@ def require_fresh(work: Workspace, name: str) -> None:
 
 def _upstream(work: Workspace, stages: dict[str, Stage], last: Stage) -> list[Stage]:
     """The stages whose data reaches `last`, in the order of dvc.yaml."""
-    found, wanted = [], list(last.deps)
+    found = []
+    wanted = list(last.deps)
     for stage in reversed(stages.values()):
         data = [out for out in stage.outs if not out.is_relative_to(work.receipts)]
         feeds = any(out.is_relative_to(dep) or dep.is_relative_to(out) for out in data for dep in wanted)

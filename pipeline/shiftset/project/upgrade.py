@@ -58,7 +58,8 @@ class Upgrade:
 
 def plan_upgrade(work: Workspace, changes: Mapping[str, Any]) -> Upgrade:
     """What `shiftset run` must write before DVC starts. Invalid parameters are refused, and nothing is written yet."""
-    pipeline, text = settings.read_text(work.pipeline), settings.read_text(work.params)
+    pipeline = settings.read_text(work.pipeline)
+    text = settings.read_text(work.params)
     outdated = _is_outdated(work)
     notes: list[str] = []
     if first_release.wrote(pipeline):
@@ -103,7 +104,8 @@ def _shipped(work: Workspace) -> str | None:
 
 
 def _is_outdated(work: Workspace) -> bool:
-    pipeline, latest = settings.read_text(work.pipeline), settings.template("dvc.yaml")
+    pipeline = settings.read_text(work.pipeline)
+    latest = settings.template("dvc.yaml")
     return pipeline != latest and (first_release.wrote(pipeline) or _shipped(work) != latest)
 
 

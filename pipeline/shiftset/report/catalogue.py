@@ -37,7 +37,9 @@ SHARE_FOR_PREVIEWS = 0.7  # of the room
 
 
 def catalogue(work: Workspace, data: Dataset, views: dict[str, View]) -> dict[str, Any]:
-    photos, notes, source = data.photos, removal_notes(data), work.source_root()
+    photos = data.photos
+    notes = removal_notes(data)
+    source = work.source_root()
     parts = photos["path"].str.rpartition("/")
     folder, folders = pd.factorize(parts[0] + parts[1])
     taxon, taxa = _taxa(data)

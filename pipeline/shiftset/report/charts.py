@@ -58,7 +58,8 @@ def environment_map(data: Dataset) -> Markup:
     members = data.members
     with matplotlib.rc_context(STYLE):
         figure = Figure((5.5, 3.6))
-        axes, shown = figure.add_axes((0, 0, 1, 1)), members.head(MAP_POINTS)
+        axes = figure.add_axes((0, 0, 1, 1))
+        shown = members.head(MAP_POINTS)
         colours = [COLOURS[number % len(COLOURS)] for number in shown["environment"]]
         size = 6 if len(shown) > 2000 else 14
         axes.scatter(shown["x"], shown["y"], c=colours, s=size, alpha=0.6, linewidths=0, rasterized=True)
@@ -99,7 +100,8 @@ def roc_curves(run: Run) -> Chart:
 
 def reliability_diagrams(run: Run) -> Chart:
     caption = "Reliability. Points below the dotted line are answers given with more confidence than they deserve."
-    names, classes = ("id_test", "da", "ood"), len(run.design.classes)
+    names = ("id_test", "da", "ood")
+    classes = len(run.design.classes)
     chart = Chart(caption, _legend(run, names))
     for model, rows in graded_answers(run.scores, run.design).dropna(subset="sure").groupby("model", sort=False):
         with chart.panel(run.named(model), xlabel="confidence", ylabel="accuracy", ylim=(0, 1.03)) as axes:
@@ -115,7 +117,7 @@ def temperatures(run: Run) -> Chart:
     if not run.logits:
         return Chart("", {})
     model, logits = run.logits
-    chosen = run.evaluation.temperatures[model]
+    chosen = run.evaluation.temperatures[model] or 1
     caption = f"The confidence of {run.named(model)} when its logits are divided by a temperature T."
     chart = Chart(caption, _legend(run))
     for value in sorted({1, chosen, 3, 10}):

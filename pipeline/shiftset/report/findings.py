@@ -105,7 +105,8 @@ def compare_shifts(costs: pd.DataFrame, gap: Any) -> Outcome:
 
     `gap` is the model's `kinds_less_surroundings`.
     """
-    kinds, surroundings = costs.loc["kinds"], comparable_surroundings(costs)
+    kinds = costs.loc["kinds"]
+    surroundings = comparable_surroundings(costs)
     if gap["low"] > 0 and kinds["low"] > 0:
         return "kinds"
     if gap["high"] < 0 and surroundings["low"] > 0:
@@ -174,7 +175,8 @@ def _detectors(task: str, detectors: pd.DataFrame) -> Iterator[str]:
         ranked = detectors[detectors["manifest"] == manifest]
         if ranked.empty:
             continue
-        names, best = ranked["model"] + "/" + ranked["detector"], ranked.iloc[0]
+        names = ranked["model"] + "/" + ranked["detector"]
+        best = ranked.iloc[0]
         auroc = f"AUROC {best['auroc']:.3f}, 95% interval {best['low']:.3f} to {best['high']:.3f}"
         tied = list(names[ranked["tied_with_best"] == 1])[1:]
         if best["low"] <= 0.5:
@@ -200,7 +202,8 @@ class Verdict:
 
 def verdict(study: dict[str, pd.DataFrame], task: str) -> Verdict | None:
     """The study's, for this task if it has it, and for the plainly trained models that beat chance."""
-    effects, methods = study["effects"], study["methods"].dropna(subset="difference")
+    effects = study["effects"]
+    methods = study["methods"].dropna(subset="difference")
     if effects.empty:
         return None
     task = task if task in set(effects["task"]) else effects["task"].iloc[0]
@@ -231,7 +234,8 @@ def verdict(study: dict[str, pd.DataFrame], task: str) -> Verdict | None:
 
 
 def _compare(costs: pd.DataFrame, gap: Any) -> tuple[str, str]:
-    kinds, surroundings = costs.loc["kinds"], comparable_surroundings(costs)
+    kinds = costs.loc["kinds"]
+    surroundings = comparable_surroundings(costs)
     detail = f"new kinds cost {with_intervals(kinds)} and new surroundings {with_intervals(surroundings)}."
     if SAME_CLASSES in costs.index:
         detail += f" Over all classes, new surroundings cost {points(costs.loc['surroundings', 'estimate'])}."
@@ -247,7 +251,8 @@ def _surroundings(costs: pd.DataFrame) -> tuple[str, str]:
 def _basis(costs: pd.DataFrame) -> str:
     if "kinds" not in costs.index:
         return f"This rests on {evidence(costs.loc['surroundings'])}. {NO_KINDS}"
-    kinds, surroundings = evidence(costs.loc["kinds"]), evidence(comparable_surroundings(costs))
+    kinds = evidence(costs.loc["kinds"])
+    surroundings = evidence(comparable_surroundings(costs))
     if kinds == surroundings:
         return f"Both costs rest on {kinds}."
     return f"The cost of kinds rests on {kinds}, and that of surroundings on {surroundings}."

@@ -27,7 +27,8 @@ LEANING = {
 def cost_bars(effects: pd.DataFrame) -> dict[str, Any]:
     """Each cost and its two intervals, placed in per cent of the figure's width."""
     figures = effects[["estimate", "low", "high", "others_low", "others_high"]]
-    least, greatest = min(figures.min(axis=None), 0), max(figures.max(axis=None), 0.01)
+    least = min(figures.min(axis=None), 0)
+    greatest = max(figures.max(axis=None), 0.01)
 
     def place(value: float) -> float:
         return round(100 * (value - least) / (greatest - least), 2)

@@ -49,7 +49,8 @@ def study_tables(run: Run) -> list[Table]:
         places = {"Trained in": row["training_environment"], "Tested in": row["test_environment"]}
         return _whose(row) | places | {"Balanced accuracy": figure(row["balanced_accuracy"]), "Photos": count(row["n"])}
 
-    study, unit = run.study, "In percentage points, with 95% intervals for these kinds and environments."
+    study = run.study
+    unit = "In percentage points, with 95% intervals for these kinds and environments."
     terms = {
         "Cost": "the balanced accuracy that the same photo loses when its environment or kind is left out of training.",
         "For others": "the wider interval, for other kinds and environments like these.",
@@ -234,7 +235,8 @@ def audit_table(audit: Audit, finest: str) -> Table:
 
 def _by_detector(title: str, file: str, results: pd.DataFrame, key: str, note: str, folded: bool) -> Table:
     """A row for each model and detector, best first, with the figure `key` on each set."""
-    means, sets = ranking(results), list(results["manifest"].unique())
+    means = ranking(results)
+    sets = list(results["manifest"].unique())
     restored = ranking(results.assign(auroc=results["auroc_restored"]))
     rows: dict[tuple[str, str], Row] = {pair: {} for pair in means.index}
     for row in results.to_dict("records"):

@@ -44,7 +44,8 @@ class Run:
 
     @classmethod
     def read(cls, work: Workspace, data: Dataset) -> "Run":
-        evaluation, detection = Evaluation.read(work.evaluation), read_results(work.detection)
+        evaluation = Evaluation.read(work.evaluation)
+        detection = read_results(work.detection)
         cards = [Card.load(work.models / name) for name in evaluation.models]
         listed = pd.read_parquet(work.outputs / cards[0].name / PHOTOS)
         labelled = data.rows[["path", "manifest", "label"]].assign(photo=data.numbers(data.rows["path"]))

@@ -29,12 +29,15 @@ def shown_environments(data: Dataset) -> list[int]:
 
 
 def environments(data: Dataset) -> dict[str, Any]:
-    shown, clustering = shown_environments(data), data.clustering
+    shown = shown_environments(data)
+    clustering = data.clustering
     rows: list[dict[str, Cell | str]] = []
     samples = []
     for number, photos in data.members.groupby("environment"):
-        name, training = clustering.names[number], number in data.design.train_environments
-        shows, make_up = {"view": "kept", "environment": int(number)}, _make_up(photos[data.design.class_rank])
+        name = clustering.names[number]
+        training = number in data.design.train_environments
+        shows = {"view": "kept", "environment": int(number)}
+        make_up = _make_up(photos[data.design.class_rank])
         rows.append(
             {
                 "No.": Cell(str(number), number),
@@ -58,7 +61,8 @@ def manifests(data: Dataset) -> dict[str, Any]:
     samples = []
     for name, meaning in MANIFESTS.items():
         if len(own := data.rows[data.rows["manifest"] == name]):
-            shows, make_up = {"view": "kept", "manifest": name}, _make_up(own[data.design.class_rank])
+            shows = {"view": "kept", "manifest": name}
+            make_up = _make_up(own[data.design.class_rank])
             photos = count(len(own), shows)
             rows.append({"Manifest": name, "Holds": meaning, "Photos": photos, "Commonest classes": make_up})
             samples.append({"title": f"{name}.csv", "training": False, "note": meaning.capitalize(), "shows": shows})
@@ -66,10 +70,12 @@ def manifests(data: Dataset) -> dict[str, Any]:
 
 
 def removals(data: Dataset) -> dict[str, Any]:
-    photos, rules = data.photos, []
+    photos = data.photos
+    rules = []
     rows: list[dict[str, Cell | str]] = []
     for name in data.verdicts["reason"].unique():
-        own, reason = photos[photos["reason"] == name], reason_of(name)
+        own = photos[photos["reason"] == name]
+        reason = reason_of(name)
         rules.append({"name": name, "count": len(own)} | vars(reason))
         flagged = count(len(own), {"view": f"removed/{name}"})
         still = count((~own["kept"]).sum())

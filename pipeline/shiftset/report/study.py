@@ -123,7 +123,8 @@ def effects_figure(effects: pd.DataFrame) -> str:
 
 def _draw(axes: Any, rows: pd.DataFrame) -> None:
     heights = -(pd.RangeIndex(len(rows)).to_numpy() + 0.6 * pd.factorize(rows["model"])[0])
-    colours, percent = rows["effect"].map(COLOURS), 100 * rows.select_dtypes("float")
+    colours = rows["effect"].map(COLOURS)
+    percent = 100 * rows.select_dtypes("float")
     axes.axvline(0, color="#888", lw=0.8)
     axes.hlines(heights - 0.27, percent["least"], percent["greatest"], "#c4c9cf", lw=1.5, label="plain: mean and range")
     axes.scatter(percent["plain"], heights - 0.27, marker="|", s=40, color="#6f7780", zorder=3)

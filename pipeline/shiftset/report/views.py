@@ -106,12 +106,14 @@ def removal_views(data: Dataset) -> dict[str, View]:
     removed = photos.index[~photos["kept"] | (photos["reason"] != "")]
     views = {"removed": View("Removed photos", "Every removed or restored photo", removed.tolist())}
     for name, verdicts in data.verdicts.groupby("reason", sort=False):
-        title, ranked = reason_of(name).title, verdicts.sort_values(["score", "photo"], ascending=[False, True])
+        title = reason_of(name).title
+        ranked = verdicts.sort_values(["score", "photo"], ascending=[False, True])
         if len(flagged := ranked[ranked["flagged"]]):
             orders = ["Plainest first", "Closest calls first"]
             views[f"removed/{name}"] = View("Removed photos", title, flagged["photo"].tolist(), orders)
         if len(spared := _spared(ranked, photos).head(CLOSE_CALLS)):
-            listed, orders = spared["photo"].tolist(), ["Closest calls first", "Closest calls last"]
+            listed = spared["photo"].tolist()
+            orders = ["Closest calls first", "Closest calls last"]
             views[f"spared/{name}"] = View(
                 "Close calls", f"{title}: nearly removed", listed, orders, _say(data, spared)
             )

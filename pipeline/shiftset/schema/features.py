@@ -12,7 +12,7 @@ The judge's store has every field. The store of a further encoder has the embedd
 | pixels | (64, 64, 3) uint8 | the centre square, for training and for comparing duplicates |
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from shiftset.io.files import read_json, write_json
-from shiftset.io.images import view_hash, with_box
+from shiftset.io.images import PhotoFile, view_hash
 from shiftset.schema.workspace import Workspace
 
 Arrays = dict[str, np.ndarray]
@@ -49,7 +49,8 @@ class FeatureWriter:
 
     def __init__(self, folder: Path, hashes: pd.Series) -> None:
         folder.mkdir(parents=True)
-        self.folder, self.hashes = folder, hashes.reset_index(drop=True)
+        self.folder = folder
+        self.hashes = hashes.reset_index(drop=True)
         self.rows: dict[str, np.ndarray] = self.hashes.groupby(self.hashes).indices
         self.starts: dict[str, int] = {}
 
@@ -110,16 +111,18 @@ def boxes_of(rows: pd.DataFrame) -> list[str]:
     return rows["box"].fillna("").tolist() if "box" in rows else [""] * len(rows)
 
 
-def boxed_files(root: Path | str, rows: pd.DataFrame) -> list[str]:
-    """Each photo's file with its box, as `core.images` opens it."""
-    return [with_box(f"{root}/{path}", box) for path, box in zip(rows["path"].tolist(), boxes_of(rows))]
+def source_files(root: Path | str, rows: pd.DataFrame) -> list[str]:
+    return [f"{root}/{path}" for path in rows["path"].tolist()]
 
 
 def extra_files(work: Workspace, extra: pd.DataFrame) -> list[str]:
     """The same for the rows of extra.parquet."""
     folders = {name: work.locate(folder) for name, folder in read_json(work.extra_folders).items()}
-    files = [f"{folders[name]}/{path}" for name, path in zip(extra["set"], extra["path"])]
-    return list(map(with_box, files, boxes_of(extra)))
+    return [f"{folders[name]}/{path}" for name, path in zip(extra["set"], extra["path"])]
+
+
+def with_boxes(files: Iterable[str], rows: pd.DataFrame) -> list[PhotoFile]:
+    return list(map(PhotoFile, files, boxes_of(rows)))
 
 
 def view_hashes(rows: pd.DataFrame) -> pd.Series:

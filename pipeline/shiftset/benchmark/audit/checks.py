@@ -80,7 +80,8 @@ def straddling(rows: pd.DataFrame, keys: np.ndarray) -> list[str]:
 
 def misplaced_kinds(rows: pd.DataFrame, design: Design) -> list[str]:
     """What is seen follows from train.csv. benchmark.json is then held to that."""
-    kind, manifest = design.kind_of(rows), rows["manifest"]
+    kind = design.kind_of(rows)
+    manifest = rows["manifest"]
     in_training = kind[manifest == "train"].value_counts()
     trained = kind.map(in_training).fillna(0).astype(int)
     thin = rows[manifest.isin(SEEN_KINDS) & (trained < LEARNABLE)]
@@ -98,7 +99,8 @@ def misplaced_kinds(rows: pd.DataFrame, design: Design) -> list[str]:
 
 def misplaced_strangers(rows: pd.DataFrame, corpus: Corpus, design: Design) -> list[str]:
     """Only far_ood.csv is from outside the included taxa, and only near_ood.csv of included taxa without a label."""
-    included, taxon = corpus.photos["included"].to_numpy()[rows["row"]], rows[design.class_rank]
+    included = corpus.photos["included"].to_numpy()[rows["row"]]
+    taxon = rows[design.class_rank]
     has_label = taxon.isin(design.labels) | taxon.isin(taxon[rows["manifest"] == "train"].unique())
     allowed = np.select(
         [rows["manifest"] == "far_ood", rows["manifest"] == "near_ood"],
@@ -110,7 +112,9 @@ def misplaced_strangers(rows: pd.DataFrame, corpus: Corpus, design: Design) -> l
 
 
 def misplaced_environments(rows: pd.DataFrame, corpus: Corpus, design: Design) -> list[str]:
-    environment, manifest, scenes = rows["environment"], rows["manifest"], corpus.environments["scene"]
+    environment = rows["environment"]
+    manifest = rows["manifest"]
+    scenes = corpus.environments["scene"]
     training_scene = scenes.index[scenes.isin(scenes.reindex(design.train_environments))]
     excused = rows["borrowed"] & (manifest == "ood")
     not_home = manifest.isin(AT_HOME) & ~environment.isin(design.train_environments) & ~excused
@@ -138,7 +142,8 @@ def misplaced_parts(rows: pd.DataFrame, groups: np.ndarray) -> list[str]:
     """A method sees the adapt part, so nothing that is tested may belong with a photo of it."""
     if "part" not in rows:
         return []
-    adapt, away = in_adapt_part(rows).to_numpy(), rows["manifest"].isin(NEW_SURROUNDINGS)
+    adapt = in_adapt_part(rows).to_numpy()
+    away = rows["manifest"].isin(NEW_SURROUNDINGS)
     return [
         *_each(rows[~adapt & np.isin(groups, groups[adapt])], "belongs with a photo of the adapt part"),
         *_each(rows[away & (rows["part"] == "")], "has no part"),
@@ -173,9 +178,11 @@ def lacking_labels(rows: pd.DataFrame, design: Design) -> list[str]:
 
 
 def wrong_labels(rows: pd.DataFrame, corpus: Corpus, design: Design) -> list[str]:
-    taxon, levels = rows[design.class_rank], list(dict.fromkeys([*RANKS, *design.levels]))
+    taxon = rows[design.class_rank]
+    levels = list(dict.fromkeys([*RANKS, *design.levels]))
     due = taxon.map(design.labels).where(rows["manifest"].isin(LABELLED)).fillna(design.stranger_label)
-    mislabelled, scanned = rows[rows["label"] != due], rows[rows["row"] >= 0]
+    mislabelled = rows[rows["label"] != due]
+    scanned = rows[rows["row"] >= 0]
     source = corpus.photos[levels].iloc[scanned["row"]].set_axis(scanned.index)
     return [
         *_each(mislabelled, "is of " + mislabelled[design.class_rank] + " but has another label"),

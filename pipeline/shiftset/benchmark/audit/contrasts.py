@@ -25,14 +25,18 @@ def separability(features: np.ndarray, second: np.ndarray, strata: np.ndarray, s
     for nothing. None if too few strata have photos of both sets.
     """
     mixed = pd.Series(second).groupby(strata).transform("nunique").to_numpy() == 2
-    features, second, strata = features[mixed].astype(np.float64), second[mixed], pd.factorize(strata[mixed])[0]
+    features = features[mixed].astype(np.float64)
+    second = second[mixed]
+    strata = pd.factorize(strata[mixed])[0]
     if min(second.sum(), (~second).sum()) < FEWEST:
         return None
     random = np.random.default_rng(seed)
     sets = _with_shuffles(second, strata, random)  # (photos, 1 + shuffles)
-    features, targets = _centred(features, strata), _centred(sets.astype(np.float64), strata)
+    features = _centred(features, strata)
+    targets = _centred(sets.astype(np.float64), strata)
     penalty = (RIDGE * np.square(features).sum() + 1e-9) * np.eye(features.shape[1])
-    folds, scores = random.permutation(len(second)) % FOLDS, np.empty(targets.shape)
+    folds = random.permutation(len(second)) % FOLDS
+    scores = np.empty(targets.shape)
     for fold in range(FOLDS):
         fitting = features[folds != fold]
         weights = np.linalg.solve(fitting.T @ fitting + penalty, fitting.T @ targets[folds != fold])
@@ -45,7 +49,8 @@ def mix_distance(names: np.ndarray, second: np.ndarray, strata: np.ndarray, seed
 
     0 is the distance of a shuffle within strata, and 1 is having no name in common.
     """
-    codes, distances = pd.factorize(names)[0], []
+    codes = pd.factorize(names)[0]
+    distances = []
     for members in _with_shuffles(second, strata, np.random.default_rng(seed)).T:
         one, other = (np.bincount(codes, side) / side.sum() for side in (members, ~members))
         distances.append(np.abs(one - other).sum() / 2)
@@ -54,7 +59,8 @@ def mix_distance(names: np.ndarray, second: np.ndarray, strata: np.ndarray, seed
 
 
 def _with_shuffles(values: np.ndarray, strata: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    in_order, columns = np.argsort(strata, kind="stable"), np.empty((len(values), 1 + SHUFFLES), values.dtype)
+    in_order = np.argsort(strata, kind="stable")
+    columns = np.empty((len(values), 1 + SHUFFLES), values.dtype)
     columns[:, 0] = values
     for column in range(1, 1 + SHUFFLES):
         columns[in_order, column] = values[np.argsort(strata + random.random(len(values)))]

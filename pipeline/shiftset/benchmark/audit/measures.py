@@ -57,7 +57,8 @@ def measure(
 
 def sizes(rows: pd.DataFrame, design: Design) -> dict[str, Size]:
     """Counts, and the `margin` of each manifest's balanced accuracy."""
-    scored, result = ScoredSets(rows, design, DRAWS), {}
+    scored = ScoredSets(rows, design, DRAWS)
+    result = {}
     for name in MANIFESTS:
         own = rows[rows["manifest"] == name]
         counts = {f"label_{label}": int((own["label"] == label).sum()) for label in range(len(design.classes))}
@@ -71,8 +72,12 @@ def _margin(scored: ScoredSets, rows: np.ndarray) -> float:
 
     That is about the widest that any model's can be.
     """
-    draws, labels, count = scored.draws, scored.labels[rows], len(scored.design.classes)
-    photos, units, widths = draws.totals(rows, labels, count), draws.scarcest_units(rows, labels), []
+    draws = scored.draws
+    labels = scored.labels[rows]
+    count = len(scored.design.classes)
+    photos = draws.totals(rows, labels, count)
+    units = draws.scarcest_units(rows, labels)
+    widths = []
     present, unit_of_photo = np.unique(draws.units[rows], return_inverse=True)
     for toss in range(COIN_TOSSES):
         right = (np.random.default_rng(toss).permutation(len(present)) % 2)[unit_of_photo]
@@ -88,8 +93,10 @@ def shortcut(rows: pd.DataFrame, scenes: np.ndarray) -> dict[str, float]:
     `chance` is what 99 in 100 shuffles of the training labels stay under. The rule gets the likeliest scene and no
     more, since finer cues keep a trace of the animal.
     """
-    labels, train = rows["label"].to_numpy(), (rows["manifest"] == "train").to_numpy()
-    shape, random = (scenes.max() + 1, labels.max() + 1), np.random.default_rng(0)
+    labels = rows["label"].to_numpy()
+    train = (rows["manifest"] == "train").to_numpy()
+    shape = (scenes.max() + 1, labels.max() + 1)
+    random = np.random.default_rng(0)
     folds = random.permutation(train.sum()) % FOLDS
 
     def cross_validated(labels: np.ndarray) -> float:
@@ -152,7 +159,8 @@ def measure_shifts(rows: pd.DataFrame, features: Features, design: Design, seed:
 
 
 def _contrasts(pair: pd.DataFrame, name: str, features: Features, seed: int) -> dict[str, Contrast | None]:
-    second, labels = (pair["manifest"] == name).to_numpy(), pair["label"].to_numpy()
+    second = (pair["manifest"] == name).to_numpy()
+    labels = pair["label"].to_numpy()
     borders = border_features(features["pixels"][pair["row"]], seed)
     if name == "ood":
         cells = pair.groupby(["label", "environment"]).ngroup().to_numpy()

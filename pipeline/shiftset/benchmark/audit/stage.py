@@ -21,8 +21,10 @@ SHOWN = 5  # faults of each kind in the message; audit.json has them all
 
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
-    design, corpus = read_design(work.manifests), Corpus.read(work)
-    rows, root = read_manifests(work.manifests, design), work.source_root()
+    design = read_design(work.manifests)
+    corpus = Corpus.read(work)
+    rows = read_manifests(work.manifests, design)
+    root = work.source_root()
     rows["row"] = pd.Index(corpus.photos["path"]).get_indexer(rows["path"])
     on_disk = np.array(hash_changed([f"{root}/{path}" for path in rows["path"]], work.scratch / "audited.json"))
     faults = checks.find_leaks(rows, corpus, design) | {

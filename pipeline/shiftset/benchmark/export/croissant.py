@@ -37,7 +37,9 @@ class Citation:
 
 def croissant(export: Export, rows: pd.DataFrame, citation: Citation) -> None:
     benchmark, folder = export.benchmark, export.folder
-    design, files, records = benchmark.design, [], []
+    design = benchmark.design
+    files = []
+    records = []
     columns = columns_of(rows, design)
     for name, part in rows.groupby("manifest", sort=False):
         file = folder / f"{name}.parquet"

@@ -40,7 +40,8 @@ def domainbed(export: Export, rows: pd.DataFrame, citation: Citation) -> None:
     lacks gets an empty folder.
     """
     benchmark, folder = export.benchmark, export.folder
-    rows, count = rows[rows["manifest"].isin(LABELLED)], len(benchmark.design.classes)
+    rows = rows[rows["manifest"].isin(LABELLED)]
+    count = len(benchmark.design.classes)
     role = ("test_" + rows["manifest"]).mask(rows["manifest"].isin(["train", "val"]), "train")
     plain_name = rows["environment_name"].str.replace(r"[^A-Za-z0-9]+", "_", regex=True).str[:LONGEST_DOMAIN_NAME]
     plain_name = plain_name.str.strip("_")
@@ -51,7 +52,8 @@ def domainbed(export: Export, rows: pd.DataFrame, citation: Citation) -> None:
     largest = domain.groupby(role).transform(lambda names: commonest_first(names)[0])
     domain = domain.mask(domain.map(domain.value_counts()) < DOMAINBED_FEWEST, largest)
 
-    domains, labels = sorted(domain.unique()), [str(label).zfill(len(str(count - 1))) for label in range(count)]
+    domains = sorted(domain.unique())
+    labels = [str(label).zfill(len(str(count - 1))) for label in range(count)]
     for name, label in product(domains, labels):
         (folder / name / label).mkdir(parents=True)
     tests = [number for number, name in enumerate(domains) if name.startswith("test_")]
@@ -86,7 +88,8 @@ FORMATS: dict[str, Callable[[Export, pd.DataFrame, Citation], None]] = {
 def export_benchmark(
     benchmark: "Benchmark", name: str, folder: Path, copy: bool, citation: Citation | None = None
 ) -> str:
-    name, folder = choose(name, FORMATS, "export format"), folder.resolve()
+    name = choose(name, FORMATS, "export format")
+    folder = folder.resolve()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ShiftsetError(f"{folder} is not empty, and export replaces nothing. Choose a new folder.")
     rows = benchmark.rows()

@@ -68,7 +68,8 @@ def _jpeg(data: bytes, image: Any, orientation: int | None) -> bytes:
     def segment(marker: bytes, body: bytes) -> bytes:
         return marker + (len(body) + 2).to_bytes(2) + body
 
-    jfif, kept = b"", []
+    jfif = b""
+    kept = []
     found = JPEG_MARKER.search(data, len(JPEG_START))
     while found and (marker := found[0]) not in (JPEG_END, JPEG_START):
         end = found.end() + int.from_bytes(data[found.end() : found.end() + 2])
@@ -109,9 +110,11 @@ def _webp(data: bytes, image: Any, orientation: int | None) -> bytes:
         return chunks[start + 8 : start + 8 + int.from_bytes(chunks[start + 4 : start + 8], "little")]
 
     chunks = body_of(data, 0).removeprefix(b"WEBP")
-    at, kept = 0, []
+    at = 0
+    kept = []
     while at < len(chunks):
-        name, body = chunks[at : at + 4], body_of(chunks, at)
+        name = chunks[at : at + 4]
+        body = body_of(chunks, at)
         if name == b"VP8X":
             flags = body[0] & ~(WEBP_HAS_EXIF | WEBP_HAS_XMP) | (WEBP_HAS_EXIF if orientation else 0)
             body = bytes([flags]) + body[1:]

@@ -29,11 +29,14 @@ class Draws:
     @classmethod
     def make(cls, strata: pd.Series, species: pd.Series, groups: pd.Series, draws: int) -> "Draws":
         """Draw within each stratum, so that every draw holds both labels and every manifest."""
-        units, blocks, start = np.empty(len(strata), dtype=np.int64), [], 0
+        units = np.empty(len(strata), dtype=np.int64)
+        blocks = []
+        start = 0
         for stratum, rows in strata.groupby(strata).indices.items():
             codes = pd.factorize(species.iloc[rows], sort=True)[0]
             codes = codes if codes.max() + 1 >= FEWEST_SPECIES else pd.factorize(groups.iloc[rows])[0]
-            count, random = int(codes.max()) + 1, np.random.default_rng(derive(0, "bootstrap", stratum))
+            count = int(codes.max()) + 1
+            random = np.random.default_rng(derive(0, "bootstrap", stratum))
             block = np.empty((count, draws), dtype=np.float32)
             for draw in range(draws):
                 block[:, draw] = np.bincount(random.integers(count, size=count), minlength=count)
@@ -85,9 +88,11 @@ def rate_interval(values: np.ndarray, units: float, photos: int) -> tuple[float,
     low, high = interval(values, units)
     unseen_rate = min(RULE_OF_THREE / photos, 1)
     if high - low > ROUNDING:
-        mean, standard_error = np.nanmean(values).clip(1e-9, 1 - 1e-9), np.nanstd(values)
+        mean = np.nanmean(values).clip(1e-9, 1 - 1e-9)
+        standard_error = np.nanstd(values)
         margin = min(_quantile(units) * standard_error / (mean * (1 - mean)), MAX_LOGIT_MARGIN)  # the delta method
-        low, high = min(low, expit(logit(mean) - margin)), max(high, expit(logit(mean) + margin))
+        low = min(low, expit(logit(mean) - margin))
+        high = max(high, expit(logit(mean) + margin))
     else:  # all draws agree, as they do for a flawless model and for one that always gives the same answer
         low, high = np.clip([low - unseen_rate, high + unseen_rate], 0, 1)
     return float(np.minimum(low, 1 - unseen_rate)), float(np.maximum(high, unseen_rate))
@@ -116,8 +121,10 @@ class ScoredSets:
     """
 
     def __init__(self, rows: pd.DataFrame, design: Design, draws: int, test_part_only: bool = False) -> None:
-        self.rows, self.design = rows.reset_index(drop=True), design
-        rows, manifest = self.rows, self.rows["manifest"]
+        self.rows = rows.reset_index(drop=True)
+        self.design = design
+        rows = self.rows
+        manifest = self.rows["manifest"]
         restored = is_restored(rows).to_numpy()
         self.labels = rows["label"].fillna(design.stranger_label).to_numpy(dtype=int)
         self.test_part_only = test_part_only

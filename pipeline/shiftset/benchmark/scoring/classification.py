@@ -43,7 +43,8 @@ def mean_over_labels(values: np.ndarray) -> np.ndarray:
 
 def classification_metrics(counts: Counts, binary: bool) -> Metrics:
     """Balanced accuracy and F1 are NaN unless two labels are present. F1 is label 1's, or the labels' mean."""
-    recall, balanced = counts.recall, mean_over_labels(counts.recall)
+    recall = counts.recall
+    balanced = mean_over_labels(counts.recall)
     f1 = np.where(np.isnan(recall), np.nan, ratio(2 * counts.right, counts.actual + counts.called))
     return {
         "balanced_accuracy": balanced,

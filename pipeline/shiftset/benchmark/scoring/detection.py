@@ -36,11 +36,13 @@ class Ranked:
     def reaching(self, weight: np.ndarray) -> np.ndarray:
         """For each draw, the first place whose weight below is at least `weight`: a binary search of all at once."""
         draws = np.arange(len(weight))
-        low, high = np.zeros(len(weight), dtype=int), np.full(len(weight), len(self.scores))
+        low = np.zeros(len(weight), dtype=int)
+        high = np.full(len(weight), len(self.scores))
         while (low < high).any():
             middle = (low + high) // 2
             enough = self.below[middle, draws] >= weight
-            low, high = np.where(enough, low, np.minimum(middle + 1, high)), np.where(enough, middle, high)
+            low = np.where(enough, low, np.minimum(middle + 1, high))
+            high = np.where(enough, middle, high)
         return low
 
 
@@ -66,7 +68,8 @@ def detection_metrics(inside: Ranked, outside: Ranked) -> Metrics:
 
     AUPR is average precision. Each FPR is at the first threshold that reaches 95% of the class named as positive.
     """
-    draws, whole = np.arange(len(inside.total)), (inside.total > 0) & (outside.total > 0)
+    draws = np.arange(len(inside.total))
+    whole = (inside.total > 0) & (outside.total > 0)
     n_in, n_out = (np.where(whole, side.total, np.nan).astype(np.float64) for side in (inside, outside))
     highest_kept = inside.scores[inside.reaching(np.ceil(0.95 * n_in - 1e-9)) - 1]
     lowest_flagged = outside.scores[outside.reaching(n_out - np.ceil(0.95 * n_out - 1e-9) + 1) - 1]
@@ -84,7 +87,8 @@ def _precision_sum(positive: Ranked, negative: Ranked, rising: bool) -> np.ndarr
     rivals = negative.places(positive.values)[1 if rising else 0]
     total = np.zeros(len(positive.total))
     for start in range(0, len(positive.values), BLOCK):
-        own, called = positive.below[positive.edges[start : start + BLOCK + 1]], negative.below[rivals[start:][:BLOCK]]
+        own = positive.below[positive.edges[start : start + BLOCK + 1]]
+        called = negative.below[rivals[start:][:BLOCK]]
         if rising:
             hits = own[1:]
         else:

@@ -26,11 +26,13 @@ def score_groups(scored: ScoredSets, right: np.ndarray) -> GroupScores:
     The gap is a class's accuracy on its usual side less that on the other, as a mean over the classes. Both sides
     have the same species, which are drawn together, so it is a paired difference.
     """
-    design, rows = scored.design, scored.sets["id_test"]
+    design = scored.design
+    rows = scored.sets["id_test"]
     assert design.shortcut
     labels = scored.labels[rows]
     agrees = design.shortcut.agrees(labels, scored.rows["environment"].iloc[rows].to_numpy(int), design.classes)
-    groups, count = 2 * labels + agrees, 2 * len(design.classes)
+    groups = 2 * labels + agrees
+    count = 2 * len(design.classes)
     photos = scored.draws.totals(rows, groups, count)  # (groups, 1 + draws)
     by_seed = np.stack([ratio(scored.draws.totals(rows, groups, count, seed[rows]), photos) for seed in right])
     accuracy = by_seed.mean(axis=0)
@@ -44,7 +46,9 @@ def score_groups(scored: ScoredSets, right: np.ndarray) -> GroupScores:
 
     described = []
     for group in map(int, present):
-        name, agreeing, own = design.classes[group // 2], group % 2, rows[groups == group]
+        name = design.classes[group // 2]
+        agreeing = group % 2
+        own = rows[groups == group]
         usual = design.shortcut.usual_side[name]
         limits = rate_interval(accuracy[group, 1:], scored.draws.effective_units(own), len(own))
         described.append(
@@ -60,9 +64,11 @@ def worst_interval(accuracy: np.ndarray, photos: np.ndarray) -> tuple[float, flo
     Each group gets Clopper and Pearson's limits, on as many independent photos as would give its bootstrap variance.
     The least lower limit is below the worst group's own. The upper limits must all hold, so they share their tail.
     """
-    share, variance = accuracy[:, 0], np.nanvar(accuracy[:, 1:], axis=1)
+    share = accuracy[:, 0]
+    variance = np.nanvar(accuracy[:, 1:], axis=1)
     worth = np.where(variance > 0, share * (1 - share) / np.maximum(variance, 1e-12), photos).clip(1, photos)
-    right, wrong = share * worth, (1 - share) * worth
+    right = share * worth
+    wrong = (1 - share) * worth
     lows = np.where(right > 0, betaincinv(right, wrong + 1, TAIL), 0)
     highs = np.where(wrong > 0, betaincinv(right + 1, wrong, 1 - TAIL / len(share)), 1)
     return lows.min(), highs.min()

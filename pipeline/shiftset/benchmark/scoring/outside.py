@@ -89,7 +89,8 @@ def class_columns(table: pd.DataFrame, prefix: str, design: Design, origin: str)
     for columns in (by_name, by_number):
         if set(columns) == set(present) and len(set(columns)) == len(columns):
             return columns
-    lacking, unknown = [name for name in by_name if name not in present], [n for n in present if n not in by_name]
+    lacking = [name for name in by_name if name not in present]
+    unknown = [n for n in present if n not in by_name]
     faults = [f"{what} {some(names)}" for what, names in (("lacks", lacking), ("also has", unknown)) if names]
     raise ShiftsetError(
         f"{origin} needs one column {prefix}_CLASS for each of the {len(by_name)} classes in benchmark.json. "
@@ -151,7 +152,8 @@ def _has_values(column: pd.Series) -> bool:
 
 def reversals(scores: Scores, chance: float) -> list[str]:
     """Point out a column that does clearly worse than chance where it should do best, and answers that do no better."""
-    notes, several = [], len({*scores.classification["model"], *scores.detection["model"]}) > 1
+    notes = []
+    several = len({*scores.classification["model"], *scores.detection["model"]}) > 1
     for model, rows in scores.detection.groupby("model", sort=False):
         unseen = rows[rows["manifest"] != "da"]
         judged = unseen if len(unseen) else rows

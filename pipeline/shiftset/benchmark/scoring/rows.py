@@ -46,7 +46,9 @@ def mean_over_seeds(seeds: list[Metrics]) -> Metrics:
 def classifier_rows(scored: ScoredSets, model: Predictions, groups: GroupScores | None) -> Iterator[ResultRow]:
     """`model` classifies. `groups` are its scores on a shortcut benchmark's groups."""
     assert model.predicted is not None
-    design, labels, label_count = scored.design, scored.labels, len(scored.design.classes)
+    design = scored.design
+    labels = scored.labels
+    label_count = len(scored.design.classes)
     answered = model.answered
     has_labels = MANIFESTS if design.binary else LABELLED
     sets = {name: rows for name, rows in scored.covered(answered).items() if name in has_labels}
@@ -87,7 +89,8 @@ def classifier_rows(scored: ScoredSets, model: Predictions, groups: GroupScores 
 
 
 def _shortcut_columns(groups: GroupScores, units: float, photos: int) -> dict[str, float]:
-    worst, gap = groups.metrics["worst_group_accuracy"], groups.metrics["shortcut_gap"]
+    worst = groups.metrics["worst_group_accuracy"]
+    gap = groups.metrics["shortcut_gap"]
     gap_limits = difference_interval(gap, units, photos / 2)  # each side has half of the photos
     columns = with_interval("worst_group_accuracy", worst, groups.worst_interval)
     return columns | with_interval("shortcut_gap", gap, gap_limits)
@@ -98,7 +101,8 @@ def _restored(scored: ScoredSets, predicted: np.ndarray, answered: np.ndarray, n
     rows = scored.with_restored(name)
     if "restored" not in scored.rows or not answered[rows].all():
         return dict.fromkeys(("n_restored", "balanced_accuracy_restored", "accuracy_restored"), np.nan)
-    labels, answers = scored.labels[rows], predicted[:, rows]
+    labels = scored.labels[rows]
+    answers = predicted[:, rows]
     return {
         "n_restored": len(scored.restored[name]),
         "balanced_accuracy_restored": float(np.mean([classification.balanced_accuracy(labels, s) for s in answers])),
@@ -133,7 +137,8 @@ def detector_rows(scored: ScoredSets, model: Predictions, detector: str, keep: f
         return float(np.mean([auroc([Ranked(seed[inside])], Ranked(seed[outside])) for seed in scores]))
 
     for name in by_seed[0]:
-        outside, metrics = sets[name], mean_over_seeds([seed[name] for seed in by_seed])
+        outside = sets[name]
+        metrics = mean_over_seeds([seed[name] for seed in by_seed])
         units = min(scored.draws.effective_units(inside), scored.draws.effective_units(outside))
         columns: dict[str, Any] = {"n": len(outside), "seeds": len(scores), "part": scored.part(name)}
         columns |= rate_columns(metrics, units, min(len(outside), len(inside)))
@@ -154,7 +159,8 @@ def _metrics_by_set(scored: ScoredSets, scores: np.ndarray, sets: Sets) -> dict[
 
     def measure(drawn: bool) -> Iterator[Metrics]:
         def ranked(name: str) -> Ranked:
-            rows, draws = sets[name], scored.draws
+            rows = sets[name]
+            draws = scored.draws
             return Ranked(scores[rows], draws.units[rows], draws.weights) if drawn else Ranked(scores[rows])
 
         insides: dict[str, Ranked] = {name: ranked(name) for name in ("id_test", "da") if name in sets}

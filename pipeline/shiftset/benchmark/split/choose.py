@@ -36,7 +36,8 @@ class Merit(NamedTuple):
 
 def choose_split(pool: Pool, split: Split, seed: int) -> Deal:
     """The first deal that trains every class on ample photos, or else the best with up to half of the environments."""
-    pins, seed = pinned_kinds(pool, split), derive(seed, "split")
+    pins = pinned_kinds(pool, split)
+    seed = derive(seed, "split")
     if split.shortcut:
         return _choose_shortcut(pool, split, pins, split.shortcut, seed)
     flawless = Merit(len(pool.task.labels) if pool.task.binary else 0, 0)
@@ -76,7 +77,8 @@ def _first_usable(pool: Pool, choices: list[list[int]], pins: Pins, split: Split
 
 
 def _choose_shortcut(pool: Pool, split: Split, pins: Pins, share: float, seed: int) -> Deal:
-    corpus, pinned = pool.corpus, None
+    corpus = pool.corpus
+    pinned = None
     if split.train_environments:
         pinned = pinned_environments(split.train_environments, corpus.environments, corpus.given)
     refusals = []

@@ -39,7 +39,8 @@ class Deal:
 
 
 def deal(pool: Pool, plan: Plan) -> Deal:
-    groups, hashes = pool.corpus.groups, group_hashes(pool.corpus, plan.seed)
+    groups = pool.corpus.groups
+    hashes = group_hashes(pool.corpus, plan.seed)
     place = _by_kind_and_environment(pool, plan)
     at_home = place == Place.TRAIN
     if plan.shortcut:
@@ -67,7 +68,8 @@ def _by_kind_and_environment(pool: Pool, plan: Plan) -> np.ndarray:
     """The two-by-two grid. TRAIN stands for train, val and id_test alike."""
     scenes = pool.corpus.environments["scene"]
     same_scene = np.flatnonzero(scenes.isin(scenes[plan.environments]))
-    seen, home = pool.of_kind(plan.seen, False), np.isin(pool.environment, plan.environments)
+    seen = pool.of_kind(plan.seen, False)
+    home = np.isin(pool.environment, plan.environments)
     untrained = pool.of_kind(~pool.kinds["taxon"].isin(pool.kinds["taxon"][plan.seen]).to_numpy(), False)
     cases = [
         (pool.fixed_place >= 0, pool.fixed_place),
@@ -97,7 +99,8 @@ def _divide(pool: Pool, divided: np.ndarray, hashes: np.ndarray) -> np.ndarray:
     parts = np.full(len(pool.corpus.group_names), NO_PART)
     dealt = np.zeros((len(pool.task.classes), len(SHARES)))
     for start, end in zip(starts, [*starts[1:], len(leaders)]):
-        own, label = sizes[start:end], pool.label[leaders[start]]
+        own = sizes[start:end]
+        label = pool.label[leaders[start]]
         due = np.maximum(SHARES * (dealt[label].sum() + own.sum()) - dealt[label], 0)
         midpoints = (own.cumsum() - own / 2) / own.sum()
         chosen = np.searchsorted(due.cumsum() / due.sum(), midpoints)
@@ -135,7 +138,8 @@ def _cut_training(pool: Pool, place: np.ndarray, hashes: np.ndarray, size: int, 
 
 def _adapt_part(pool: Pool, place: np.ndarray, seed: int) -> np.ndarray:
     """Half of the groups of da.csv and ood_da.csv, but none that has a photo in another manifest."""
-    groups, away = pool.corpus.groups, (place == Place.DA) | (place == Place.OOD_DA)
+    groups = pool.corpus.groups
+    away = (place == Place.DA) | (place == Place.OOD_DA)
     also_elsewhere = np.bincount(groups, ~away & (place <= Place.FAR_OOD))[groups] > 0
     return away & ~also_elsewhere & (group_hashes(pool.corpus, derive(seed, "part")) < ADAPT_SHARE)
 
@@ -155,8 +159,10 @@ def _borrow(pool: Pool, plan: Plan, place: np.ndarray, hashes: np.ndarray) -> np
     labels = np.unique(pool.kinds["label"][plan.seen])
     for label in labels:
         candidates = unseen & elsewhere & (pool.label == label)
-        own, spare = int((candidates & at_home).sum()), np.flatnonzero(candidates & ~at_home)
-        aim, half_of_all = math.ceil(2 * plan.ood_min / len(labels)), (own + len(spare)) // 2
+        own = int((candidates & at_home).sum())
+        spare = np.flatnonzero(candidates & ~at_home)
+        aim = math.ceil(2 * plan.ood_min / len(labels))
+        half_of_all = (own + len(spare)) // 2
         wanted = min(aim - own, half_of_all - own, own - 1)
         nearest_first = spare[np.lexsort((hashes[spare], remoteness[pool.basis[spare]]))]
         borrowed[nearest_first[: max(wanted, 0)]] = True

@@ -57,7 +57,8 @@ def check_pin(typed: list[str], corpus: Corpus, earlier: Design, earlier_rows: p
     clustered = corpus.photos[corpus.photos["environment"] >= 0].drop_duplicates("sha256").set_index("sha256")
     environment_now = earlier_rows["sha256"].map(clustered["environment"]).dropna().astype(int)
     rows = earlier_rows.loc[environment_now.index]
-    was_in, is_in = rows["environment"].isin(earlier.train_environments), environment_now.isin(now)
+    was_in = rows["environment"].isin(earlier.train_environments)
+    is_in = environment_now.isin(now)
     if not rows["manifest"].isin(IN_DISTRIBUTION).any():  # another source altogether
         return
     if (overlap := (was_in & is_in).sum() / (was_in | is_in).sum()) < SAME_MEANING:

@@ -59,8 +59,10 @@ class Pool:
     """
 
     def __init__(self, corpus: Corpus, task: Task, typical_only: bool = False) -> None:
-        self.corpus, self.task = corpus, task
-        photos, taxon = corpus.photos, corpus.photos[task.class_rank]
+        self.corpus = corpus
+        self.task = task
+        photos = corpus.photos
+        taxon = corpus.photos[task.class_rank]
         kind_name = photos[task.kind_rank] if task.kind_rank else pd.Series("", photos.index, dtype="str")
         unnamed_kind = kind_name.isin(UNKNOWN)
         # A multi-class task takes a class that has no named kind as one kind.
@@ -85,7 +87,8 @@ class Pool:
 
         self.environment = photos["environment"].to_numpy()
         self.basis = np.where(labelled, photos["basis"], NO_ENVIRONMENT)
-        self.passed, self.kept = photos["passed"].to_numpy(), photos["kept"].to_numpy()
+        self.passed = photos["passed"].to_numpy()
+        self.kept = photos["kept"].to_numpy()
         has_basis = self.basis != NO_ENVIRONMENT
         self.counts = self._count(has_basis)
         self.typical_counts = self._count(has_basis & photos["typical"].to_numpy())

@@ -26,7 +26,8 @@ def try_split(photos: pd.DataFrame, levels: list[str], taxonomy: bool, params: P
 
     Cleaning can only leave fewer photos, and environments that are yet to be found are taken to be the kindest.
     """
-    photos, split = photos.reset_index(drop=True), params.split
+    photos = photos.reset_index(drop=True)
+    split = params.split
     task = choose_task(photos[photos["included"]], levels, taxonomy, split, params.seed)
     if is_given(params.cluster, photos):
         pool = Pool(_uncleaned_corpus(photos, levels, taxonomy, photos["environment"], given=True), task)

@@ -69,7 +69,8 @@ def deal_shortcut(pool: Pool, shortcut: Shortcut, at_home: np.ndarray, seed: int
 
     id_test.csv is dealt first and does not depend on the share, so benchmarks of different shares test alike.
     """
-    place, groups = np.full(len(at_home), Place.SURPLUS, dtype=np.int8), pool.corpus.groups
+    place = np.full(len(at_home), Place.SURPLUS, dtype=np.int8)
+    groups = pool.corpus.groups
     rows = np.flatnonzero(at_home & pool.kept)
     rows = rows[np.argsort(group_hashes(pool.corpus, seed)[rows], kind="stable")]
     tested = _matched_test(pool, shortcut, rows)
@@ -84,7 +85,8 @@ def deal_shortcut(pool: Pool, shortcut: Shortcut, at_home: np.ndarray, seed: int
 
 def _matched_test(pool: Pool, shortcut: Shortcut, rows: np.ndarray) -> np.ndarray:
     """Of each species, equally many from both sides."""
-    species, side = pool.species[rows], shortcut.side_of(pool.environment[rows])
+    species = pool.species[rows]
+    side = shortcut.side_of(pool.environment[rows])
     cells = 2 * species + side
     rarer = np.bincount(cells, minlength=2 * (pool.species.max() + 1)).reshape(-1, 2).min(axis=1)
     return rows[ranks(cells) < np.ceil(TEST_SHARE * rarer)[species]]

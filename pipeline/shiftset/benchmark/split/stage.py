@@ -14,7 +14,9 @@ from shiftset.schema.workspace import Workspace
 
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
-    corpus, facts, split = Corpus.read(work), Provenance.read(work, params.seed), params.split
+    corpus = Corpus.read(work)
+    facts = Provenance.read(work, params.seed)
+    split = params.split
     if split.train_environments:
         _check_pin(work, corpus, split.train_environments)
     photos = corpus.photos

@@ -40,7 +40,8 @@ def as_benchmark(pool: Pool, dealt: Deal, terms: str, pins: dict[int, np.ndarray
 
 def rows_of(pool: Pool, dealt: Deal, design: Design, chosen: np.ndarray) -> pd.DataFrame:
     """The chosen photos as rows of the manifests that they were dealt to."""
-    corpus, place = pool.corpus, dealt.place[chosen]
+    corpus = pool.corpus
+    place = dealt.place[chosen]
     label_of_kind = pool.kinds["taxon"].map(design.labels).fillna(NO_LABEL).to_numpy(int)
     labelled = (place <= Place.OOD_DA) & (pool.kind[chosen] != NO_KIND)
     away = (place == Place.DA) | (place == Place.OOD_DA)

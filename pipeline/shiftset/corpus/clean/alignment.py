@@ -55,7 +55,8 @@ def align(pixels: np.ndarray, rows: np.ndarray, candidates: np.ndarray) -> pd.Da
         fits = _coarse_fits(pixels[rows[part]], outlines[candidates[part]])  # (photos, candidates, 2 · starts)
         photo, slot = np.nonzero((fits.max(axis=2) >= MIN_COARSE) & (candidates[part] >= 0))
         mirrored, start = np.divmod(fits[photo, slot].argmax(axis=1), len(STARTS))
-        moving, fixed = rows[part[photo]], rows[candidates[part][photo, slot]]
+        moving = rows[part[photo]]
+        fixed = rows[candidates[part][photo, slot]]
         return _match(pixels[moving], pixels[fixed], mirrored == 1, STARTS[start]).assign(moving=moving, fixed=fixed)
 
     return pd.concat(in_threads(compare, parts, "Comparing photos"), ignore_index=True)
@@ -87,7 +88,8 @@ def _outlines(pixels: np.ndarray) -> np.ndarray:
 
 def _coarse_fits(pixels: np.ndarray, outlines: np.ndarray) -> np.ndarray:
     """The correlation of each photo, seen from each start, with the (n, k, 2, COARSE²) outlines of its candidates."""
-    grey, (count, candidates) = _grey(pixels), outlines.shape[:2]
+    grey = _grey(pixels)
+    (count, candidates) = outlines.shape[:2]
     zooms = [_sampler(np.full(len(SHIFTS), zoom), np.array(SHIFTS), COARSE).reshape(-1, THUMBNAIL) for zoom in ZOOMS]
     views = np.stack([zoom @ grey @ zoom.T for zoom in zooms], axis=1)
     views = views.reshape(count, len(ZOOMS), len(SHIFTS), COARSE, len(SHIFTS), COARSE).swapaxes(3, 4)
@@ -98,7 +100,9 @@ def _coarse_fits(pixels: np.ndarray, outlines: np.ndarray) -> np.ndarray:
 def _match(moving: np.ndarray, fixed: np.ndarray, mirrored: np.ndarray, pose: np.ndarray) -> pd.DataFrame:
     """Refine the rough poses of pairs of thumbnails, and score them."""
     resaved = _only_resaved(moving, fixed)
-    mirrored, moving, fixed = mirrored & ~resaved, _grey(moving), _grey(fixed)
+    mirrored = mirrored & ~resaved
+    moving = _grey(moving)
+    fixed = _grey(fixed)
     fixed[mirrored] = fixed[mirrored, :, ::-1]
     for size, steps in SCHEDULE:
         target = _centre(fixed, size)

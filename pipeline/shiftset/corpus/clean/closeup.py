@@ -45,7 +45,8 @@ def difference(moving: Image.Image, fixed: Image.Image, pose: np.ndarray, mirror
     if not thumbnails and same_size and np.abs(pose[:2] - 1).max() < LEAST_ZOOM:
         pose = np.array(IDENTITY)  # no crop shifts a photo and keeps its size and scale: the camera or the animal moved
     overlap = Overlap.of(moving, fixed, pose)
-    moving_view, fixed_view = overlap.view(moving, overlap.in_moving), overlap.view(fixed, overlap.in_fixed)
+    moving_view = overlap.view(moving, overlap.in_moving)
+    fixed_view = overlap.view(fixed, overlap.in_fixed)
     # Either may be the one whose highlights or shadows were cut off, which cannot be undone.
     moving_toned = overlap.view(moving.point(_tone_curve(moving_view, fixed_view)), overlap.in_moving)
     fixed_toned = overlap.view(fixed.point(_tone_curve(fixed_view, moving_view)), overlap.in_fixed)
@@ -62,8 +63,10 @@ class Overlap:
 
     @classmethod
     def of(cls, moving: Image.Image, fixed: Image.Image, pose: np.ndarray) -> "Overlap":
-        zoom, shift = pose[:2], pose[2:]
-        moving_frame, fixed_frame = (_frame(moving) - shift) / zoom, _frame(fixed)
+        zoom = pose[:2]
+        shift = pose[2:]
+        moving_frame = (_frame(moving) - shift) / zoom
+        fixed_frame = _frame(fixed)
         corners = moving_frame.clip(fixed_frame[0], fixed_frame[1])
         extent = corners[1] - corners[0]
         pixels = min(min(fixed.size), min(moving.size) * zoom.min())  # to a unit of place, in the coarser photo
@@ -90,9 +93,11 @@ def _frame(photo: Image.Image) -> np.ndarray:
 def _refined(moving: Image.Image, fixed: Image.Image, pose: np.ndarray) -> np.ndarray:
     for _ in range(STEPS):
         overlap = Overlap.of(moving, fixed, pose)
-        view, target = overlap.view(moving, overlap.in_moving), overlap.view(fixed, overlap.in_fixed)
+        view = overlap.view(moving, overlap.in_moving)
+        target = overlap.view(fixed, overlap.in_fixed)
         solver = step_solver(target[None], overlap.places(0), overlap.places(1))
-        before, pose = pose, improved(pose[None], solver, view[None])[0]
+        before = pose
+        pose = improved(pose[None], solver, view[None])[0]
         if np.abs(pose - before).max() * max(overlap.size) < SETTLED:
             break
     return pose
@@ -100,7 +105,9 @@ def _refined(moving: Image.Image, fixed: Image.Image, pose: np.ndarray) -> np.nd
 
 def _tone_curve(source: np.ndarray, target: np.ndarray) -> list[int]:
     """A table for `Image.point` that takes one view's levels to the other's: one parabola for all three colours."""
-    source, target, levels = source[::2, ::2], target[::2, ::2], np.arange(256)
+    source = source[::2, ::2]
+    target = target[::2, ::2]
+    levels = np.arange(256)
     whole = maximum_filter(np.abs(target - 127.5), (PLACE, PLACE, 1)) < CLIPPED
     counts, sums = (np.bincount(source[whole].astype(int), weights, 256) for weights in (None, target[whole]))
     means = (sums + IDENTITY_WEIGHT * levels) / (counts + IDENTITY_WEIGHT)

@@ -19,7 +19,7 @@ from shiftset.corpus.clean.evidence import Evidence
 from shiftset.corpus.clean.neighbours import in_threads, nearest
 from shiftset.io.errors import ShiftsetError
 from shiftset.io.images import Unreadable, open_view
-from shiftset.schema.features import boxed_files
+from shiftset.schema.features import source_files, with_boxes
 
 CANDIDATES = 20  # nearest neighbours of a photo whose thumbnails it is compared with
 MIN_COSINE = 0.75  # lower than between any planted copy and its original
@@ -42,7 +42,8 @@ def match_photos(photos: pd.DataFrame, evidence: Evidence, threshold: float) -> 
 
     matches = _match_thumbnails(photos.index[~repeated].to_numpy(), evidence)
     suspects = _best_of_each_photo(matches[matches["score"] >= threshold])
-    confirmed = _look_closely(suspects, pd.Series(boxed_files(evidence.root, photos), photos.index), evidence)
+    files = pd.Series(with_boxes(source_files(evidence.root, photos), photos), photos.index)
+    confirmed = _look_closely(suspects, files, evidence)
     matches["copy"] = matches.index.isin(suspects.index[confirmed])
     matches = pd.concat([exact, matches[exact.columns]]).astype({"a": int, "b": int, "copy": bool})
     return matches.sort_values(["a", "b"], ignore_index=True)
@@ -77,7 +78,8 @@ def _best_of_each_photo(matches: pd.DataFrame) -> pd.DataFrame:
 def _look_closely(suspects: pd.DataFrame, files: pd.Series, evidence: Evidence) -> np.ndarray:
     """Whether each of the aligned pairs is a copy."""
     moving, fixed, mirrored = (suspects[column].to_numpy() for column in ("moving", "fixed", "mirrored"))
-    poses, pixels = suspects[POSE].to_numpy(), evidence.pixels
+    poses = suspects[POSE].to_numpy()
+    pixels = evidence.pixels
 
     def thumbnail(row: int) -> Image.Image:
         return Image.fromarray(pixels[row])
@@ -130,7 +132,8 @@ def in_small_groups(pairs: pd.DataFrame, embeddings: Sequence[np.ndarray]) -> pd
     a, b = pairs["a"].to_numpy(), pairs["b"].to_numpy()
     cosines = [[vectors[one] @ vectors[other] for one, other in zip(a, b)] for vectors in embeddings]
     closeness = pairs["score"].to_numpy() + np.sum(cosines, axis=0)
-    groups, taken = DisjointSet(np.union1d(a, b)), np.zeros(len(pairs), dtype=bool)
+    groups = DisjointSet(np.union1d(a, b))
+    taken = np.zeros(len(pairs), dtype=bool)
     for pair in np.argsort(-closeness, kind="stable"):
         one, other = a[pair], b[pair]
         if groups.connected(one, other) or groups.subset_size(one) + groups.subset_size(other) <= LARGEST_GROUP:

@@ -35,8 +35,10 @@ class Evidence:
 
     @classmethod
     def read(cls, work: Workspace, params: Clean) -> "Evidence":
-        features, source = Features(work.features), work.scanned()
-        embeddings, attention = [features["embedding"]], None
+        features = Features(work.features)
+        source = work.scanned()
+        embeddings = [features["embedding"]]
+        attention = None
         if params.second_encoder:
             second = Features(work.store(params.second_encoder) / "photos")
             embeddings.append(second["embedding"])

@@ -59,7 +59,8 @@ def label_error_scores(embeddings: list[np.ndarray], labels: pd.DataFrame) -> pd
 
 def probe_margins(points: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each photo's margin and rival class, by a logistic regression that was fitted without it."""
-    margins, rivals = np.zeros(len(points)), np.zeros(len(points), dtype=int)
+    margins = np.zeros(len(points))
+    rivals = np.zeros(len(points), dtype=int)
     count = classes.max() + 1
     room = max(min(FIT_ON, MOST_PROBABILITIES // count), count)
     for fit, held in StratifiedKFold(FOLDS, shuffle=True, random_state=0).split(points, classes):
@@ -82,7 +83,8 @@ def kind_margins(points: np.ndarray, classes: np.ndarray, kinds: np.ndarray) -> 
     small kind the nearest large one of its class stands in, if those cover the class. Otherwise the result is 0, as
     it is if kinds are no finer than classes.
     """
-    sizes, margins = np.bincount(kinds), np.zeros(len(points))
+    sizes = np.bincount(kinds)
+    margins = np.zeros(len(points))
     class_of_kind = classes[np.unique(kinds, return_index=True)[1]]
     large = sizes >= SMALLEST_KIND
     if len(sizes) == classes.max() + 1 or len(np.unique(class_of_kind[large])) < 2:

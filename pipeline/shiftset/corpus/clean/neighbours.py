@@ -66,7 +66,9 @@ def _index(vectors: np.ndarray) -> faiss.Index:
             index = faiss.IndexFlatIP(width)
         else:
             index = faiss.index_factory(width, f"IVF{total // CELL},Flat", faiss.METRIC_INNER_PRODUCT)
-            index.cp.max_points_per_centroid, index.cp.niter, index.nprobe = SAMPLE_PER_CELL, KMEANS_STEPS, PROBES
+            index.cp.max_points_per_centroid = SAMPLE_PER_CELL
+            index.cp.niter = KMEANS_STEPS
+            index.nprobe = PROBES
             index.train(vectors)
         index.add(vectors)
     return index

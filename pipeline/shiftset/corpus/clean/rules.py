@@ -162,7 +162,8 @@ def judge(photos: pd.DataFrame, problems: pd.Series, evidence: Evidence, params:
 
 def apply_rules(findings: Findings, params: Clean) -> pd.DataFrame:
     """Every rule's verdicts on what the earlier ones left, in the columns VERDICT and indexed by row."""
-    left, parts = findings.photos, []
+    left = findings.photos
+    parts = []
     for reason, rule in RULES.items():
         with threadpool_limits(1):  # see threads.py
             verdicts = rule(left, findings, params)

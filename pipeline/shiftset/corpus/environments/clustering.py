@@ -134,7 +134,8 @@ def divide(sizes: np.ndarray, gains: np.ndarray, size: int, photos: int) -> np.n
     scenes get one environment each. The rest go where they gain most, or by D'Hondt's rule if that fits more photos.
     As many scenes take part as leaves the fewest clear photos without a place.
     """
-    count, commonest = gains.shape[1], np.argsort(-sizes, kind="stable")
+    count = gains.shape[1]
+    commonest = np.argsort(-sizes, kind="stable")
     eligible = np.clip(np.count_nonzero(sizes >= RAREST * photos / count), 1, count)
     quotients = sizes[:, None] / np.arange(1, count + 1)
     part_sizes = sizes[:, None] / np.arange(2, count + 2)
@@ -206,9 +207,11 @@ def measure_stability(
     count = min(SAMPLE, len(points))
     if count < LEAST_PER_ENVIRONMENT * cluster.n_clusters:
         return None
-    size, agreements = max(1, size_min * count // len(points)), []
+    size = max(1, size_min * count // len(points))
+    agreements = []
     for number in range(2):
-        half, own_seed = slice(number, count, 2), derive(seed, "audit", number)
+        half = slice(number, count, 2)
+        own_seed = derive(seed, "audit", number)
         centres, _ = find_centres(points[half], shares[half], cluster, max(1, size // 2), own_seed)
         agreements.append(adjusted_mutual_info_score(labels[:count], assign(points[:count], centres, size)))
     return round(float(np.mean(agreements)), 3)

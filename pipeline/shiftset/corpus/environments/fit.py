@@ -35,12 +35,17 @@ MAP_SAMPLE = 4000  # photos that choose the two axes of the map
 
 @threadpool_limits.wrap(1)  # a matrix product rounds differently on more threads
 def fit_environments(given: Unreviewed, cluster: Cluster) -> Fitted:
-    included, rows, features, size_min = given.included, given.rows, given.features, given.size_min
+    included = given.included
+    rows = given.rows
+    features = given.features
+    size_min = given.size_min
     photos = included.loc[rows]
     passed = int(photos["passed"].sum())
-    size, seed = fitted_size(size_min, cluster.n_clusters, passed), derive(given.seed, "cluster")
+    size = fitted_size(size_min, cluster.n_clusters, passed)
+    seed = derive(given.seed, "cluster")
     scenery = Scenery.read(features, rows, given.phrases, fitted=passed or None)
-    embedding, fitted = features["embedding"][rows], scenery.fitted
+    embedding = features["embedding"][rows]
+    fitted = scenery.fitted
     looks = Looks(features, rows, judge_styles(embedding, given.styles))
 
     may_not_fit = cluster.features == "scene" and not given.keeps_scenes
@@ -52,7 +57,8 @@ def fit_environments(given: Unreviewed, cluster: Cluster) -> Fitted:
     else:
         appearance = embedding if cluster.features == "embedding" else scenery.features()
 
-    points, stability = appearance, None
+    points = appearance
+    stability = None
     if is_given(cluster, included):
         found = given_environments(points, included, rows)
     elif cluster.features == "place":

@@ -48,7 +48,8 @@ def search(points: np.ndarray, count: int, size_min: int, seed: int) -> tuple[np
     The points come in random order, and the restarts see the first of them.
     """
     points = np.ascontiguousarray(points, dtype=np.float32)
-    share, sample = size_min / len(points), slice(max(SAMPLE, SAMPLE_PER_CLUSTER * count))
+    share = size_min / len(points)
+    sample = slice(max(SAMPLE, SAMPLE_PER_CLUSTER * count))
     projected = points @ principal_axes(points[sample], AXES)  # (points, AXES)
 
     def restart(number: int) -> Descent:
@@ -67,8 +68,10 @@ def search(points: np.ndarray, count: int, size_min: int, seed: int) -> tuple[np
 
 def _descend(points: np.ndarray, centres: np.ndarray, share: float, steps: int) -> Descent:
     """Lloyd's algorithm with prices. Each cluster needs `share` of the points."""
-    count, size = len(centres), max(1, round(share * len(points)))
-    prices, labels = np.zeros(count, dtype=np.float32), np.full(len(points), -1)
+    count = len(centres)
+    size = max(1, round(share * len(points)))
+    prices = np.zeros(count, dtype=np.float32)
+    labels = np.full(len(points), -1)
     sums = np.zeros(centres.shape)  # of each cluster's points; updated from those that move, which soon are few
     clusters = np.arange(count)[:, None]
     for step in range(steps):
@@ -76,7 +79,8 @@ def _descend(points: np.ndarray, centres: np.ndarray, share: float, steps: int) 
         for _ in range(1 if step else FIRST_PRICE_ROUNDS):
             _set_prices(costs, prices, size)
         net_costs = costs - prices[:, None]
-        previous, labels = labels, net_costs.argmin(axis=0)
+        previous = labels
+        labels = net_costs.argmin(axis=0)
 
         moved = np.flatnonzero(labels != previous)
         joined, left = clusters == labels[moved], clusters == previous[moved]  # each (clusters, moved points)

@@ -48,7 +48,8 @@ def fitting_order(photos: pd.DataFrame) -> pd.DataFrame:
 
 def list_members(photos: pd.DataFrame, fitted: Fitted, size_min: int) -> pd.DataFrame:
     """A row for each of `photos`, which are in fitting order, sorted by its row in the scan."""
-    kept, passed = photos["kept"].to_numpy(), photos["passed"].to_numpy()
+    kept = photos["kept"].to_numpy()
+    passed = photos["passed"].to_numpy()
     labels = fitted.labels.copy()
     labels[kept] = refill(labels[kept], fitted.costs[kept], size_min)
     members = {
@@ -78,7 +79,8 @@ def refill(labels: np.ndarray, costs: np.ndarray, size_min: int) -> np.ndarray:
             f"{count * size_min:,}. Drop fewer photos in review.csv, or lower cluster.size_min to {photos // count}."
         )
     sizes = np.bincount(labels, minlength=count)
-    room, lacking = np.maximum(sizes - size_min, 0), np.maximum(size_min - sizes, 0)
+    room = np.maximum(sizes - size_min, 0)
+    lacking = np.maximum(size_min - sizes, 0)
     if not lacking.any():
         return labels
 
@@ -92,7 +94,8 @@ def refill(labels: np.ndarray, costs: np.ndarray, size_min: int) -> np.ndarray:
         b_eq=lacking,
         method="highs-ds",
     )
-    chosen, refilled = moves.x > 0.5, labels.copy()
+    chosen = moves.x > 0.5
+    refilled = labels.copy()
     refilled[photo[chosen]] = target[chosen]
     return refilled
 
@@ -103,7 +106,8 @@ def _possible_moves(
     """The photo and the target of each move that a best solution may need: a donor's cheapest, up to its room."""
     photos, targets = [], []
     for donor in np.flatnonzero(room):
-        members, most = np.flatnonzero(labels == donor), min(room[donor], lacking.sum())
+        members = np.flatnonzero(labels == donor)
+        most = min(room[donor], lacking.sum())
         for target in np.flatnonzero(lacking):
             photos.append(members[np.argsort(extra[members, target], kind="stable")[:most]])
             targets.append(np.full(most, target))

@@ -54,7 +54,8 @@ def name_by_style(samples: list[pd.DataFrame]) -> list[str]:
     """Each environment's name, where the samples also have each photo's `style`. Its surroundings come second."""
     descriptions = []
     for sample in samples:
-        style, surroundings = _usual(sample["style"]) or _either(sample["style"]), describe(sample).name
+        style = _usual(sample["style"]) or _either(sample["style"])
+        surroundings = describe(sample).name
         detail = "" if surroundings == MIXED else surroundings
         descriptions.append(Description(style, detail=detail) if style else Description(surroundings))
     return _distinct_names(descriptions, samples)
@@ -62,7 +63,8 @@ def name_by_style(samples: list[pd.DataFrame]) -> list[str]:
 
 def describe(photos: pd.DataFrame) -> Description:
     """The first of these that fits: blurred plants, a scene, a plain border, two scenes, what else they share."""
-    colour, scene = _usual(photos["colour"]), _usual(photos["scene"])
+    colour = _usual(photos["colour"])
+    scene = _usual(photos["scene"])
     if photos["blurred"].mean() >= ONE and photos["scene"].isin(VEGETATION).mean() >= ONE:
         return Description(_background("blurred", colour), VEGETATION[:1])
     if scene not in ("", NO_SCENE, PLAIN):
@@ -137,7 +139,9 @@ class Looks:
         rows = self.rows[photos]
         pixels = self.features["pixels"][rows]
         y, x = _ring(pixels.shape[1])
-        border, right, below = pixels[:, y, x], pixels[:, y, x + 1], pixels[:, y + 1, x]
+        border = pixels[:, y, x]
+        right = pixels[:, y, x + 1]
+        below = pixels[:, y + 1, x]
         grey = _grey(border)  # (photos, pixels of the ring)
         detail = np.median(np.abs(_grey(right) - grey) + np.abs(_grey(below) - grey), axis=1)
         return pd.DataFrame(

@@ -77,12 +77,15 @@ def cut(moments: np.ndarray, count: int, size: int) -> list[int]:
 
     def starts(least: int) -> list[int]:
         """Close each stretch as soon as it is large enough. What is left over joins the last."""
-        found, first, held = [], 0, 0
+        found = []
+        first = 0
+        held = 0
         for place, photos in enumerate(counts):
             held += photos
             if held >= least:
                 found.append(int(values[first]))
-                first, held = place + 1, 0
+                first = place + 1
+                held = 0
         return found
 
     possible = min(count, len(starts(size)))

@@ -41,8 +41,10 @@ class Scenery:
         phrases: pd.DataFrame,
         fitted: int | None = None,
     ) -> None:
-        self.phrases, self.fitted = phrases, slice(fitted)
-        vectors, is_scene = np.stack(phrases["vector"]), (phrases["scene"] != NO_SCENE).to_numpy()
+        self.phrases = phrases
+        self.fitted = slice(fitted)
+        vectors = np.stack(phrases["vector"])
+        is_scene = (phrases["scene"] != NO_SCENE).to_numpy()
         directions = unit(vectors - vectors.mean(axis=0)).T
         border_likeness = normalize(surround.astype(np.float32), copy=False) @ directions  # (photos, phrases)
         likeness = border_likeness + EMBEDDING_WEIGHT * (embedding @ directions)
@@ -73,7 +75,8 @@ class Scenery:
 
         CLIP sees some foliage in nearly any photo, so the scene that `shares` favour also wins if it comes close.
         """
-        likeness, scenes = self._likeness[photos], self.phrases["scene"].to_numpy()
+        likeness = self._likeness[photos]
+        scenes = self.phrases["scene"].to_numpy()
         best = likeness.argmax(axis=1)
         favoured = self.names.to_numpy()[self.shares[photos].argmax(axis=1)]
         of_favoured = np.where(scenes == favoured[:, None], likeness, -np.inf)
@@ -99,7 +102,8 @@ class Scenery:
 
     def _texture_odds(self, shares: np.ndarray) -> np.ndarray:
         """(photos, scenes) log-odds from linear discriminant analysis of texture, with `shares` as soft labels."""
-        texture, weights = self.texture[self.fitted].astype(np.float64), shares[self.fitted]
+        texture = self.texture[self.fitted].astype(np.float64)
+        weights = shares[self.fitted]
         sizes = weights.sum(axis=0) + 1e-6  # (scenes,)
         means = weights.T @ texture / sizes[:, None]  # (scenes, axes)
         within = (texture.T @ texture - (means.T * sizes) @ means) / len(texture)  # (axes, axes)

@@ -18,8 +18,10 @@ from shiftset.schema.workspace import Workspace
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
     included = pd.read_parquet(work.photos).join(pd.read_parquet(work.status)[["passed", "kept"]]).query("included")
-    features, cluster = Features(work.features), params.cluster
-    given, placed = is_given(cluster, included), check_values(cluster, included)
+    features = Features(work.features)
+    cluster = params.cluster
+    given = is_given(cluster, included)
+    placed = check_values(cluster, included)
     photos = fitting_order(included[placed & (features.problems()[included.index] == "")])
     size_min = 0 if given else minimum_size(cluster, int(photos["passed"].sum()))
 

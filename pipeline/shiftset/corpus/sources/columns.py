@@ -35,7 +35,9 @@ def read_any_table(file: Path, source: Source) -> Records:
 
 def apply_columns(records: Records, file: Path, source: Source) -> Records:
     """Put the columns that the settings name among ours, in the place of any that the format gave."""
-    theirs, ours, mapping = records.theirs, records.ours.copy(), _mapping(source)
+    theirs = records.theirs
+    ours = records.ours.copy()
+    mapping = _mapping(source)
     if "path" in theirs and "path" not in mapping:
         records.names = [as_paths(theirs["path"]), *records.names]
     for typed in filter(None, [*(source.ranks or []), source.environment_column]):
@@ -43,7 +45,8 @@ def apply_columns(records: Records, file: Path, source: Source) -> Records:
             mapping[name] = typed
     cells = {name: _fill(pattern, theirs, file) for name, pattern in mapping.items()}
     if "path" in cells:
-        records.names, records.observations = [as_paths(cells.pop("path"))], None
+        records.names = [as_paths(cells.pop("path"))]
+        records.observations = None
     if "label" in cells and not cells.keys() & set(RANKS):
         ours = ours.drop(columns=[*RANKS, "class_name", "label_name"], errors="ignore")
     if "rights_holder" in cells:  # whose outings they then are
@@ -73,8 +76,10 @@ def _mapping(source: Source) -> dict[str, str]:
 def _fill(pattern: str, table: pd.DataFrame, file: Path) -> pd.Series:
     """The column with this heading, or the pattern with each {heading} filled in; "" where all of those are empty."""
     parts = FIELD.split(pattern) if FIELD.search(pattern) else ["", pattern, ""]  # text, heading, text, …, text
-    cells, filled = pd.Series(parts[0], table.index, dtype="str"), pd.Series(False, table.index)
+    cells = pd.Series(parts[0], table.index, dtype="str")
+    filled = pd.Series(False, table.index)
     for heading, text in zip(parts[1::2], parts[2::2]):
         column = table[choose(column_name(heading), table, f"column in {file}")]
-        cells, filled = cells + column + text, filled | (column != "")
+        cells = cells + column + text
+        filled = filled | (column != "")
     return cells.where(filled, "").str.strip()

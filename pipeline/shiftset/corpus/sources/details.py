@@ -32,7 +32,8 @@ HEADINGS = {
 
 def read_details(table: pd.DataFrame, date_order: str | None) -> tuple[pd.DataFrame, list[str]]:
     """The details that the table has, under the names in HEADINGS, and notes on those that are in doubt."""
-    details, notes = pd.DataFrame(index=table.index), []
+    details = pd.DataFrame(index=table.index)
+    notes = []
     for name in CREDITS:  # where the photo's own is empty, no other stands in
         if columns := _columns(table, HEADINGS[name], empty=True):
             details[name] = without_missing(columns[0])
@@ -46,7 +47,8 @@ def read_details(table: pd.DataFrame, date_order: str | None) -> tuple[pd.DataFr
         moments = _moments(columns, _columns(table, HEADINGS["time"]), date_order)
         details["date"] = iso_texts(moments).fillna(moments["text"])
         notes = _date_notes(moments)
-    latitudes, longitudes = _columns(table, HEADINGS["latitude"]), _columns(table, HEADINGS["longitude"])
+    latitudes = _columns(table, HEADINGS["latitude"])
+    longitudes = _columns(table, HEADINGS["longitude"])
     if latitudes and longitudes:
         details = details.join(read_coordinates(latitudes[0], longitudes[0]))
         if len(unread := table.index[(_given(latitudes[0]) != "") & details["latitude"].isna()]):
@@ -85,7 +87,8 @@ def settle_date_order(table: pd.DataFrame, source: Source) -> tuple[Source, str]
 
 def read_coordinates(latitudes: pd.Series, longitudes: pd.Series) -> pd.DataFrame:
     """`latitude` and `longitude` in degrees. Both are NaN unless both are valid; 0, 0 is how devices say "no fix"."""
-    latitude, longitude = _degrees(latitudes), _degrees(longitudes)
+    latitude = _degrees(latitudes)
+    longitude = _degrees(longitudes)
     valid = (latitude.abs() <= 90) & (longitude.abs() <= 180) & ((latitude != 0) | (longitude != 0))
     return pd.DataFrame({"latitude": latitude.where(valid), "longitude": longitude.where(valid)})
 

@@ -61,13 +61,16 @@ class Remote:
 
 
 def download(remote: Remote, folder: Path) -> Path:
-    path, part = folder / remote.name, folder / f"{remote.name}.part"
+    path = folder / remote.name
+    part = folder / f"{remote.name}.part"
     if path.exists():
         if sha256(path) != remote.sha256:
             raise ShiftsetError(f"{path} is not the expected file: its checksum differs. Move it away, and run again.")
         return path
     part.touch()
-    furthest, failures, reached = part.stat().st_size, 0, False
+    furthest = part.stat().st_size
+    failures = 0
+    reached = False
     while part.stat().st_size < remote.size:
         try:
             _append(remote, part)
@@ -110,7 +113,8 @@ def _append(remote: Remote, part: Path) -> None:
 
 def unpack(archive: Path, member: str, target: Path) -> None:
     """Put the archive's top-level file or folder `member` at `target`."""
-    aside, shown = target.with_name(f".{target.name}.unpacking"), 0
+    aside = target.with_name(f".{target.name}.unpacking")
+    shown = 0
     remove(aside)
     try:
         with (

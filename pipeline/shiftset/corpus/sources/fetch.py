@@ -8,7 +8,8 @@ from shiftset.schema.workspace import Workspace
 
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
-    tree, name = work.locate(params.source.path), params.source.download
+    tree = work.locate(params.source.path)
+    name = params.source.download
     if tree.exists():
         return f"{params.source.path} is there."
     if name is None or tree.name != name:  # a mistyped path must not start a download of gigabytes

@@ -52,7 +52,8 @@ def from_folders(path: Path, source: Source) -> Listing | None:
 
     labels, layout = _inaturalist_labels(path, [] if source.ranks else folders), "inaturalist"  # [folder, level]
     if labels.empty:
-        labels, layout = _nested_labels(path, folders, source.ranks), "nested"
+        labels = _nested_labels(path, folders, source.ranks)
+        layout = "nested"
     strays = sorted(folder + name for folder in folders if folder not in labels.index for name in files[folder])
 
     records = Records(labels, labels, [labels.index.to_series()])
@@ -70,7 +71,8 @@ def from_folders(path: Path, source: Source) -> Listing | None:
 
 
 def _inaturalist_labels(root: Path, folders: list[str]) -> pd.DataFrame:
-    taxa, parents = {}, set()
+    taxa = {}
+    parents = set()
     for folder in folders:
         parts = folder.split("/")
         for depth, part in enumerate(parts):

@@ -182,7 +182,8 @@ def _uncontested(found: pd.DataFrame, photos: pd.Series) -> pd.Series:
 def _files_of(observations: pd.Series, disk: Index) -> pd.Series:
     """For each row, every file that is named after its observation or lies in a folder that is; or ""."""
     ids = observations.str.lower()
-    known, files = set(ids.unique()) - {""}, defaultdict(list)
+    known = set(ids.unique()) - {""}
+    files = defaultdict(list)
     for path, name in sorted(disk.names.items()):
         numbered = NUMBERED.fullmatch(name.stem)
         owners = {name.stem, numbered[1] if numbered else "", Path(path).parent.name.casefold()} & known

@@ -68,7 +68,8 @@ class Screening:
 
 
 def screen(records: Records, source: Source) -> Screening:
-    ours, theirs = records.ours.reset_index(drop=True), records.theirs.reset_index(drop=True)
+    ours = records.ours.reset_index(drop=True)
+    theirs = records.theirs.reset_index(drop=True)
     typed = [name for name in source.ranks or [] if column_name(name) not in ENVIRONMENT_LEVELS]
     headings = dict.fromkeys([*RANKS, *LABEL_HEADINGS, *map(column_name, typed), *map(level_column, typed)])
     labels = pd.DataFrame({level: one_spelling(first_of(ours, level)) for level in headings if level in ours})
@@ -111,7 +112,9 @@ def screen(records: Records, source: Source) -> Screening:
 
 def reasons_by_photo(rows: pd.DataFrame) -> pd.Series:
     """For each of a screening's rows, why its `photo` is left out, or "". A photo has a row for each thing in it."""
-    photos, marks, groups = rows["photo"], rows["mark"], rows["group"]
+    photos = rows["photo"]
+    marks = rows["mark"]
+    groups = rows["group"]
 
     def on_any_row(chosen: pd.Series) -> pd.Series:
         return photos.isin(photos[chosen].unique())

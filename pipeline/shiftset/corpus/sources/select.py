@@ -69,7 +69,8 @@ def _lineage(listing: Listing, typed: str) -> str:
 
 def _include(listing: Listing, lineage: str) -> Listing:
     """Mark the photos within a lineage such as `Animalia/Chordata` or `Insecta`."""
-    photos, levels = listing.photos.reset_index(drop=True), listing.levels
+    photos = listing.photos.reset_index(drop=True)
+    levels = listing.levels
     within = pd.Series(True, photos.index)
     passed = 0  # the number of levels that the lineage has gone through
     trusted, matched = [], []

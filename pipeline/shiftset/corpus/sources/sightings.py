@@ -62,7 +62,8 @@ def list_records(records: Records, file: Path, base: Path, source: Source) -> Li
     listing = list_table(photos, file, source, found_in=root)
     if records.traps and screening.wildlife and listing.taxonomy and "kingdom" not in listing.levels:
         listing.photos = listing.photos.assign(kingdom="Animalia")  # which cleaning asks before it looks for an animal
-    listing.facts, listing.notes = facts + listing.facts, notes + listing.notes
+    listing.facts = facts + listing.facts
+    listing.notes = notes + listing.notes
     listing.refusal = refusal
     listing.traps |= bool(records.traps)
     return screening.record(listing, left_out)

@@ -76,7 +76,8 @@ def hide_places(listing: Listing) -> Listing:
 
 def why_not_environments(sites: pd.Series) -> str:
     """Why these sites, one for each photo, cannot be the environments, or ""."""
-    count, without = sites[sites != ""].nunique(), (sites == "").sum()
+    count = sites[sites != ""].nunique()
+    without = (sites == "").sum()
     if without > MAX_WITHOUT_SITE * len(sites):
         return f"{without:,} of {len(sites):,} photos have no site"
     if count < 2:

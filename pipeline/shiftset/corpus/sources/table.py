@@ -72,7 +72,8 @@ def list_table(table: pd.DataFrame, file: Path, source: Source, found_in: Path |
     elif "environment" in table and table["environment"].nunique() > 1:
         facts.append("Beside Linnaean ranks, `environment` is used only if source.environment_column names it.")
     if found_in:
-        root, paths = found_in, table["path"]
+        root = found_in
+        paths = table["path"]
     else:
         root, paths = locate(table["path"], source.photo_folder(file.parent), bool(source.root))
     box_headings = [name for name in BOX_HEADINGS if name in table]
@@ -84,7 +85,8 @@ def list_table(table: pd.DataFrame, file: Path, source: Source, found_in: Path |
     listing = Listing(root, photos[~unlabelled], "table", levels, taxonomy, list(photos["path"][unlabelled]))
     if source.environments != "cluster":
         _require_environments(listing.photos, file)
-    listing.facts, listing.traps = facts, has_fixed_cameras(details)
+    listing.facts = facts
+    listing.traps = has_fixed_cameras(details)
     listing.notes += notes + ([] if found_in else _absent_photos(listing))
     return _without_contradictions(listing, file) if taxonomy else listing
 

@@ -24,7 +24,9 @@ def walk(root: Path) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     seen: set[tuple[int, int]] = set()
     other_links: list[str] = []  # neither to a folder nor to a photo, unless what they led to is gone
-    folders, links, base = deque([""]), deque[str](), f"{root}/"
+    folders = deque([""])
+    links = deque[str]()
+    base = f"{root}/"
     while folders or links:
         folder = (folders or links).popleft()
         if folder.count("/") > MAX_DEPTH:

@@ -122,13 +122,16 @@ class Effects:
 
     def rests_on(self, effect: str) -> dict[str, int]:
         """How many classes, kinds and environments had photos that were tested both with and without the shift."""
-        photos, layout = self._comparison(effect).tested_both_ways, self.layout
+        photos = self._comparison(effect).tested_both_ways
+        layout = self.layout
         counted = {"classes": layout.label, "kinds": layout.kind, "environments": layout.environment}
         return {name: len(np.unique(of_photo[photos])) for name, of_photo in counted.items()}
 
     def plain(self, wrong: np.ndarray, effect: str) -> np.ndarray:
         """On each split that has the shifted manifest, id_test's balanced accuracy less that manifest's."""
-        label, count, drops = self.layout.label, self.layout.label.max() + 1, []
+        label = self.layout.label
+        count = self.layout.label.max() + 1
+        drops = []
         counted = self._comparison(effect).regression.labels if effect == SAME_CLASSES else np.arange(count)
         for errors, *sets in zip(wrong, self.is_at[Place.ID_TEST], self.is_at[SHIFTED[effect]]):
             unshifted, shifted = (recalls(label[rows], ~errors[rows], count) for rows in sets)
@@ -154,7 +157,8 @@ class Effects:
         splits, photos = where = np.nonzero(among)
         if not len(photos):
             return None
-        cells, labels = splits * (cell.max() + 1) + cell[photos], self.layout.label
+        cells = splits * (cell.max() + 1) + cell[photos]
+        labels = self.layout.label
         regression = FixedEffects(treated[where], photos, cells, labels[photos], self._equal_labels(splits, photos))
         if not regression.identified:
             return None

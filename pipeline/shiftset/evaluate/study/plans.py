@@ -40,7 +40,9 @@ class TaskSplits:
 
 def plan_study(corpus: Corpus, params: Params) -> tuple[list[TaskSplits], list[str]]:
     """The splits of each task, and why any other task is left out. A task that `study.tasks` names must be possible."""
-    planned, notes, included = [], [], corpus.photos[corpus.photos["included"]]
+    planned = []
+    notes = []
+    included = corpus.photos[corpus.photos["included"]]
     for name in dict.fromkeys(params.study.tasks or ("binary", "multiclass")):
         # What is held out of one task's classes means nothing among the other's.
         held_out = params.split.held_out if name == params.split.task else None
@@ -104,10 +106,12 @@ def _draw_splits(pool: Pool, count: int, seed: int, size: int) -> list[StudySpli
     usual = min(max(2, round(TRAINING_SHARE * len(scenes))), len(scenes) - 1)
     if usual < 1:
         raise ShiftsetError("All environments show one scene, so no surroundings can be new.")
-    scene_turns, kind_turns = np.zeros(len(scenes)), np.zeros(len(pool.kinds))
+    scene_turns = np.zeros(len(scenes))
+    kind_turns = np.zeros(len(pool.kinds))
     splits = []
     for number in range(count):
-        best, refusal = None, ""
+        best = None
+        refusal = ""
         for attempt in range(TRIES):
             random = np.random.default_rng(derive(seed, number, attempt))
             chosen = _draw_scenes(scene_turns, usual, attempt, pool.corpus.ordered, random)
@@ -146,7 +150,8 @@ def _draw_kinds(
     pool: Pool, environments: list[int], turns: np.ndarray, random: np.random.Generator, seed: int
 ) -> StudySplit:
     """Half of each label's eligible kinds are seen. The environments decide only which kinds are eligible."""
-    at_home, chance = pool.counts[:, environments].sum(axis=1), random.random(len(pool.kinds))
+    at_home = pool.counts[:, environments].sum(axis=1)
+    chance = random.random(len(pool.kinds))
     eligible = at_home >= ELIGIBLE
     while True:
         seen = np.zeros(len(pool.kinds), dtype=bool)
@@ -178,10 +183,8 @@ def write_splits(work: Workspace, params: Params, folder: Path, task: str | None
     if not planned:
         raise ShiftsetError(" ".join(notes))
     tasks = {each.pool.task.name: each for each in planned}
-    names, facts = (
-        [choose(task, tasks, "task in the study")] if task else list(tasks),
-        Provenance.read(work, params.seed),
-    )
+    names = [choose(task, tasks, "task in the study")] if task else list(tasks)
+    facts = Provenance.read(work, params.seed)
     chosen = sorted(set(numbers)) or list(range(params.study.splits))
     with atomic(folder.resolve()) as aside:
         for name in names:

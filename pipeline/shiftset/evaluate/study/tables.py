@@ -105,7 +105,8 @@ def _beats_chance(trials: list[Trial], layout: Layout) -> bool | None:
 
 def effect_tables(layout: Layout, wrong: dict[str, np.ndarray], baselines: dict[str, str]) -> dict[str, list[Row]]:
     """`wrong` has a (splits, photos) array for each model."""
-    effects, least_margin = Effects(layout), layout.least_margin
+    effects = Effects(layout)
+    least_margin = layout.least_margin
     measured = {model: _measure(effects, errors) for model, errors in wrong.items()}
     tables: dict[str, list[Row]] = {"effects": [], "measures": [], "comparisons": []}
     for model, estimates in measured.items():
@@ -161,14 +162,16 @@ def _method_rows(
 
 def _environment_rows(task: TaskSplits, layout: Layout, wrong: np.ndarray) -> Iterator[Row]:
     """Plain balanced accuracy on seen kinds in each environment, for each environment that was trained in."""
-    names, environment = task.pool.corpus.environments["name"], task.pool.environment
+    names = task.pool.corpus.environments["name"]
+    environment = task.pool.environment
     shape = layout.label.max() + 1, len(names)
     sums, splits, photos = (np.zeros((len(names), len(names))) for _ in range(3))
     for split, place, errors in zip(task.splits, layout.place, wrong):
         rows = np.flatnonzero((place == Place.ID_TEST) | (place == Place.DA))
         cells = np.ravel_multi_index((layout.label[rows], environment[rows]), shape)
         right, count = (np.bincount(cells, each, shape[0] * shape[1]).reshape(shape) for each in (~errors[rows], None))
-        accuracy, trained = mean_over_labels(ratio(right, count)), split.deal.plan.environments
+        accuracy = mean_over_labels(ratio(right, count))
+        trained = split.deal.plan.environments
         sums[trained] += np.nan_to_num(accuracy)
         splits[trained] += ~np.isnan(accuracy)
         photos[trained] += count.sum(axis=0) * ~np.isnan(accuracy)
@@ -183,7 +186,8 @@ def _environment_rows(task: TaskSplits, layout: Layout, wrong: np.ndarray) -> It
 
 
 def _split_rows(task: TaskSplits, layout: Layout) -> Iterator[Row]:
-    names, kinds = task.pool.corpus.environments["name"], task.pool.kinds
+    names = task.pool.corpus.environments["name"]
+    kinds = task.pool.kinds
     kind_names = kinds["name"].where(kinds["name"] != "", kinds["taxon"])
     for number, (split, place) in enumerate(zip(task.splits, layout.place)):
         plan = split.deal.plan
@@ -230,10 +234,16 @@ def _standing(rank: int, behind: Estimate, least_margin: float) -> dict[str, flo
 
 def _mean_auroc(layout: Layout, trials: list[Trial], detector: str, where: int) -> tuple[Estimate, np.ndarray] | None:
     """The mean AUROC and each split's. A photo's part in the error follows from its placement, as in DeLong's test."""
-    splits, photos, shares, deviations, aurocs = [], [], [], [], {}
+    splits = []
+    photos = []
+    shares = []
+    deviations = []
+    aurocs = {}
     for split, trial in enumerate(trials):
-        place, scores = layout.place[split, trial.sample], trial.scores[detector]
-        inside, outside = place == Place.ID_TEST, place == where
+        place = layout.place[split, trial.sample]
+        scores = trial.scores[detector]
+        inside = place == Place.ID_TEST
+        outside = place == where
         if not inside.any() or not outside.any() or np.isnan(scores[inside | outside]).any():
             continue
         placements = 1 - _share_below(scores[inside], scores[outside]), _share_below(scores[outside], scores[inside])

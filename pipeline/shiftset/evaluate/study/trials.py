@@ -25,7 +25,7 @@ from shiftset.models.training import train_and_predict
 from shiftset.params import Params
 from shiftset.params.models import ModelSettings
 from shiftset.schema.design import Design
-from shiftset.schema.features import Arrays, boxed_files
+from shiftset.schema.features import Arrays, source_files
 from shiftset.schema.manifests import LABELLED, in_adapt_part
 from shiftset.schema.workspace import Workspace
 
@@ -58,7 +58,9 @@ def needed_rows(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
 
 
 def run_trial(settings: ModelSettings, context: Context, photos: StoredPhotos, head: str, seed: int) -> Trial:
-    model, rows, design = model_class(settings.kind)(settings, context), photos.rows, context.design
+    model = model_class(settings.kind)(settings, context)
+    rows = photos.rows
+    design = context.design
     assert design
     trained = train_and_predict(model, photos, design, head, seed)
     predicted, _ = answers(by_label(trained.results, trained.labels, len(design.classes)))
@@ -68,7 +70,8 @@ def run_trial(settings: ModelSettings, context: Context, photos: StoredPhotos, h
     test_part_only = no_scores or (predicted is not None and bool((predicted[adapt] == NO_ANSWER).any()))
     detected = rows["detected"].to_numpy()
     scores = run_detectors(trained.reference, {name: values[detected] for name, values in trained.results.items()})
-    photo, label = rows["row"].to_numpy(), rows["label"].to_numpy()
+    photo = rows["row"].to_numpy()
+    label = rows["label"].to_numpy()
     if predicted is None:
         return Trial(None, photo[detected], scores, test_part_only)
 
@@ -115,7 +118,7 @@ def _trials_on(task: TaskSplits, number: int, names: list[str], work: Workspace,
     kinds = task.pool.kinds
     seed = derive(params.seed, "study", task.pool.task.name, number)
     rows, design = _audited_rows(task, number, seed)
-    rows = rows.assign(file=boxed_files(work.source_root(), rows), extra=False)
+    rows = rows.assign(file=source_files(work.source_root(), rows), extra=False)
     vocabulary = [describe(kind, taxon) for kind, taxon in zip(kinds["name"], kinds["taxon"])]
 
     trials = {}
@@ -133,9 +136,11 @@ def _trials_on(task: TaskSplits, number: int, names: list[str], work: Workspace,
 
 
 def _audited_rows(task: TaskSplits, number: int, seed: int) -> tuple[pd.DataFrame, Design]:
-    pool, dealt = task.pool, task.splits[number].deal
+    pool = task.pool
+    dealt = task.splits[number].deal
     benchmark = as_benchmark(pool, dealt, terms="")
-    rows, design = benchmark.rows.assign(row=benchmark.rows.index), benchmark.design
+    rows = benchmark.rows.assign(row=benchmark.rows.index)
+    design = benchmark.design
     for fault, found in find_leaks(rows, pool.corpus, design).items():
         if found:
             raise AssertionError(f"Split {number} of the {design.task} task fails the audit. {fault}: {found[0]}")

@@ -42,7 +42,8 @@ def read(file: Path, source: Source) -> Records:
     table = joined(media, observed.drop(columns="deploymentid"), ["mediaid"])
     table = joined(table, deployments.drop_duplicates("deploymentid"), ["deploymentid"])
 
-    deployment, scientific = table["deploymentid"], one_spelling(first_of(table, "scientificname"))
+    deployment = table["deploymentid"]
+    scientific = one_spelling(first_of(table, "scientificname"))
     ranks, facts = _ranks(scientific, package.get("taxonomic") or [])
     box = pd.Series([" ".join(sides) for sides in zip(*(first_of(table, side) for side in BOX))], table.index)
     ours = ranks.assign(
@@ -100,7 +101,8 @@ def _observed(media: pd.DataFrame, observations: pd.DataFrame, date_order: str |
 
     A frame's own observations take the place of its event's, except that a person in the event always counts.
     """
-    kind, frame = first_of(observations, "observationtype").str.lower(), first_of(observations, "mediaid")
+    kind = first_of(observations, "observationtype").str.lower()
+    frame = first_of(observations, "mediaid")
     of_frame = (frame != "") & (first_of(observations, "observationlevel").str.lower() != "event")
     events = observations[~of_frame].drop(columns=["mediaid", *BOX], errors="ignore").reset_index(drop=True)
     members = _frames_of(events, media, date_order)
@@ -129,7 +131,8 @@ def _frames_of(events: pd.DataFrame, media: pd.DataFrame, date_order: str | None
     pairs: list[tuple[Any, str]] = []
     for deployment, own in spans.dropna(subset=["start", "end"]).groupby("deploymentid"):
         if deployment in at_deployment:
-            moments, ids = at_deployment[deployment]["moment"], at_deployment[deployment]["mediaid"].tolist()
+            moments = at_deployment[deployment]["moment"]
+            ids = at_deployment[deployment]["mediaid"].tolist()
             bounds = zip(own.index, moments.searchsorted(own["start"]), moments.searchsorted(own["end"], "right"))
             pairs += [(event, frame) for event, first, last in bounds for frame in ids[first:last]]
     return pd.DataFrame(pairs, columns=["event", "mediaid"]).astype({"event": int, "mediaid": "str"})
@@ -146,7 +149,8 @@ def _ranks(names: pd.Series, taxa: list[dict[str, Any]]) -> tuple[pd.DataFrame, 
     """The ranks, if the descriptor gives them, and else only `species`, with a sentence on the names that it merges."""
     about = pd.DataFrame(taxa, columns=["scientificName", "taxonRank", *RANKS]).astype("str").fillna("")
     about = about.drop_duplicates("scientificName").set_index("scientificName").reindex(names, fill_value="")
-    about, binomial = about.set_axis(names.index), names.str.contains(" ") & ~names.str.contains(r" spp?\.?$")
+    about = about.set_axis(names.index)
+    binomial = names.str.contains(" ") & ~names.str.contains(r" spp?\.?$")
     if (about["order"][binomial] != "").mean() > 0.5:
         return about[list(RANKS)].assign(species=names.where(binomial, "")), []
 
@@ -167,7 +171,8 @@ def _is_above_genus(name: str) -> bool:
 
 def _sites(table: pd.DataFrame) -> pd.Series:
     """A place is its `locationID`, and goes by its name if it has one."""
-    ids, names = first_of(table, "locationid"), first_of(table, "locationname")
+    ids = first_of(table, "locationid")
+    names = first_of(table, "locationname")
     names = names.mask(ids != "", names.groupby(ids.to_numpy()).transform("max"))
     names = first_of(table.assign(name=names), "name", "locationid", "deploymentid")
     return site_names(pd.DataFrame({"site": names, "site_id": ids}), "site")

@@ -51,7 +51,8 @@ def read(file: Path, source: Source) -> Records:
     }
     licence = first_of(table, "license")
     places = {"site": first_of(table, "location", "location_id", "site"), "site_id": first_of(table, "location_id")}
-    site, sequence = site_names(pd.DataFrame(places), "site"), first_of(table, "seq_id", "sequence_id")
+    site = site_names(pd.DataFrame(places), "site")
+    sequence = first_of(table, "seq_id", "sequence_id")
     in_the_field = bool((site != "").any() or (sequence != "").any())
     wildlife = is_wildlife(table["name"].unique(), in_the_field) if source.wildlife is None else source.wildlife
     ours = _ranks(table, wildlife).assign(

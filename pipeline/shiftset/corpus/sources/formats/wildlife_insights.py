@@ -69,10 +69,12 @@ def _with(table: pd.DataFrame, files: list[Path], key: str, on: list[str]) -> pd
 
 def _sites(table: pd.DataFrame) -> pd.Series:
     """The deployment. Those that share a place name and coordinates show one place, and are one site."""
-    deployment, project = table["deployment_id"], first_of(table, "project_id")
+    deployment = table["deployment_id"]
+    project = first_of(table, "project_id")
     if (project.groupby(deployment.to_numpy()).nunique() > 1).any():
         deployment = within(project, deployment)
-    name, latitude = first_of(table, "placename"), first_of(table, "latitude")
+    name = first_of(table, "placename")
+    latitude = first_of(table, "latitude")
     place = (project + "/" + name + "/" + latitude + "/" + first_of(table, "longitude")).to_numpy()
     return deployment.mask((name != "") & (latitude != ""), deployment.groupby(place).transform("min"))
 

@@ -2,8 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+PYTEST = "$(BIN)/python" -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo run test lint install
+.PHONY: demo run test test-slow lint install
 
 demo: $(VENV)/.installed
 	"$(BIN)/shiftset" demo
@@ -12,7 +13,10 @@ run: $(VENV)/.installed
 	"$(BIN)/shiftset" run
 
 test: $(VENV)/.installed-dev
-	"$(BIN)/python" -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/.installed-dev
+	$(PYTEST) -m slow
 
 lint: $(VENV)/.installed-dev
 	"$(BIN)/ruff" check .

@@ -21,6 +21,14 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The demo runs the real encoders, so whatever builds on it is slow."""
+    for item in items:
+        if "demo" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_surroundings(tmp_path_factory):
     """Keep the tests away from the user's caches and git identity."""

@@ -250,6 +250,7 @@ def test_environments_that_are_unstable_or_follow_taxa_are_called_so():
     assert "partly sort" in text
 
 
+@pytest.mark.slow
 def test_real_noise_through_the_real_encoder_shows_no_shift(tmp_path):
     random = np.random.default_rng(0)
     for taxon in ("Aves/Passeriformes", "Aves/Anseriformes", "Mammalia/Rodentia", "Mammalia/Carnivora"):

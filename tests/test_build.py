@@ -46,6 +46,9 @@ def test_a_frame_gives_what_its_csv_file_does(finished, tiny_clip, tmp_path, mon
     wanted, before = Benchmark(tmp_path / "typed").id, frame.copy()
     assert shiftset.build(frame, tmp_path / "b", chosen).id == wanted
     pd.testing.assert_frame_equal(frame, before)
+    with pytest.raises(ShiftsetError, match="Did you mean seed"):
+        shiftset.build(frame.head(), tmp_path / "b", {"sead": 1})
+    assert "240 photos" in stages(Workspace(tmp_path / "b"), "scan")
 
     monkeypatch.chdir(root := finished.root / "my photos")
     relative = frame.assign(Path=[file.relative_to(root) for file in frame["Path"]]).astype({"thing": "category"})
@@ -87,7 +90,7 @@ def test_a_workspace_of_the_users_is_not_replaced(small):
     with pytest.raises(ShiftsetError, match="replaces only what it wrote"):
         shiftset.build(frame_of(small), small.root)
     assert small.params.read_bytes() == before
-    assert not small.frame.exists()
+    assert not small.frames.exists()
     with pytest.raises(ShiftsetError, match=r"given a DataFrame.*shiftset\.build"):
         Benchmark(frame_of(small))
 

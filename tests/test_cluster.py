@@ -366,6 +366,7 @@ def test_given_environments_keep_their_numbers_when_one_is_emptied(source):
     assert result.members["typical"].all()
 
 
+@pytest.mark.slow
 def test_pictures_of_noise_get_no_scenes_name_from_the_real_clip(tmp_path):
     random, files = np.random.default_rng(0), [str(tmp_path / f"{number}.png") for number in range(40)]
     for number, file in enumerate(files):
@@ -415,6 +416,7 @@ def test_a_review_reuses_the_fit_and_gives_the_bytes_of_a_new_one(work, monkeypa
     assert clustered(**{"seed": 1, "clean.unclear_fraction": 0})[0] == 1
 
 
+@pytest.mark.slow
 def test_other_scenes_give_other_names_and_embed_no_photo(work):
     scenes = {"green": ["green leaves", "grass"], "blue": ["the sky", "water"], "stone": "bricks, pebbles"}
     assert "0 photos embedded" in stages(work, "embed", "clean", "cluster", changes={"embed.scenes": scenes})

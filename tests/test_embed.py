@@ -96,6 +96,7 @@ def plain_timm(name, files, size=None, **options):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=cuda)])
+@pytest.mark.slow
 def test_the_default_encoders_give_their_libraries_embeddings(tmp_path, device):
     files, settings = photos(tmp_path, 4), Embed(device=device)
     assert (embed(settings, files)[0]["embedding"] * plain_open_clip(*DEFAULT, files)).sum(axis=1).min() >= 0.999
@@ -143,7 +144,8 @@ def test_further_encoders_use_their_own_preprocessing(tiny, resnet, vit, tmp_pat
     }
     for name, theirs in expected.items():
         arrays = embed(exact, files, Encoder(name=name, size=size))[0]
-        assert [(field, rows.dtype) for field, rows in arrays.items()] == [("embedding", np.float32)]
+        assert list(arrays) == (["embedding", "attention"] if name == vit.name else ["embedding"])
+        assert arrays["embedding"].dtype == np.float32
         np.testing.assert_allclose(arrays["embedding"], theirs, atol=RESIZING)
 
 
@@ -223,7 +225,7 @@ def run_stage(folder, settings, encoders):
     """Run embed on the photos in `folder`, of which the last is an extra photo."""
     work, files = Workspace(folder), sorted(folder.glob("*.jpg"))
     rows = pd.DataFrame({"path": [file.name for file in files], "sha256": hash_files(list(map(str, files)))})
-    write_json(work.source, {"root": "."})
+    write_json(work.source, {"root": ".", "layout": "nested", "include": None})
     write_json(work.extra_folders, {"far": "."})
     rows[:-1].assign(environment="here", included=True).to_parquet(work.photos)
     rows[-1:].assign(set="far")[["set", "path", "sha256"]].to_parquet(work.extra_photos)
@@ -330,6 +332,7 @@ def test_nan_is_never_stored(tiny, tmp_path, monkeypatch):
     assert not list(Path(tiny.cache).rglob("photos-*"))
 
 
+@pytest.mark.slow
 def test_a_camera_photo_gives_the_embedding_of_its_full_decoding(tmp_path):
     files = [str(tmp_path / f"{number}.jpg") for number in range(2)]
     for file, size in zip(files, [(4000, 3000), (2047, 2731)]):
@@ -429,6 +432,7 @@ def test_a_folder_without_weights_is_refused(tiny_clip, tmp_path):
         Embedder(Embed(model=f"local-dir:{tmp_path}")).text(["snow"])
 
 
+@pytest.mark.slow
 def test_without_a_hub_cached_weights_work_and_missing_ones_are_named(work, tmp_path, monkeypatch):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
@@ -494,6 +498,7 @@ def test_a_worker_with_other_code_is_refused(tiny, vit):
         workers._encoders((replace(job, key="from other code"),))
 
 
+@pytest.mark.slow
 def test_dask_equals_one_machine_even_when_a_worker_dies(tiny, resnet, tmp_path):
     from distributed import Client, LocalCluster
 

@@ -18,6 +18,7 @@ from shiftset import ShiftsetError
 from shiftset.project.stages import read_stages
 
 pytest_plugins = ["small"]
+pytestmark = pytest.mark.slow
 
 
 def hear_ctrl_c():

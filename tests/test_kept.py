@@ -157,7 +157,7 @@ SETTINGS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_after_any_changes_a_run_gives_what_a_new_workspace_gives(tmp_path, tiny_clip, seed):
     random, work = np.random.default_rng(seed), Workspace(tmp_path / "used")
     for cell in np.ndindex(3, 2, 3, 18):
@@ -193,3 +193,12 @@ def tiny_backbone(folder):
 def results(work):
     files = (file for folder in (work.manifests, work.models, work.data / "results") for file in folder.rglob("*.*"))
     return {work.name_of(file): file.read_bytes() for file in files}
+
+
+def test_a_network_that_holds_its_own_method_has_a_key(tmp_path):
+    network = torch.nn.Linear(1, 1)
+    network.chosen_forward = network.forward
+    shelf = Shelf(tmp_path, tmp_path)
+    first = shelf.file_for(network)
+    network.chosen_forward = network.extra_repr
+    assert shelf.file_for(network) != first

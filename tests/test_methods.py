@@ -234,12 +234,13 @@ def test_no_test_photo_and_no_adapt_label_reaches_a_weight(method, tmp_path, mon
         assert (weights(other_target, 2) == before) == (METHODS[method].adapts_with is None)
 
 
+@pytest.mark.slow
 def test_one_command_compares_methods_on_the_same_rows_and_in_the_study(small):
     printed = cli("methods", "CLIP", "--method", "Self-Training", "--study", "--set", "study.splits=4", cwd=small.root)
     assert all(printed.count(f"| {name} |") == 2 for name in ("clip", "clip_self_training", "clip_oracle"))
     table = pd.read_csv(small.methods).query("manifest == 'da'").set_index("model")
     assert set(table["part"]) == {"test"}
-    assert set(table["chosen_by"]) == {"the strength of least loss on val.csv"}
+    assert set(table["chosen_by"]) == {"the strength of least loss on val.csv, as a mean over labels"}
     tested = read(small.manifests / "da.csv").query("part == 'test'").merge(pd.read_parquet(small.scores))
     by_hand = (
         (tested["prediction"] == tested["thing"])

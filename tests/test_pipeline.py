@@ -24,6 +24,7 @@ def ran(*arguments, cwd):
     return set(re.findall(r"^Running ([\w@]+)$", cli("run", *arguments, cwd=cwd), re.MULTILINE))
 
 
+@pytest.mark.slow
 def test_a_change_reruns_what_it_affects_and_nothing_else(small):
     assert ran(cwd=small.root) == set()
     before = manifest_bytes(small)
@@ -39,6 +40,7 @@ def test_a_change_reruns_what_it_affects_and_nothing_else(small):
     assert "1 photos embedded, 240 from the cache" in cli("run", "embed", cwd=small.root)
 
 
+@pytest.mark.slow
 def test_models_come_and_go(small, tiny_clip, tmp_path):
     encoder = shutil.copytree(tiny_clip.removeprefix("local-dir:"), tmp_path / "encoder")
     other = f"train.other={{kind: probe, encoder: 'local-dir:{encoder}'}}"
@@ -88,6 +90,7 @@ def test_the_code_files_follow_the_installation_encoders_and_outside_files(tmp_p
     assert affected() == {"train@ours"}
 
 
+@pytest.mark.slow
 def test_dvc_shares_no_photo_and_a_clone_can_filter(small, tmp_path):
     def dvc(*arguments, cwd=small.root):
         return command("dvc", *arguments, cwd=cwd)

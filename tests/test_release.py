@@ -16,9 +16,10 @@ from made_up import corpus_of, photos_of, pool_of
 from shiftset import Benchmark, ShiftsetError
 from shiftset.benchmark.export.formats import export_benchmark
 from shiftset.benchmark.split.choose import choose_split
-from shiftset.benchmark.split.writing import as_benchmark
+from shiftset.benchmark.split.writing import Provenance, as_benchmark
 from shiftset.io.hashes import sha256
 from shiftset.params import Split
+from shiftset.schema.records import Clustering, Scanned
 from test_metadata import PLACE, located
 
 COUNTS = [
@@ -28,13 +29,10 @@ COUNTS = [
     ("Mammalia", "Rodentia", [25, 25, 10]),
     ("Mammalia", "007", [5, 5, 8]),
 ]
-FACTS = {
-    "source": {"include": ""},
-    "clustering": {"given": True},
-    "removed": {},
-    "seed": 0,
-    "study_split": None,
-}
+SITES = {"given": True, "features": "site", "size_min": 0, "ordered": False, "stability": None}
+FACTS = Provenance(
+    Scanned(root=".", layout="nested", include=""), Clustering(**SITES, names=[], scenes=[], distances=[]), "", {}, 0
+)
 
 
 @pytest.fixture(scope="module")

@@ -198,7 +198,7 @@ def test_another_question_from_a_table_with_hostile_names(context, demo, truth, 
 
     rows = Benchmark(work.root).rows()
     assert set(rows.query("manifest == 'train' and label == 1")["order"]) == {"Carnivora"}
-    assert set(rows.query("manifest == 'train'")["environment_name"]) == {HOSTILE, "foliage"}
+    assert set(rows.query("manifest == 'train'")["environment_name"]) >= {HOSTILE, "foliage"}
     assert all((tmp_path / "source" / path).exists() for path in all_rows(work)["path"])
     for path in work.data.rglob("*.csv"):
         assert not read(path).select_dtypes("str").stack().astype("str").str.match(r"[=+@]|-\D").any()

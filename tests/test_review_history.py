@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from helpers import cli, command, read
-from shiftset.corpus.history import take_in
+from shiftset.corpus.history import saved_decisions, take_in
 from shiftset.io.errors import ShiftsetError
 from shiftset.io.files import write_json
 from shiftset.schema.workspace import Workspace
@@ -119,6 +119,7 @@ def test_a_wrong_file_changes_nothing(tmp_path, line, message):
     assert decisions(work) == {}
 
 
+@pytest.mark.slow
 def test_a_run_takes_a_saved_file_in_and_can_stop_before_training(small, tmp_path):
     first, second = read(small.manifests / "da.csv")["path"][:2]
     saved(small.root / "review-20200101-100000.csv", (first, "drop", 1))
@@ -130,13 +131,32 @@ def test_a_run_takes_a_saved_file_in_and_can_stop_before_training(small, tmp_pat
     assert decisions(small) == {first: "drop", second: "drop"}
 
 
-def test_dvc_repro_follows_saved_files_and_writes_none_of_the_users(small):
+@pytest.mark.slow
+def test_dvc_repro_follows_saved_files_and_leaves_review_csv_alone(small):
     first, second = read(small.manifests / "da.csv")["path"][:2]
     small.review.write_text(typed := f"path,decision\n{first},drop\n")
     cli("run", "clean", cwd=small.root)
-    history = small.review_history.read_bytes()
     file = small.root / "review-20990101-100000.csv"
     file.write_text(f"path,decision,decided\n{first},,2099-01-01T10:00:00Z\n{second},drop,2099-01-01T10:00:00Z\n")
     command("dvc", "repro", "clean", cwd=small.root)
     assert read(small.removed).query("reason == 'review'")["path"].tolist() == [second]
-    assert (small.review.read_text(), small.review_history.read_bytes()) == (typed, history)
+    assert small.review.read_text() == typed
+
+
+def test_a_saved_file_that_was_only_followed_outlasts_its_deletion_and_yields_to_later_edits(tmp_path):
+    work = listed(tmp_path)
+    work.review.write_text("path,decision\na.jpg,drop\n")
+    assert saved_decisions(work) == {}
+    file = saved(
+        tmp_path / "review-20200101-100000.csv", ("a.jpg", "drop", 1), ("b.jpg", "drop", 1), ("c.jpg", "drop", 1)
+    )
+    assert saved_decisions(work) == {"b.jpg": "drop", "c.jpg": "drop"}
+    work.review.write_text(typed := "path,decision\nb.jpg,keep\n")
+    assert saved_decisions(work) == {"c.jpg": "drop"}
+    file.unlink()
+    assert saved_decisions(work) == {"c.jpg": "drop"}
+    assert work.review.read_text() == typed
+    take_in(work)
+    assert decisions(work) == {"b.jpg": "keep", "c.jpg": "drop"}
+    work.review.write_text(typed)
+    assert saved_decisions(work) == {}

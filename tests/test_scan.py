@@ -11,7 +11,7 @@ import pytest
 from helpers import plant, stages
 from shiftset import ShiftsetError
 from shiftset.corpus.sources.select import list_source, sample
-from shiftset.io import files
+from shiftset.io import hashes
 from shiftset.io.paths import match_paths
 from shiftset.params import Source
 from shiftset.project.create import create
@@ -149,7 +149,7 @@ def test_credits_come_from_the_json(tmp_path, folder):
 
 
 def test_a_photo_replaced_under_the_same_name_size_and_time(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "SETTLED_NS", 0)
+    monkeypatch.setattr(hashes, "SETTLED_NS", 0)
     plant(tmp_path / "val", f"{MAGPIE}/a.jpg")
     scanned(tmp_path, tmp_path / "val")
     before = (photo := tmp_path / "val" / MAGPIE / "a.jpg").stat()

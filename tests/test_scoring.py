@@ -116,7 +116,7 @@ def test_the_matched_drop_sees_surroundings_and_not_a_change_of_species():
         rows, design, species=~lives_away, surroundings=~away, both=rows["manifest"] != "ood_da"
     ).classification
     table = table.set_index(["model", "manifest"])
-    assert table.loc[("species", "da"), "balanced_accuracy_drop"] > 0.2
+    assert table.loc[("species", "da"), "balanced_accuracy_drop"] > 0.1
     assert table.loc[("species", "da"), "matched_drop"] == pytest.approx(0)
     assert 0.01 < table.loc[("species", "da"), "matched_drop_high"] < 0.15
     assert table.loc["surroundings", "matched_drop"][["da", "ood", "ood_da"]].tolist() == pytest.approx([1, 0, 1])

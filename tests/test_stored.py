@@ -38,6 +38,7 @@ def test_manifests_score_as_they_did():
         pd.testing.assert_frame_equal(now[then.columns], then, check_dtype=False, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_probe_filters_as_it_did(tmp_path):
     random = np.random.default_rng(0)
     colours = {"songbird": (200, 70, 50), "cat": (215, 135, 60), "frog": (110, 195, 60), "mushroom": (210, 40, 35)}

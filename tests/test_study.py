@@ -325,6 +325,7 @@ def test_the_demos_study_and_its_resumption(work, demo, monkeypatch):
     assert set(effects.query("task == 'binary'")["effect"]) == {"surroundings", "kinds", "both"}
     assert effects["estimate_restored"].notna().all()
     assert set(effects["beats_chance"]) == {1}
+    stages(work, "study")  # the copy's photos are in another folder, which counts
     monkeypatch.setattr(trials, "train_and_predict", lambda *_: pytest.fail("ran again"))
     stages(work, "study")
     assert work.effects.read_bytes() == demo.effects.read_bytes()

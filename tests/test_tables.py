@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from shiftset import ShiftsetError
 from shiftset.io import tables
 from shiftset.io.paths import match_paths
-from shiftset.io.tables import cell_texts, numbers, read_table, tidy, write_table
+from shiftset.io.tables import cell_texts, numbers, possible_headers, read_table, tidy, write_table
 
 SAVED = {
     "clean": "path,genus,score\na/b.jpg,NA,0.25\nc é.jpg,Pica,1e-3\n",
@@ -116,3 +116,10 @@ def test_a_path_from_a_folder_above_the_root_still_matches():
     typed = pd.Series(["x/a.jpg", "photos/x/a.jpg", "data/other/b.jpg", "/data/other/b.jpg", "other/x/a.jpg"])
     matched = match_paths(typed, ["x/a.jpg", "../other/b.jpg"], Path("/data/photos"))
     assert matched.fillna("").tolist() == ["x/a.jpg", "x/a.jpg", "../other/b.jpg", "../other/b.jpg", ""]
+
+
+def test_a_format_is_recognised_in_a_file_that_cannot_be_decoded(tmp_path):
+    (file := tmp_path / "t.csv").write_bytes("path,site\na.jpg,Åre\n".encode("mac_roman"))
+    assert ["path", "site"] in possible_headers(file)
+    with pytest.raises(ShiftsetError, match="CSV UTF-8"):
+        read_table(file)

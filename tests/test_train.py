@@ -7,7 +7,7 @@ from helpers import stages
 from shiftset import ShiftsetError
 from shiftset.evaluate.detectors import fit_detector
 from shiftset.models import fit
-from shiftset.models.methods import Method
+from shiftset.models.methods import Loss
 from shiftset.models.networks import Classifier, Vae
 from shiftset.models.objectives import Batch, Classification, Reconstruction
 from shiftset.models.stored import Card, Reference, load_arrays
@@ -28,7 +28,7 @@ def trained(checkpoint, device="cpu"):
     network = Classifier("test_resnet", 32, 2, pretrained=False).to(device, memory_format=torch.channels_last)
     classes = torch.arange(33) % 2
     pixels = (torch.randint(100, (33, 32, 32, 3)) + 150 * classes.view(-1, 1, 1, 1)).byte()
-    objective, data = Classification(network, 1.0, Method(0, 0, 1)), tensors_of(pixels.to(device), classes.to(device))
+    objective, data = Classification(network, 1.0, Loss(0, 0, 1)), tensors_of(pixels.to(device), classes.to(device))
     return objective, fit.fit(objective, data, SCHEDULE, 1, False, checkpoint), data.val
 
 
@@ -75,7 +75,7 @@ def test_alpha_is_the_true_classes_mass():
     by_hand = -(
         network.outputs(pixels)["logits"].log_softmax(1) * torch.tensor([0.9, 0.025, 0.025, 0.025, 0.025])
     ).sum()
-    assert Classification(network, 0.9, Method(0, 0, 1)).losses(
+    assert Classification(network, 0.9, Loss(0, 0, 1)).losses(
         tensors_of(pixels, torch.tensor([0])).val
     ).item() == pytest.approx(by_hand.item(), rel=1e-5)
 

@@ -211,6 +211,7 @@ def test_a_mistake_is_refused_before_anything_is_written(old):
     assert files(old) == before
 
 
+@pytest.mark.slow
 def test_before_the_upgrade_stages_ask_for_it_and_the_rest_works(old, tmp_path):
     shutil.copytree(STORED / "clip", old.models / "clip")
     command("git", "init", cwd=old.root)

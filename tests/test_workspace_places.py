@@ -63,6 +63,7 @@ def test_dvc_runs_whatever_an_outer_repository_ignores(outer, rule, own):
     assert ("runs/one/dvc.lock" in staged(outer)) != own
 
 
+@pytest.mark.slow
 def test_a_workspace_under_an_odd_name_gives_the_same_benchmark(finished, tiny_clip, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     work = Workspace(tmp_path / """{a} {0} {{ ${x} %s [1] *? #!'"é""" / "{x}")

@@ -47,6 +47,7 @@ def test_the_embedding_and_the_attention_are_timms(monkeypatch):
     assert torch.allclose(ours["attention"], theirs[:, :, 0, 1:].mean(dim=1), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_small_subject_is_embedded_as_if_it_filled_the_photo(tmp_path):
     subject, wide = picture(0, (224, 224)), Image.new("RGB", (900, 640), (110, 150, 200))
     wide.paste(subject.resize((160, 160)), (520, 120))

@@ -28,6 +28,7 @@ from shiftset.schema.manifests import (
     read_manifests,
     required_manifests,
 )
+from shiftset.schema.records import Evaluation
 from shiftset.schema.results import read_all_results
 from shiftset.schema.workspace import Workspace
 
@@ -144,8 +145,9 @@ class Benchmark:
 
         if not self._work.pipeline.exists():
             raise ShiftsetError(f"A folder of manifests holds no {wanted}. Open the workspace that made it.")
+        scored = Evaluation.read(self._work.evaluation).models if self._work.evaluation.exists() else []
         for stage in stages:
-            require_fresh(self._work, stage)
+            require_fresh(self._work, stage, scored)
         return self._work
 
     def verify(self) -> str:

@@ -17,11 +17,11 @@ from shiftset.io.paths import match_paths
 from shiftset.io.tables import as_text, read_table, write_table
 from shiftset.schema.workspace import Workspace
 
-# `decided` is in milliseconds since 1970, and in ISO 8601 in files. `typed` is 1 for an edit of review.csv.
-COLUMNS = {"path": "str", "decision": "str", "decided": "int64", "typed": "int64"}
+# `decided` is in milliseconds since 1970, and in ISO 8601 in files. `typed` is 1 for an edit of review.csv, and
+# `pending` for a saved file's line that review.csv has not taken in yet.
+COLUMNS = {"path": "str", "decision": "str", "decided": "int64", "typed": "int64", "pending": "int64"}
+EVENT = ["path", "decision", "decided", "typed"]
 EPOCH, MILLISECOND = pd.Timestamp(0, tz="UTC"), pd.Timedelta(milliseconds=1)
-
-
 PATTERN = f"review-{'[0-9]' * 8}-{'[0-9]' * 6}*.csv"  # the page's name for its file, and whatever a browser adds
 
 
@@ -35,7 +35,7 @@ class History:
         self.known = pd.read_parquet(work.photos, columns=["path"])["path"] if scanned else pd.Series(dtype="str")
         self.events = pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
         if work.review_history.exists():
-            self._add(self._dated_lines(work.review_history))
+            self._add(self._dated_lines(work.review_history, pending=0))
         self.recorded = len(self.events)
         read_review(work.review, self.known, self.root)  # refuses an unclear one
         self.typed = read_lines(work.review)
@@ -48,9 +48,7 @@ class History:
 
     def latest(self, recorded_only: bool = False) -> pd.DataFrame:
         """Each path's last event, by path. `recorded_only` leaves out what the history's file does not have yet."""
-        events = self.events.head(self.recorded) if recorded_only else self.events
-        in_order = events.sort_values("decided", kind="stable")
-        return in_order.drop_duplicates("path", keep="last").set_index("path").sort_index()
+        return _last_of_each(self.events.head(self.recorded) if recorded_only else self.events)
 
     def add_file(self, file: Path, named: bool) -> None:
         """A file that the user has `named` also brings back its lines that were deleted from review.csv."""
@@ -70,7 +68,7 @@ class History:
 
     def _refuse_unordered(self, lines: pd.DataFrame, file: Path) -> None:
         """All new edits have the time at which review.csv was last saved, so one of them may be older than a tick."""
-        new = lines.merge(self.events, how="left", indicator=True).query("_merge == 'left_only'")
+        new = lines.merge(self.events[EVENT], how="left", indicator=True).query("_merge == 'left_only'")
         pairs = new.merge(self.edits, on="path", suffixes=("", "_edit"))
         torn = pairs.query("decision != decision_edit and decided < decided_edit")
         if len(torn):
@@ -91,10 +89,17 @@ class History:
         if len(changes) or self.from_page:
             self._keep_as_typed()
             write_table(self.work.review, self._typed_with(changes["after"]))
+        if self.events["pending"].any():
+            self.events["pending"] = 0
+            self.recorded = 0
+        self.record()
+        return changes
+
+    def record(self) -> None:
+        """Bring the history's file alone up to date."""
         if len(self.events) > self.recorded:
             times = (EPOCH + self.events["decided"] * MILLISECOND).dt.strftime("%Y-%m-%dT%H:%M:%S.%f").str[:-3] + "Z"
             write_table(self.work.review_history, self.events.assign(decided=times))
-        return changes
 
     def _keep_as_typed(self) -> None:
         """Rewriting would lose a title line or another encoding, so a file that shiftset did not write is copied."""
@@ -105,20 +110,21 @@ class History:
             shutil.copyfile(file, next(copy for copy in copies if not copy.exists()))
 
     def _add(self, events: pd.DataFrame) -> None:
-        self.events = pd.concat([self.events, events[list(COLUMNS)]]).drop_duplicates(ignore_index=True)
+        self.events = pd.concat([self.events, events[list(COLUMNS)]]).drop_duplicates(EVENT, ignore_index=True)
 
     def _spelled(self, paths: pd.Series) -> pd.Series:
         """As scan lists them, where it does."""
         return match_paths(paths, self.known, self.root).fillna(paths) if len(paths) else paths
 
-    def _dated_lines(self, file: Path) -> pd.DataFrame:
+    def _dated_lines(self, file: Path, pending: int = 1) -> pd.DataFrame:
         """A line without a time of its own has the file's."""
         lines = read_table(file)
         if "decision" not in lines or not lines["decision"].str.lower().isin(["", *DECISIONS]).all():
             raise ShiftsetError(f"{file} needs a column `decision` of keep, drop or nothing. Mend it, or save again.")
         times = _times(lines.get("decided", pd.Series("", lines.index)))
         decided = times.fillna(_modified(file)).astype("int64")
-        lines["typed"] = (lines.get("typed", pd.Series("", lines.index)) == "1").astype("int64")
+        for flag, otherwise in {"typed": 0, "pending": pending}.items():
+            lines[flag] = (lines[flag] == "1").astype("int64") if flag in lines else otherwise
         lines = lines.assign(path=self._spelled(lines["path"]), decision=lines["decision"].str.lower(), decided=decided)
         return lines[(lines["decision"] != "") | times.notna()]
 
@@ -129,11 +135,13 @@ class History:
 
     def _edits(self) -> pd.DataFrame:
         """The lines that were typed, changed or deleted. Each is later than what it replaces, whatever the clock."""
-        latest, typed = self.latest(), self._typed_decisions()
-        paths = latest.index.union(typed.index)
-        before, after = (each.reindex(paths, fill_value="") for each in (latest["decision"], typed))
-        decided = (latest["decided"].reindex(paths, fill_value=0) + 1).clip(lower=_modified(self.work.review))
-        lines = pd.DataFrame({"decision": after, "decided": decided, "typed": 1})
+        written = _last_of_each(self.events[self.events["pending"] == 0])["decision"]
+        typed = self._typed_decisions()
+        paths = written.index.union(typed.index)
+        before = written.reindex(paths, fill_value="")
+        after = typed.reindex(paths, fill_value="")
+        decided = (self.latest()["decided"].reindex(paths, fill_value=0) + 1).clip(lower=_modified(self.work.review))
+        lines = pd.DataFrame({"decision": after, "decided": decided, "typed": 1, "pending": 0})
         return lines[before != after].reset_index(names="path")
 
     def _typed_with(self, decisions: pd.Series) -> pd.DataFrame:
@@ -144,6 +152,11 @@ class History:
         added = decisions[~decisions.index.isin(paths)].rename("decision").rename_axis("path").reset_index()
         table = pd.concat([table, added]).fillna("")
         return table[(table.drop(columns="path") != "").any(axis=1)]
+
+
+def _last_of_each(events: pd.DataFrame) -> pd.DataFrame:
+    in_order = events[EVENT].sort_values("decided", kind="stable")
+    return in_order.drop_duplicates("path", keep="last").set_index("path").sort_index()
 
 
 def _times(stamps: pd.Series) -> pd.Series:
@@ -160,8 +173,15 @@ def _has_decisions(work: Workspace) -> bool:
 
 
 def saved_decisions(work: Workspace) -> dict[str, str]:
-    """What saved files say and review.csv does not yet, by path. An empty decision undoes one. Nothing is written."""
-    return History(work).changes()["after"].to_dict() if _has_decisions(work) else {}
+    """What saved files say and review.csv does not yet, by path. An empty decision undoes one.
+
+    review.csv is left as it is. The history is written, so that a later edit is known to be later.
+    """
+    if not _has_decisions(work):
+        return {}
+    history = History(work)
+    history.record()
+    return history.changes()["after"].to_dict()
 
 
 def take_in(work: Workspace, named: Sequence[Path] = ()) -> str:

@@ -48,6 +48,11 @@ def decode_text(data: bytes) -> str | None:
     return None if text is None else str(text).lstrip("\ufeff").replace("\0", "")
 
 
+def ascii_part(data: bytes) -> str:
+    """Enough to recognise a format by, from any bytes. Reading the file then names what is wrong with it."""
+    return decode_text(data.translate(None, bytes([0, *range(128, 256)]))) or ""
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as temporary:
         temporary.write_text(text, encoding="utf-8", newline="\n")

@@ -15,7 +15,7 @@ from functools import cache
 from importlib.metadata import PackageNotFoundError, requires, version
 from io import BytesIO
 from pathlib import Path
-from types import FunctionType, SimpleNamespace
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, TypeVar
 from zipfile import BadZipFile, ZipFile
 
@@ -88,7 +88,7 @@ class _Fingerprinter(pickle.Pickler):
             return hash_path(value, self.hashes)
         if isinstance(value, set | frozenset):
             return sorted(map(repr, value))
-        if isinstance(value, FunctionType):
+        if isinstance(value, FunctionType | MethodType):  # a network may hold one of its own methods
             return f"{value.__module__}.{value.__qualname__}"
         if isinstance(value, BaseModel):
             return type(value).__name__, value.model_dump()

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow.parquet
 
 from shiftset.io.errors import ShiftsetError, some
-from shiftset.io.files import atomic, decode_text
+from shiftset.io.files import ascii_part, atomic, decode_text
 
 FORMULA = r"'*[=+\-@\t\r]"
 HEADER_WITHIN = 50  # lines
@@ -81,7 +81,7 @@ def possible_headers(path: Path) -> list[list[str]]:
 
 @lru_cache(maxsize=32)  # each format asks of each file in a folder
 def _headers_in(start: bytes) -> list[list[str]]:
-    lines = (decode_text(start) or "").splitlines()
+    lines = (decode_text(start) or ascii_part(start)).splitlines()
     return [_headings(line, separator) for line in lines[:HEADER_WITHIN] for separator in SEPARATORS]
 
 

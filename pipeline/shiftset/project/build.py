@@ -1,5 +1,6 @@
 """`shiftset.build`: the stages up to the audit, run in this process, without git or DVC."""
 
+import hashlib
 import json
 import os
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ import pandas as pd
 
 from shiftset.io.console import say
 from shiftset.io.errors import ShiftsetError
-from shiftset.io.files import atomic, write_text
+from shiftset.io.files import atomic, remove, write_text
 from shiftset.io.tables import cell_texts, column_name
 from shiftset.project import settings
 from shiftset.project.create import plan_workspace
@@ -39,6 +40,8 @@ def build_manifests(source: str | Path | pd.DataFrame, folder: str | Path, chose
         write_gitignore(work)
         write_text(work.params, HEADING + plan.params_text)
         write_text(work.pipeline, settings.template("dvc.yaml"))
+        for earlier in set(work.frames.glob("*.parquet")) - {Path(source).absolute()}:
+            remove(earlier)
     for name in TO_MANIFESTS:
         say(run_stage(work, name, plan.params))
     return work
@@ -70,7 +73,7 @@ def _require_own_folder(work: Workspace) -> None:
         raise ShiftsetError(f"{work.root} is a file. Name a new folder.")
     if work.params.exists() and settings.read_text(work.params).startswith(HEADING) and not work.dvc.exists():
         return
-    beside_the_frame = [path for path in work.data.glob("[!.]*") if path != work.frame]
+    beside_the_frame = [path for path in work.data.glob("[!.]*") if path != work.frames]
     if taken := next((path for path in (work.params, work.pipeline, *beside_the_frame) if path.exists()), None):
         raise ShiftsetError(
             f"{taken} exists, and build replaces only what it wrote. Name another folder, or open that one with "
@@ -94,9 +97,11 @@ def _save_frame(work: Workspace, frame: pd.DataFrame) -> Path:
             f"The frame has two columns called {table.columns[table.columns.duplicated()][0]}. Keep one."
         )
     write_gitignore(work)
-    with atomic(work.frame) as aside:
-        table.to_parquet(aside)
-    return work.frame
+    data = table.to_parquet()
+    file = work.frames / f"{hashlib.sha256(data).hexdigest()[:16]}.parquet"  # if it is refused, the earlier one stays
+    with atomic(file) as aside:
+        aside.write_bytes(data)
+    return file
 
 
 def _as_table(frame: pd.DataFrame) -> pd.DataFrame:

@@ -44,9 +44,9 @@ def require_inputs(work: Workspace, name: str, params: Params) -> None:
             raise ShiftsetError(f"{name} needs the output of embed for {encoder.name}. Run `shiftset embed` {OR_RUN}")
 
 
-def require_fresh(work: Workspace, name: str) -> None:
+def require_fresh(work: Workspace, name: str, models: list[str]) -> None:
     """Refuse the outputs of a stage if they are stale. A clone lacks some inputs, so only the others are compared."""
-    stages = read_stages(work, name.split("@")[1:])
+    stages = read_stages(work, models)
     last = stages.get(name)
     for stage in (*_upstream(work, stages, last), last) if last else ():
         if work.receipt(stage.name).exists():

@@ -39,7 +39,7 @@ def choose_filter(model: str | None, detector: str | None, calibrated: bool = Fa
     study = read_results(ranking) if ranking.exists() else None
     named = detector and detector.strip().lower()
     best = recommend(study, cards[candidates[0]].task, candidates, named or (LIKE_CALIBRATED if calibrated else None))
-    require_fresh(work, f"train@{best.model}")
+    require_fresh(work, f"train@{best.model}", [best.model])
     if calibrated:
         return ChosenFilter(work.models / best.model, named)
     return ChosenFilter(work.models / best.model, best.detector, [] if model and detector else [best.reason])

@@ -44,7 +44,7 @@ def choose_split(pool: Pool, split: Split, seed: int) -> Deal:
     usable: list[tuple[Merit, Deal]] = []
     refusal = ""
     for size in _sizes(pool, split):
-        if usable and size > len(pool.corpus.environments) // 2 and not pool.corpus.ordered:
+        if usable and size > len(pool.corpus.environments) // 2:
             break
         try:
             dealt = _first_usable(pool, _choices(pool, split, pins, size), pins, split, seed)

@@ -11,14 +11,13 @@ from shiftset.corpus.sources.folders import TAXON_FOLDER
 from shiftset.corpus.sources.records import Format, Records, as_paths, first_of, joined, within
 from shiftset.corpus.sources.wildlife import is_wildlife
 from shiftset.io.errors import ShiftsetError, some
-from shiftset.io.files import decode_text, read_json
+from shiftset.io.files import ascii_part, read_json
 from shiftset.io.tables import cell_texts, column_name
 from shiftset.params import Source
 from shiftset.schema.manifests import CREDITS
 from shiftset.schema.taxonomy import RANKS
 
 SNIFFED = 2**18  # bytes at each end of the file. Any of its three lists can come first, and be very long.
-NOT_ASCII = bytes([0, *range(128, 256)])
 
 
 def recognise(file: Path) -> Path | None:
@@ -72,11 +71,10 @@ def read(file: Path, source: Source) -> Records:
 
 
 def _ends(file: Path) -> str:
-    """Only keys and taxa are looked for, and those are ASCII. So a character that the cut goes through does no harm."""
     with file.open("rb") as stream:
         start = stream.read(SNIFFED)
         stream.seek(max(len(start), file.stat().st_size - SNIFFED))
-        return decode_text((start + stream.read()).translate(None, NOT_ASCII)) or ""
+        return ascii_part(start + stream.read())
 
 
 def _frame(document: Any, name: str, keys: list[str], file: Path) -> pd.DataFrame:

@@ -46,7 +46,7 @@ def largest_boxes(boxes: pd.Series, photos: pd.Series) -> pd.Series:
 
 
 def _in_shares(box: str, file: Path) -> str:
-    """The box within the frame, as `core.images` takes it."""
+    """The box within the frame, as `PhotoFile` holds it."""
     x, y, width, height = map(float, NUMBER.findall(box))
     frame = (1, 1)
     if max(x, y, width, height) > LARGEST_SHARE:

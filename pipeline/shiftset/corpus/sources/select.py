@@ -12,8 +12,8 @@ from shiftset.corpus.sources.exports import from_export
 from shiftset.corpus.sources.folders import from_folders
 from shiftset.corpus.sources.listing import Listing
 from shiftset.corpus.sources.names import CLASSES, HIGH_TAXA, KINGDOM_SYNONYMS
+from shiftset.corpus.sources.sightings import from_table
 from shiftset.corpus.sources.sites import hide_places, without_environments
-from shiftset.corpus.sources.table import from_table
 from shiftset.corpus.sources.walk import tails
 from shiftset.io.dates import ORDERS, unknown_order
 from shiftset.io.errors import ShiftsetError, some

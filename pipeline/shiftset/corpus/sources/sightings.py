@@ -1,5 +1,6 @@
 """From records of what was seen to a listing, with one row for each photo of one animal that is on the disk."""
 
+import os
 from pathlib import Path
 
 import pandas as pd
@@ -7,14 +8,14 @@ import pandas as pd
 from shiftset.corpus.sources.boxes import BOX_HEADINGS, largest_boxes
 from shiftset.corpus.sources.doubts import REASONS
 from shiftset.corpus.sources.listing import Listing
-from shiftset.corpus.sources.locating import AMBIGUOUS, find_photos
+from shiftset.corpus.sources.locating import AMBIGUOUS, find_photos, locate
 from shiftset.corpus.sources.names import one_spelling
 from shiftset.corpus.sources.records import Records, first_of
-from shiftset.corpus.sources.screening import counted, nothing_left, reasons_by_photo, screen
+from shiftset.corpus.sources.screening import counted, nothing_left, reasons_by_photo, screen, screen_plainly
 from shiftset.corpus.sources.sites import why_not_environments
 from shiftset.corpus.sources.table import list_table
 from shiftset.io.errors import ShiftsetError, some
-from shiftset.io.tables import column_name
+from shiftset.io.tables import cell_texts, column_name, read_table
 from shiftset.params import Source
 from shiftset.schema.manifests import CREDITS
 from shiftset.schema.taxonomy import ENVIRONMENT_LEVELS
@@ -25,10 +26,25 @@ UNSURE = "with a name that several files or rows share"
 NO_SITE = "with no site"
 
 
+def from_table(file: Path, source: Source) -> Listing | None:
+    """A user's own table of `path` and labels. It is taken at its word: paths are exact, and any label is a class."""
+    if not file.is_file():
+        return None
+    table = read_table(file).apply(cell_texts)
+    _require_rows(table, file)
+    screening, kept, reasons = screen_plainly(Records(table, table, [table["path"]]), source)
+    if not kept.any():
+        raise nothing_left(file, counted(reasons))
+    root, paths = locate(table["path"][kept], source.photo_folder(file.parent), bool(source.root))
+    listing = list_table(table[kept].assign(path=paths), file, root, screening.source)
+    if absent := [path for path in listing.photos["path"].tolist() if not os.path.exists(f"{root}/{path}")]:
+        listing.notes.append(f"{len(absent):,} photos are not in {root}: {some(absent, 3)}. Mend them, or source.root.")
+    return screening.record(listing, counted(reasons))
+
+
 def list_records(records: Records, file: Path, base: Path, source: Source) -> Listing:
     """`file` is the export's main file, and `base` is the folder in which the photos are looked for."""
-    if records.ours.empty:
-        raise ShiftsetError(f"{file} lists no photo. Add some, or mend source.path.")
+    _require_rows(records.ours, file)
     screening = screen(records, source)
     source = screening.source
     root, rows = _found_rows(records, screening.rows, base, source)
@@ -59,7 +75,7 @@ def list_records(records: Records, file: Path, base: Path, source: Source) -> Li
     photos = _one_row_each(table.assign(path=rows["path"])[kept], rows["line"], source.crop == "box")
     if "box" in photos and source.crop is None and (boxed := (photos["box"] != "").sum()):
         facts.append(f"{boxed:,} photos have a box, which source.crop=box would crop them to.")
-    listing = list_table(photos, file, source, found_in=root)
+    listing = list_table(photos, file, root, source)
     if records.traps and screening.wildlife and listing.taxonomy and "kingdom" not in listing.levels:
         listing.photos = listing.photos.assign(kingdom="Animalia")  # which cleaning asks before it looks for an animal
     listing.facts = facts + listing.facts
@@ -67,6 +83,11 @@ def list_records(records: Records, file: Path, base: Path, source: Source) -> Li
     listing.refusal = refusal
     listing.traps |= bool(records.traps)
     return screening.record(listing, left_out)
+
+
+def _require_rows(table: pd.DataFrame, file: Path) -> None:
+    if table.empty:
+        raise ShiftsetError(f"{file} lists no photo. Add some, or mend source.path.")
 
 
 def _found_rows(records: Records, screened: pd.DataFrame, base: Path, source: Source) -> tuple[Path, pd.DataFrame]:

@@ -1,60 +1,31 @@
-"""A table as a source. Other tools' exports are brought to our columns first, and then listed in the same way."""
+"""From a table in our columns to the listing. A user's own table and every other tool's export end here."""
 
-import os
-from collections import defaultdict
 from pathlib import Path
 
 import pandas as pd
 
 from shiftset.corpus.sources.boxes import BOX_HEADINGS, largest_boxes
 from shiftset.corpus.sources.details import HEADINGS, read_details, site_names
+from shiftset.corpus.sources.lineages import complete, contradictions
 from shiftset.corpus.sources.listing import LABEL_HEADINGS, Listing, filled_levels, level_columns, with_all_ranks
-from shiftset.corpus.sources.locating import locate
 from shiftset.corpus.sources.names import (
-    FISH_ORDERS,
     is_taxonomy,
     one_spelling,
     settle_class,
     taxon_names,
     without_missing,
 )
-from shiftset.corpus.sources.records import Records
-from shiftset.corpus.sources.screening import counted, nothing_left, screen_plainly
 from shiftset.corpus.sources.sites import has_fixed_cameras
 from shiftset.io.errors import ShiftsetError, choose, some
-from shiftset.io.tables import cell_texts, column_name, read_table
+from shiftset.io.tables import column_name
 from shiftset.params import Source
-from shiftset.schema.taxonomy import ENVIRONMENT_LEVELS, RANKS, UNKNOWN, commonest_first, level_column
+from shiftset.schema.taxonomy import ENVIRONMENT_LEVELS, RANKS, UNKNOWN, level_column
 
 MAX_CONTRADICTING = 0.1  # of the rows. With more, the table mixes two taxonomies rather than has a few slips.
 
 
-Lineage = tuple[str, ...]  # a name for each of RANKS
-
-# A taxon has one parent in each of the ranks that decide where a photo goes. Genera are exempt, since one name can
-# stand for a plant and for an animal.
-DECIDING_RANKS = RANKS[: RANKS.index("order") + 1]
-UNIQUE_RANKS = ("phylum", "class", "order", "family", "species")
-
-
-def from_table(path: Path, source: Source) -> Listing | None:
-    """A CSV or Parquet file of `path` and some labels."""
-    if not path.is_file():
-        return None
-    table = read_table(path).apply(cell_texts)
-    if table.empty:
-        raise ShiftsetError(f"{path} lists no photo. Add some, or mend source.path.")
-    screening, kept, reasons = screen_plainly(Records(table, table, [table["path"]]), source)
-    if not kept.any():
-        raise nothing_left(path, counted(reasons))
-    return screening.record(list_table(table[kept], path, screening.source), counted(reasons))
-
-
-def list_table(table: pd.DataFrame, file: Path, source: Source, found_in: Path | None = None) -> Listing:
-    """List a frame of text whose index is the line in `file`.
-
-    Paths are absolute or relative to `source.root`, unless they have already been `found_in` a folder.
-    """
+def list_table(table: pd.DataFrame, file: Path, root: Path, source: Source) -> Listing:
+    """List a frame of text whose index is the line in `file`, and whose paths start from `root`."""
     table, facts = (table, []) if source.ranks else settle_class(table)
     headings = _level_headings(table, file, source)
     labels = pd.DataFrame({level: table[heading] for level, heading in headings.items()})
@@ -71,11 +42,7 @@ def list_table(table: pd.DataFrame, file: Path, source: Source, found_in: Path |
             details["environment"] = details["site"] = site_names(table, heading)
     elif "environment" in table and table["environment"].nunique() > 1:
         facts.append("Beside Linnaean ranks, `environment` is used only if source.environment_column names it.")
-    if found_in:
-        root = found_in
-        paths = table["path"]
-    else:
-        root, paths = locate(table["path"], source.photo_folder(file.parent), bool(source.root))
+    paths = table["path"]
     box_headings = [name for name in BOX_HEADINGS if name in table]
     if source.crop == "box" and box_headings:
         details["box"] = largest_boxes(table[box_headings[0]], paths)
@@ -87,7 +54,7 @@ def list_table(table: pd.DataFrame, file: Path, source: Source, found_in: Path |
         _require_environments(listing.photos, file)
     listing.facts = facts
     listing.traps = has_fixed_cameras(details)
-    listing.notes += notes + ([] if found_in else _absent_photos(listing))
+    listing.notes += notes
     return _without_contradictions(listing, file) if taxonomy else listing
 
 
@@ -138,14 +105,6 @@ def _require_environments(photos: pd.DataFrame, file: Path) -> None:
         raise ShiftsetError(f"{file} has no environment in line {some(blank)}. Fill it in, or delete the line.")
 
 
-def _absent_photos(listing: Listing) -> list[str]:
-    """A note that names the photos that are not on the disk, if there are any."""
-    absent = [path for path in listing.photos["path"].tolist() if not os.path.exists(f"{listing.root}/{path}")]
-    if not absent:
-        return []
-    return [f"{len(absent):,} photos are not in {listing.root}: {some(absent, 3)}. Mend their paths, or source.root."]
-
-
 def _without_contradictions(listing: Listing, file: Path) -> Listing:
     """Skip the rows whose lineage most others contradict, since nothing says which of their names is the wrong one."""
     clauses = contradictions(listing.photos)
@@ -157,59 +116,3 @@ def _without_contradictions(listing: Listing, file: Path) -> Listing:
     listing.photos = listing.photos.drop(clauses.index)
     listing.notes.append(f"{len(clauses):,} photos are skipped, as other lines contradict them: {named}. Mend {file}.")
     return listing
-
-
-def complete(ranks: pd.DataFrame) -> pd.DataFrame:
-    """Fill each gap above a taxon where the other rows of that taxon agree on the name. `ranks` has the seven RANKS."""
-    rows: list[Lineage] = list(zip(*(ranks[rank].tolist() for rank in RANKS)))
-    completed = {lineage: lineage for lineage in rows}
-    for depth in range(1, len(RANKS)):  # coarse to fine, so that namesakes among genera are told apart by their kingdom
-        ancestries: dict[str, set[Lineage]] = defaultdict(set)  # what the rows of a taxon have above it
-        for lineage in completed.values():
-            if _names_a_taxon(RANKS[depth], lineage[depth]):
-                ancestries[lineage[depth]].add(lineage[:depth])
-        for given, lineage in completed.items():
-            completed[given] = _settled(lineage[:depth], ancestries[lineage[depth]]) + lineage[depth:]
-    filled = pd.DataFrame([completed[row] for row in rows], ranks.index, list(RANKS), dtype="str")
-    if (filled["class"] != "").any():
-        filled.loc[filled["class"].isin(UNKNOWN) & filled["order"].isin(FISH_ORDERS), "class"] = "Actinopterygii"
-    return filled
-
-
-def contradictions(ranks: pd.DataFrame) -> pd.Series:
-    """For each row that puts a taxon under a parent that is not its commonest one, a clause that says so."""
-    clauses: dict[object, str] = {}
-    for rank in UNIQUE_RANKS:
-        taxa = [name for name in ranks[rank].unique() if _names_a_taxon(rank, name)]
-        for parent in DECIDING_RANKS[: RANKS.index(rank)]:
-            pairs = ranks.loc[ranks[rank].isin(taxa) & ~ranks[parent].isin(UNKNOWN), [rank, parent]]
-            disputed = pairs[pairs.groupby(rank)[parent].transform("nunique") > 1]
-            for taxon, parents in disputed.groupby(rank)[parent]:
-                usual, runner_up = commonest_first(parents)[:2]
-                tied = (parents == usual).sum() == (parents == runner_up).sum()
-                for line, name in parents[(parents != usual) | tied].items():
-                    other = runner_up if name == usual else usual
-                    clauses.setdefault(line, f"{taxon} is in the {parent} {name}, but elsewhere in {other}")
-    return pd.Series(clauses, dtype="str").sort_index()
-
-
-def _settled(ancestry: Lineage, others: set[Lineage]) -> Lineage:
-    """`ancestry`, with each gap filled for which the `others` that agree with it offer one name."""
-    names = list(ancestry)
-    for gap in (at for at, name in enumerate(ancestry) if name in UNKNOWN):
-        offered = {other[gap] for other in others if _agree(ancestry, other)}.difference(UNKNOWN)
-        if len(offered) == 1:
-            names[gap] = offered.pop()
-    return tuple(names)
-
-
-def _agree(names: Lineage, other: Lineage) -> bool:
-    return all(mine == theirs or mine in UNKNOWN or theirs in UNKNOWN for mine, theirs in zip(names, other))
-
-
-def _names_a_taxon(rank: str, name: str) -> bool:
-    """A bare epithet, `Indet sp.` or `other` can stand for different things in different places."""
-    words = name.replace("_", " ").split()
-    if not words or words[0] in UNKNOWN or words[0].lower() in ("other", "others", "misc", "unknown", "unidentified"):
-        return False
-    return rank != "species" or len(words) > 1

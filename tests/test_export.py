@@ -28,7 +28,7 @@ def dozen(tmp_path_factory, tiny_clip):
     return work
 
 
-@pytest.fixture(params=["demo", "dozen"])
+@pytest.fixture(params=[pytest.param("demo", marks=pytest.mark.slow), "dozen"])
 def either(request):
     return request.getfixturevalue(request.param)
 

@@ -138,6 +138,7 @@ def test_a_folder_of_broken_files_is_all_rejected(traps, tmp_path):
     assert "1 unreadable" in summary
 
 
+@pytest.mark.slow
 def test_the_command_takes_its_detector_from_the_study(traps, tmp_path, monkeypatch):
     work = Workspace(shutil.copytree(traps.root, tmp_path / "work"))
     study = read(work.study / "detectors.csv")

@@ -51,5 +51,6 @@ def test_a_camera_trap_gets_its_species(birds):
     assert picked(MAMMALS + birds, traps=True)[0] == MULTICLASS | {"split.rank": "species"}
 
 
+@pytest.mark.slow
 def test_species_that_are_too_rare_to_train_on_give_way_to_a_level_above():
     assert picked(MAMMALS, traps=True, rare_species=True)[0] == MULTICLASS | {"split.rank": "order"}

@@ -157,7 +157,8 @@ SETTINGS = [
 ]
 
 
-@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(2))
 def test_after_any_changes_a_run_gives_what_a_new_workspace_gives(tmp_path, tiny_clip, seed):
     random, work = np.random.default_rng(seed), Workspace(tmp_path / "used")
     for cell in np.ndindex(3, 2, 3, 18):

@@ -9,6 +9,7 @@ from shiftset.schema.results import read_results, write_results
 pytest_plugins = ["small"]
 
 
+@pytest.mark.slow
 def test_stages_and_a_users_own_output_stay_and_the_chatter_goes(small):
     with small.pipeline.open("a") as pipeline:
         pipeline.write("  mine:\n    cmd: echo Updating my own files\n    deps: [data/results/audit.json]\n")

@@ -55,6 +55,7 @@ def test_an_outer_worktree_takes_a_table_and_none_of_its_photos(outer, tmp_path)
 
 
 @pytest.mark.parametrize(("rule", "own"), [("/runs/", True), ("runs/*", True), ("*", True), ("*.lock", False)])
+@pytest.mark.slow
 def test_dvc_runs_whatever_an_outer_repository_ignores(outer, rule, own):
     (outer / ".gitignore").write_text(rule)
     create(work := outer / "runs/one", draw_source(outer / "photos"), SETTINGS)

@@ -31,8 +31,9 @@ def build_manifests(source: str | Path | pd.DataFrame, folder: str | Path, chose
     changes = _as_changes(chosen)
     _require_own_folder(work)
     if isinstance(source, pd.DataFrame):
-        changes |= _root_of(source, changes)
-        source = _save_frame(work, source)
+        table = _as_table(source)
+        changes |= _root_of(table, changes)
+        source = _save_table(work, table)
 
     plan = plan_workspace(work, Path(source), changes)
     say("\n".join(plan.notes))
@@ -81,21 +82,16 @@ def _require_own_folder(work: Workspace) -> None:
         )
 
 
-def _root_of(frame: pd.DataFrame, changes: Mapping[str, Any]) -> dict[str, str]:
+def _root_of(table: pd.DataFrame, changes: Mapping[str, Any]) -> dict[str, str]:
     """A frame lies in no folder, so its relative paths and `source.root` start from the current one."""
-    paths = _as_table(frame).rename(columns=column_name).filter(["path"]).to_numpy().ravel()
+    paths = table[[name for name in table if column_name(name) == "path"]].to_numpy().ravel()
     if not changes.get("source.root") and len(paths) and all(map(os.path.isabs, paths)):
         return {}
     return {"source.root": os.path.abspath(os.path.expanduser(changes.get("source.root") or "."))}
 
 
-def _save_frame(work: Workspace, frame: pd.DataFrame) -> Path:
-    """The frame as a table that scan reads like any other. It may hold coordinates, so git must ignore it first."""
-    table = _as_table(frame)
-    if table.columns.has_duplicates:
-        raise ShiftsetError(
-            f"The frame has two columns called {table.columns[table.columns.duplicated()][0]}. Keep one."
-        )
+def _save_table(work: Workspace, table: pd.DataFrame) -> Path:
+    """Scan reads it like any other table. It may hold coordinates, so git must ignore it first."""
     write_gitignore(work)
     data = table.to_parquet()
     file = work.frames / f"{hashlib.sha256(data).hexdigest()[:16]}.parquet"  # if it is refused, the earlier one stays
@@ -106,6 +102,8 @@ def _save_frame(work: Workspace, frame: pd.DataFrame) -> Path:
 
 def _as_table(frame: pd.DataFrame) -> pd.DataFrame:
     """Every cell as text. A named index counts as a column."""
+    if len(repeated := frame.columns[frame.columns.map(str).duplicated()]):
+        raise ShiftsetError(f"The frame has two columns called {repeated[0]}. Keep one.")
     named = [name for name in frame.index.names if name is not None and name not in frame]
     frame = frame.reset_index(named) if named else frame
     return frame.reset_index(drop=True).rename(columns=str).apply(cell_texts)

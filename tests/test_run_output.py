@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from helpers import cli
 from shiftset.project.outcome import outcome_lines
 from shiftset.schema.results import read_results, write_results

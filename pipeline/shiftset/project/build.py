@@ -21,6 +21,7 @@ from shiftset.project.runner import run_stage
 from shiftset.schema.workspace import Workspace
 
 TO_MANIFESTS = ("fetch", "scan", "embed", "clean", "cluster", "split", "audit")
+SAVED_TABLE = "[0-9a-f]" * 16 + ".parquet"  # named after its content
 HEADING = "# shiftset.build wrote this file, and replaces it when it is called with other settings.\n"
 
 
@@ -41,7 +42,7 @@ def build_manifests(source: str | Path | pd.DataFrame, folder: str | Path, chose
         write_gitignore(work)
         write_text(work.params, HEADING + plan.params_text)
         write_text(work.pipeline, settings.template("dvc.yaml"))
-        for earlier in set(work.frames.glob("*.parquet")) - {Path(source).absolute()}:
+        for earlier in set(work.frames.glob(SAVED_TABLE)) - {Path(source).absolute()}:
             remove(earlier)
     for name in TO_MANIFESTS:
         say(run_stage(work, name, plan.params))

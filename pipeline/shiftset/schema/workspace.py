@@ -35,7 +35,7 @@ class Workspace:
         self.hashes = self.scratch / "hashes"
 
         self.data = data = root / "data"
-        self.frames = data / "source"  # holds the DataFrame that `shiftset.build` was given
+        self.frames = data / "dataframe"  # holds the DataFrame that `shiftset.build` was given
         self.code = data / "code"
         self.receipts = data / "receipts"
 

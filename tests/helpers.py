@@ -1,13 +1,18 @@
 import os
 import subprocess
 import sys
+from contextlib import chdir, redirect_stderr, redirect_stdout
+from io import StringIO
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+import pytest
 from filelock import FileLock
 from PIL import Image
 
+from shiftset.cli import main
 from shiftset.io.files import remove
 from shiftset.project import settings
 from shiftset.project.runner import run_stage
@@ -50,8 +55,17 @@ def command(*arguments, cwd, ok=True, **options):
     return output
 
 
-def cli(*arguments, **options):
-    return command(*SHIFTSET, *arguments, **options)
+def cli(*arguments, cwd, ok=True, **options):
+    """Run a command in this process, unless it starts DVC's stages or the test is about the process itself."""
+    if options or arguments[0] in ("run", "demo", "methods") or "PYTHONPROFILEIMPORTTIME" in os.environ:
+        return command(*SHIFTSET, *arguments, cwd=cwd, ok=ok, **options)
+    out, err = StringIO(), StringIO()
+    argv = patch.object(sys, "argv", ["shiftset", *map(str, arguments)])
+    with argv, chdir(cwd), redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as end:
+        main()
+    output = out.getvalue() + err.getvalue()
+    assert (not end.value.code) == ok, output
+    return output
 
 
 def stages(work, *names, changes=None):

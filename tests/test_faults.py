@@ -116,7 +116,7 @@ def test_a_stage_that_ignores_ctrl_c_is_killed():
 def test_a_run_ends_although_a_stage_has_left_a_process_behind(small):
     add_stage(small, "board", "sleep 600 2>/dev/null & echo $! > board.pid")
     try:
-        subprocess.run([*SHIFTSET, "run", "board"], cwd=small.root, capture_output=True, check=True, timeout=90)
+        subprocess.run([*SHIFTSET, "run", "board"], cwd=small.root, stdout=subprocess.DEVNULL, check=True, timeout=90)
     finally:
         os.kill(int((small.root / "board.pid").read_text()), signal.SIGKILL)
 

@@ -24,9 +24,18 @@ MODELS = ["resnet", "vae", "clip", "dino"]
 STAGES = ["scan", "embed", "clean", "cluster", "split", "audit", "review"]
 STAGES += [*(f"train {name}" for name in MODELS), "evaluate", "study", "report"]
 COMMANDS = ["verify", "score predictions.csv", "splits splits --task binary --split 0", "export openood openood"]
-COMMANDS += ["filter ../val --out filtered.csv"]
+COMMANDS += ["filter ../scanned --out filtered.csv"]
 METHODS = "methods clip --method balance --set train.models=clip --set study.splits=0"  # it runs all that is due
 PYTHON = ["rows()", "dataset('da')[0]", "score('predictions.csv')"]
+
+
+def link_scanned(work: Workspace) -> None:
+    """A folder for `filter`, of the photos whose features are in the cache."""
+    tree = work.source_root()
+    for path in work.read_photos(["path"])["path"]:
+        link = work.root.parent / "scanned" / path
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.hardlink_to(tree / path)
 
 
 def measure(work: Workspace) -> Iterator[tuple[str, Timed]]:
@@ -35,6 +44,7 @@ def measure(work: Workspace) -> Iterator[tuple[str, Timed]]:
     paths, random = Benchmark(work.root).rows()[["path"]], np.random.default_rng(0)
     predictions = paths.assign(probability=random.random(len(paths)), ood_score=random.random(len(paths)))
     predictions.to_csv(work.root / "predictions.csv")
+    link_scanned(work)
     for command in COMMANDS:
         yield f"shiftset {command}", timed("shiftset", *command.split(), cwd=work.root)
     for call in PYTHON:

@@ -18,7 +18,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from helpers import REPOSITORY, cli, command, picture, stages
+from helpers import REPOSITORY, SHIFTSET, command, picture, stages
 from shiftset import ShiftsetError
 from shiftset.corpus import embed as stage
 from shiftset.encoders import judge, workers
@@ -437,13 +437,13 @@ def test_without_a_hub_cached_weights_work_and_missing_ones_are_named(work, tmp_
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{deaf.getsockname()[1]}")
-        assert "trained on" in cli("train", "resnet", cwd=work.root, timeout=120)
+        assert "trained on" in command(*SHIFTSET, "train", "resnet", cwd=work.root, timeout=120)
         picture(0).save(next(work.root.glob("synthetic/val/*")) / "new.jpg")
         stages(work, "scan")
-        assert "1 photos embedded" in cli("embed", cwd=work.root, timeout=120)
+        assert "1 photos embedded" in command(*SHIFTSET, "embed", cwd=work.root, timeout=120)
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "no weights"))
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-        output = cli("embed", "--set", f"embed.cache={tmp_path}", cwd=work.root, ok=False)
+        output = command(*SHIFTSET, "embed", "--set", f"embed.cache={tmp_path}", cwd=work.root, ok=False)
     assert output.count("Error") == 1
     assert "Cannot load the weights" in output
 

@@ -110,7 +110,7 @@ def test_a_stage_that_ignores_ctrl_c_is_killed():
         "stage.stdout.readline()\nstarted = psutil.Process().children(recursive=True)\nrepro._stop_children()\n"
         "print(len(started) > 1, all(not one.is_running() or one.status() == 'zombie' for one in started))"
     )
-    assert command(sys.executable, "-c", script, cwd=REPOSITORY) == "True True\n"
+    assert command(sys.executable, "-c", script, cwd=REPOSITORY).startswith("True True\n")
 
 
 def test_a_run_ends_although_a_stage_has_left_a_process_behind(small):

@@ -86,10 +86,11 @@ def _stoppable() -> Iterator[None]:
 
 def _stop_children() -> None:
     """As Ctrl-C would, so that a stage saves what it has. One that goes on regardless is killed."""
-    alive: set[psutil.Process] = set()
+    alive: list[psutil.Process] = []  # parents first, or a shell would go on to its next command
     for number in (signal.SIGINT, signal.SIGINT, signal.SIGKILL):
-        alive |= set(psutil.Process().children(recursive=True))
+        alive += [child for child in psutil.Process().children(recursive=True) if child not in alive]
         for process in alive:
             with suppress(psutil.NoSuchProcess):
                 process.send_signal(number)
-        alive = set(psutil.wait_procs(alive, timeout=GRACE)[1])
+        ended, _ = psutil.wait_procs(alive, timeout=GRACE)
+        alive = [process for process in alive if process not in ended]

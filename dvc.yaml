@@ -166,6 +166,7 @@ stages:
     outs:
       - data/results/scores.parquet
       - data/results/evaluation.json
+      - data/results/slices.csv
       - data/results/groups.csv
       - data/results/methods.csv
       - data/receipts/evaluate.json
@@ -218,6 +219,7 @@ stages:
       - data/results/evaluation.json
       - data/results/classification.csv
       - data/results/detection.csv
+      - data/results/slices.csv
       - data/results/groups.csv
       - data/results/methods.csv
       - data/results/effects.csv

@@ -30,7 +30,7 @@ def habitats(random, at_home=0.7, orders=30, environments=10):
 
 
 def slices_of(rows, wrong):
-    table = find_slices("model", Slicing(rows, DESIGN), np.asarray(wrong), ["other"] * len(rows))
+    table = find_slices("model", Slicing(rows, DESIGN), np.asarray(wrong), np.full(len(rows), "other"))
     return table.drop_duplicates("name").set_index("name")
 
 

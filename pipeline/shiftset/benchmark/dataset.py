@@ -1,6 +1,5 @@
 """A manifest as a torch dataset, for training models outside the pipeline."""
 
-import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,8 +7,7 @@ from typing import Any
 import pandas as pd
 from torch.utils.data import Dataset
 
-from shiftset.io.errors import ShiftsetError
-from shiftset.io.images import Unreadable, cropped, decode, read_bytes
+from shiftset.benchmark.versions import open_listed
 from shiftset.schema.features import boxes_of
 
 
@@ -33,12 +31,5 @@ class ManifestDataset(Dataset[tuple[Any, ...]]):
         return len(self.paths)
 
     def __getitem__(self, index: int) -> tuple[Any, ...]:
-        file = self.root / self.files[index]
-        try:
-            data = read_bytes(file)
-            if hashlib.sha256(data).hexdigest() != self.hashes[index]:
-                raise Unreadable("it has changed, and is not the photo that the manifest lists")
-            image = cropped(decode(data), self.boxes[index])
-        except Unreadable as problem:
-            raise ShiftsetError(f"{file}: {problem}. `shiftset verify` checks the whole folder.") from problem
+        image = open_listed(self.root / self.files[index], self.hashes[index], self.boxes[index])
         return self.transform(image) if self.transform else image, *self.numbers[index]

@@ -1,15 +1,18 @@
 """For a team that receives a benchmark: checking a copy against its id, and adopting a deliberate edit."""
 
+import hashlib
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from shiftset.io.errors import ShiftsetError, some
 from shiftset.io.files import write_text
 from shiftset.io.hashes import hash_files
 from shiftset.io.paths import match_paths
+from shiftset.io.images import Unreadable, cropped, decode, read_bytes
 from shiftset.io.tables import possible_headers, read_table
 from shiftset.schema.design import FORMAT, Design, write_design
 from shiftset.schema.manifests import LABELLED, differences, sealed
@@ -72,6 +75,17 @@ def check_photos(root: Path, rows: pd.DataFrame) -> None:
     if found := [f"{len(paths):,} photos {fault}: {some(paths)}" for fault, paths in faults.items() if len(paths)]:
         lines = [f"The photos in {root} are not those of the benchmark:", *found]
         raise ShiftsetError("\n  ".join(lines) + "\nCheck --photos, or copy those files again without converting them.")
+
+
+def open_listed(file: Path, sha256: str, box: str) -> Image.Image:
+    """A manifest's photo, upright and in RGB, unless it is no longer the one that was listed."""
+    try:
+        data = read_bytes(file)
+        if hashlib.sha256(data).hexdigest() != sha256:
+            raise Unreadable("it has changed, and is not the photo that the manifest lists")
+        return cropped(decode(data), box)
+    except Unreadable as problem:
+        raise ShiftsetError(f"{file}: {problem}. `shiftset verify` checks the whole folder.") from problem
 
 
 def adopt(folder: Path, design: Design, rows: pd.DataFrame) -> str:

@@ -18,11 +18,14 @@ import openvino  # noqa: E402
 
 
 def in_openvino(tower: nn.Module, shape: tuple[int, ...], dtype: torch.dtype) -> Forward:
-    """`tower`, compiled for uint8 inputs of one `shape`. Each calling thread runs its own batch on one core."""
+    """`tower`, compiled for uint8 inputs of one `shape`.
+
+    Each calling thread runs its own batch on one core. Somebody is waiting for a batch of one photo, so it gets all.
+    """
     model, names = _convert(tower, shape)
     settings = {
         "INFERENCE_PRECISION_HINT": "bf16" if dtype == torch.bfloat16 else "f32",
-        "NUM_STREAMS": cores(),
+        "NUM_STREAMS": cores() if shape[0] > 1 else 1,
         "INFERENCE_NUM_THREADS": cores(),
         "ENABLE_HYPER_THREADING": True,
         "ENABLE_CPU_PINNING": False,  # several encoders share the cores

@@ -113,7 +113,7 @@ class TimmModel(ImageModel):
         preprocessing = timm.data.resolve_model_data_config(model, {"img_size": spec.size})
         transform = timm.data.create_transform(**preprocessing, is_training=False)
         normalise = Normalise(preprocessing["mean"], preprocessing["std"])
-        super().__init__(model, transform, _framing(preprocessing), normalise)
+        super().__init__(model, transform, timm_framing(preprocessing), normalise)
 
     def fields_of(self, model: Any, prompts: Arrays) -> nn.Module:
         return ClassTokenViT(model) if _reads_class_token(model) else Embedding(model)
@@ -155,7 +155,7 @@ def _reads_class_token(model: Any) -> bool:
     return type(attn := model.blocks[-1].attn) is Attention and getattr(attn, "gate", None) is None
 
 
-def _framing(preprocessing: dict[str, Any]) -> Framing:
+def timm_framing(preprocessing: dict[str, Any]) -> Framing:
     _, height, width = preprocessing["input_size"]
     scaled = floor(height / preprocessing["crop_pct"]), floor(width / preprocessing["crop_pct"])
     border = tuple(round(255 * value) for value in preprocessing["mean"])

@@ -40,12 +40,12 @@ _loading = threading.Lock()
 
 
 class RunningEncoder:
-    def __init__(self, network: ImageModel, job: Job) -> None:
+    def __init__(self, network: ImageModel, job: Job, batch: int | None = None) -> None:
         self.name = job.spec.model
         self.framing = network.framing
         self.is_judge = job.spec.family == JUDGE
         self.device = pick_device(job.device)
-        self.batch = CARD_BATCH.get(self.device.type, network.cpu_batch)
+        self.batch = batch or CARD_BATCH.get(self.device.type, network.cpu_batch)
         pictures = made_up_pictures()
         trial = Check(self.framing.stack(pictures), lambda: network.reference(pictures, job.prompts))
         self.runner = Runner(self.name, network.tower(job.prompts), self.device, job.spec.precision, self.batch, trial)

@@ -20,6 +20,7 @@ import pandas as pd
 
 from shiftset.benchmark.scoring.detection import threshold
 from shiftset.evaluate.detectors import Scorer, fit_detector
+from shiftset.io.errors import ShiftsetError
 from shiftset.models.linear import Labelled, apply_head, fit_head
 from shiftset.models.stored import Card, Reference
 from shiftset.schema.features import Arrays
@@ -37,6 +38,10 @@ class Aim:
     keep: float = 0.95
     confidence: float = 0.95
     new_species: bool = True  # whether species of the seen kinds that training lacks should be kept too
+
+    def __post_init__(self) -> None:
+        if not (0 < self.keep <= 1 and 0 < self.confidence < 1):
+            raise ShiftsetError(f"keep and confidence are shares such as 0.95, not {self.keep} and {self.confidence}.")
 
 
 @dataclass(frozen=True)

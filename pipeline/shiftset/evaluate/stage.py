@@ -49,6 +49,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
 
     write_results(out.classification, scores.classification)
     write_results(out.detection, scores.detection)
+    write_results(out.slices, scores.slices)
     write_results(out.groups, scores.groups)
     write_results(out.methods, method_table(scores, baselines))
     per_photo(listed, models, design).to_parquet(out.scores)

@@ -30,6 +30,7 @@ SEEN_KINDS = (*IN_DISTRIBUTION, "da")
 LABELLED = (*SEEN_KINDS, "ood", "ood_da")
 NEW_SURROUNDINGS = ("da", "ood_da")  # their photos are of the `part` adapt or test
 TESTS = tuple(name for name in MANIFESTS if name not in ("train", "val"))
+LABELLED_TESTS = tuple(name for name in TESTS if name in LABELLED)
 
 REQUIRED = ("path", "label", "environment", "environment_name", *RANKS, "sha256", "borrowed")
 CREDITS = ("license", "rights_holder")

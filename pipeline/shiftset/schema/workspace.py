@@ -71,6 +71,7 @@ class Workspace:
         self.classification = data / "results/classification.csv"
         self.detection = data / "results/detection.csv"
         self.groups = data / "results/groups.csv"
+        self.slices = data / "results/slices.csv"
         self.methods = data / "results/methods.csv"
         self.scores = data / "results/scores.parquet"
         self.evaluation = data / "results/evaluation.json"

@@ -12,7 +12,7 @@ from scipy.special import expit, logit, ndtr, stdtrit
 
 from shiftset.io.hashes import derive
 from shiftset.schema.design import Design
-from shiftset.schema.manifests import MANIFESTS, NEW_SURROUNDINGS, SEEN_KINDS, in_adapt_part, is_restored
+from shiftset.schema.manifests import LABELLED_TESTS, MANIFESTS, NEW_SURROUNDINGS, SEEN_KINDS, in_adapt_part, is_restored
 from shiftset.schema.taxonomy import finest_taxon
 
 FEWEST_SPECIES = 5  # a stratum with fewer has its groups of photos drawn instead
@@ -151,6 +151,11 @@ class ScoredSets:
     def covered(self, present: np.ndarray) -> dict[str, np.ndarray]:
         """The sets for all of whose photos `present` is true."""
         return {name: rows for name, rows in self.sets.items() if present[rows].all()}
+
+    def tested(self, present: np.ndarray) -> np.ndarray:
+        """The photos of all covered test sets that have labels."""
+        sets = [rows for name, rows in self.covered(present).items() if name in LABELLED_TESTS]
+        return np.concatenate([np.zeros(0, int), *sets])
 
     def with_restored(self, name: str) -> np.ndarray:
         return np.concatenate([self.sets[name], self.restored[name]])

@@ -12,11 +12,12 @@ from shiftset.benchmark.scoring.results import Scores
 from shiftset.io.errors import ShiftsetError, some, suggest
 from shiftset.io.paths import match_foreign_paths
 from shiftset.io.tables import cell_texts, column_name, numbers
-from shiftset.schema.design import Design
+from shiftset.schema.design import NO_LABEL, Design
 from shiftset.schema.features import Arrays
 from shiftset.schema.manifests import IN_DISTRIBUTION, in_adapt_part, is_restored
 from shiftset.schema.taxonomy import spelling_key
 
+PREDICTED = ("prediction", "predicted_class", "predicted_label")  # the last two settle what a number means
 COLUMNS = ("probability", "prediction", "ood_score")
 SUM_TOLERANCE = 0.05  # probabilities that were rounded to two digits do not sum to 1 exactly
 CLEARLY_REVERSED = 0.35  # an AUROC
@@ -26,14 +27,15 @@ def line_up(
     table: pd.DataFrame, rows: pd.DataFrame, design: Design, origin: str, spare_paths: bool = False
 ) -> tuple[Arrays, list[str]]:
     """The table as a model's outputs in the order of `rows`, and notes on what it leaves out."""
-    table = table[[name for name in table if name == "path" or _has_values(table[name])]]
-    values = _answers(table, design, origin)
+    positions = find_rows(table["path"], rows, origin, ["id_test"], spare_paths)
+    table = with_values(table)
+    labelled = (rows["label"] != NO_LABEL).to_numpy() if "label" in rows else True
+    values = _answers(table, design, origin, graded=np.isin(np.arange(len(table)), positions[labelled]))
     if "ood_score" in table:
         values["ood_score"] = numbers(table, "ood_score", origin).to_numpy()
     if not values:
         answer = "`probability` (of label 1)" if design.binary else "`probability_CLASS` for each class"
         raise ShiftsetError(f"{origin} needs a column {answer}, `prediction` or `ood_score`, with values.")
-    positions = find_rows(table["path"], rows, origin, ["id_test"], spare_paths)
     given = positions >= 0
     if set(values) == {"ood_score"} and rows["manifest"][given].isin(IN_DISTRIBUTION).all():
         raise ShiftsetError(f"{origin} has nothing to tell id_test.csv from. Add the scores of a shifted manifest.")
@@ -45,7 +47,7 @@ def line_up(
     covered = {*IN_DISTRIBUTION, *rows["manifest"][given].unique()}
     absent = [manifest for manifest in rows["manifest"].unique() if manifest not in covered]
     notes = [f"{origin} has no photo of {manifest}.csv, so that is not scored." for manifest in absent]
-    unused = [name for name in table if name not in COLUMNS and not name.startswith("probability_")]
+    unused = [name for name in table if name not in (*COLUMNS, *PREDICTED) and not name.startswith("probability_")]
     for wanted in (name for name in COLUMNS if name not in table):
         for near in get_close_matches(wanted, unused, n=1):
             notes.append(f"{origin}: the column {near} is not scored. It must be called {wanted}, and have values.")
@@ -84,11 +86,17 @@ def class_columns(table: pd.DataFrame, prefix: str, design: Design, origin: str)
     present = [name for name in table if name.startswith(f"{prefix}_")]
     if not present:
         return []
-    by_name = [column_name(f"{prefix}_{name}") for name in design.classes]
-    by_number = [f"{prefix}_{label}" for label in range(len(design.classes))]
-    for columns in (by_name, by_number):
-        if set(columns) == set(present) and len(set(columns)) == len(columns):
-            return columns
+    by_name, by_class = (
+        [column_name(f"{start}_{name}") for name in design.classes] for start in (prefix, f"{prefix}_class")
+    )
+    by_number, by_label = (
+        [f"{start}_{label}" for label in range(len(design.classes))] for start in (prefix, f"{prefix}_label")
+    )
+    readings = {tuple(each) for each in (by_name, by_class, by_number, by_label) if sorted(each) == sorted(present)}
+    if len(readings) > 1:
+        raise _numbers_are_ambiguous(origin, design, f"{prefix}_class_NAME", f"{prefix}_label_NUMBER")
+    if readings:
+        return list(readings.pop())
     lacking = [name for name in by_name if name not in present]
     unknown = [n for n in present if n not in by_name]
     faults = [f"{what} {some(names)}" for what, names in (("lacks", lacking), ("also has", unknown)) if names]
@@ -98,21 +106,21 @@ def class_columns(table: pd.DataFrame, prefix: str, design: Design, origin: str)
     )
 
 
-def _answers(table: pd.DataFrame, design: Design, origin: str) -> Arrays:
+def _answers(table: pd.DataFrame, design: Design, origin: str, graded: np.ndarray) -> Arrays:
     """`probabilities` of each label, or else the label that is `predicted` and perhaps its `confidence`."""
     if design.binary and "probability" in table:
-        chance = _probability(table, "probability", origin)
+        chance = probability(table, "probability", origin)
         return {"probabilities": np.column_stack([1 - chance, chance])}
     if columns := class_columns(table, "probability", design, origin):
-        probabilities = np.column_stack([_probability(table, column, origin) for column in columns])
+        probabilities = np.column_stack([probability(table, column, origin) for column in columns])
         if len(odd := table["path"][np.abs(probabilities.sum(axis=1) - 1) > SUM_TOLERANCE + 0.005 * len(columns)]):
             raise ShiftsetError(
                 f"{origin}: the classes' probabilities must sum to 1, as after a softmax: see {some(odd)}."
             )
         return {"probabilities": probabilities}
-    if "prediction" in table:
-        confidence = {"confidence": _probability(table, "probability", origin)} if "probability" in table else {}
-        return {"predicted": _labels(table["prediction"], design, origin)} | confidence
+    if column := next((name for name in PREDICTED if name in table), None):
+        confidence = {"confidence": probability(table, "probability", origin)} if "probability" in table else {}
+        return {"predicted": _labels(table[column], design, origin, graded)} | confidence
     if "probability" in table:
         raise ShiftsetError(
             f"{origin} has one `probability`, and this benchmark has {len(design.classes)} classes. "
@@ -121,33 +129,51 @@ def _answers(table: pd.DataFrame, design: Design, origin: str) -> Arrays:
     return {}
 
 
-def _probability(table: pd.DataFrame, column: str, origin: str) -> np.ndarray:
+def probability(table: pd.DataFrame, column: str, origin: str) -> np.ndarray:
     values = numbers(table, column, origin)
     if len(odd := table["path"][~values.between(0, 1)]):
         raise ShiftsetError(f"{origin}: {column} must be from 0 to 1, not a logit or a percentage: see {some(odd)}.")
     return values.to_numpy()
 
 
-def _labels(predictions: pd.Series, design: Design, origin: str) -> np.ndarray:
-    """A prediction is a class's name, one of its taxa, or its label's number if no class is named by a number."""
+def _labels(predictions: pd.Series, design: Design, origin: str, graded: np.ndarray) -> np.ndarray:
+    """The answers are all names, of a class or of one of its taxa, or all numbers of labels.
+
+    Only the `graded` ones must be a class. The others are for photos of no class, or of no manifest.
+    """
     names = {name: label for label, name in enumerate(design.classes)} | design.labels
-    known = {spelling_key(name): label for name, label in names.items()}
-    if not any(name.isdigit() for name in known):
-        known |= {str(label): label for label in range(len(design.classes))}
+    by_name = {spelling_key(name): label for name, label in names.items()}
+    by_label = {str(label): label for label in range(len(design.classes))}
     if design.binary:
-        known |= {"false": 0, "true": 1} | dict.fromkeys(map(spelling_key, design.held_out), 0)
+        by_name = dict.fromkeys(map(spelling_key, design.held_out), 0) | by_name
+        by_label |= {"false": 0, "true": 1}
+    ways = {"predicted_class": [by_name], "predicted_label": [by_label]}.get(str(predictions.name), [by_name, by_label])
+
     typed = cell_texts(predictions)
-    labels = typed.map({name: known.get(spelling_key(name)) for name in typed.unique()})
-    if labels.isna().any():
-        line = labels.index[labels.isna()][0]
+    keys = typed.map({name: spelling_key(name) for name in typed.unique()})
+    readings = sorted((keys.map(way) for way in ways), key=lambda labels: labels[graded].isna().sum())
+    labels = readings[0]
+    if len(unknown := labels.index[labels.isna() & graded]):
+        line = unknown[0]
         raise ShiftsetError(
             f"{origin}, line {line}: the prediction {typed[line]!r} is no class. {suggest(typed[line], names)}"
         )
-    return labels.to_numpy(int)
+    if any(other[graded].notna().all() and (other != labels)[graded].any() for other in readings[1:]):
+        raise _numbers_are_ambiguous(origin, design, "predicted_class", "predicted_label")
+    return labels.fillna(NO_ANSWER).to_numpy(int)
 
 
-def _has_values(column: pd.Series) -> bool:
-    return bool((column.notna() & (column != "")).any())
+def _numbers_are_ambiguous(origin: str, design: Design, for_names: str, for_labels: str) -> ShiftsetError:
+    label, name = next((label, name) for label, name in enumerate(design.classes) if str(label) != name)
+    return ShiftsetError(
+        f"{origin}: its numbers could be the classes' names or the manifests' labels, and those differ: label {label} "
+        f"is the class {name}. Say which in the heading: {for_names} for names, or {for_labels} for labels."
+    )
+
+
+def with_values(table: pd.DataFrame) -> pd.DataFrame:
+    """Without its empty columns."""
+    return table[[name for name, cells in table.items() if name == "path" or (cells.notna() & (cells != "")).any()]]
 
 
 def reversals(scores: Scores, chance: float) -> list[str]:

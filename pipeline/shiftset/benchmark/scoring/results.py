@@ -13,6 +13,7 @@ from shiftset.benchmark.scoring.claims import beats_chance, chance_column
 from shiftset.benchmark.scoring.groups import score_groups
 from shiftset.benchmark.scoring.predictions import Predictions
 from shiftset.benchmark.scoring.rows import ResultRow, classifier_rows, detector_rows
+from shiftset.benchmark.scoring.slices import SLICE_COLUMNS, Slicing, find_slices
 from shiftset.io.console import progress
 from shiftset.io.errors import ShiftsetError
 from shiftset.schema.design import Design
@@ -23,7 +24,7 @@ COMPARED = (
     *("balanced_accuracy", "accuracy", "matched_drop", "worst_group_accuracy", "shortcut_gap"),
     *("auroc", "aupr_out", "fpr95_ood_positive"),
 )
-TABLES = ("classification", "detection", "differences", "groups")
+TABLES = ("classification", "detection", "differences", "groups", "slices")
 GROUP_COLUMNS = ["model", "class", "surroundings", "agrees", "n", "accuracy", "accuracy_low", "accuracy_high"]
 
 
@@ -34,6 +35,7 @@ class Scores:
     warnings: list[str] = field(default_factory=list)
     differences: pd.DataFrame = field(default_factory=pd.DataFrame)  # a row for each pair, manifest and metric
     groups: pd.DataFrame = field(default_factory=pd.DataFrame)  # with a shortcut, one for each model, class and side
+    slices: pd.DataFrame = field(default_factory=pd.DataFrame)  # a row for each model and each kind or environment
 
     def save(self, folder: str | Path) -> None:
         """Write each table that has rows as NAME.csv, unless the folder has any such file."""
@@ -83,7 +85,20 @@ def score_models(
         completed(_table(detected, ["model", "detector", "manifest", "n", "auroc"], hashes)),
         differences=pd.DataFrame(differences).assign(benchmark_id=design.id),
         groups=completed(pd.DataFrame(groups, columns=GROUP_COLUMNS)),
+        slices=_slices(scored, models).assign(benchmark_id=design.id),
     )
+
+
+def _slices(scored: ScoredSets, models: list[Predictions]) -> pd.DataFrame:
+    """Of each model's first seed, on the test sets that have labels."""
+    classes = np.array(scored.design.classes, object)
+    tables = []
+    for model in models:
+        if model.predicted is not None and len(rows := scored.tested(model.answered)):
+            predicted = model.predicted[0, rows]
+            slicing = Slicing(scored.rows.iloc[rows], scored.design)
+            tables.append(find_slices(model.name, slicing, predicted != scored.labels[rows], classes[predicted]))
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=SLICE_COLUMNS)
 
 
 def _beats_chance(scored: ScoredSets, model: Predictions) -> bool | None:

@@ -1,7 +1,5 @@
 """slices.csv: a model's mistakes by kind and by environment, with those first that cause the most."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 from scipy.special import betaincinv
@@ -10,7 +8,7 @@ from shiftset.benchmark.scoring.blame import ENVIRONMENT, Blame, Cells, assign_b
 from shiftset.schema.design import Design
 from shiftset.schema.taxonomy import UNKNOWN
 
-COLUMNS = [
+SLICE_COLUMNS = [
     *("model", "level", "name", "photos", "mistakes", "accuracy", "low", "high", "flagged"),
     *("verdict", "excess", "within", "mistaken_for", "mistaken_count", "mostly", "mostly_count"),
 ]
@@ -46,8 +44,10 @@ class Slicing:
         """(slices,): the number of its photos, or the sum of their values."""
         return np.sum([np.bincount(own, values, len(self.slices)) for own in self.numbers.values()], axis=0)
 
-    def photos_of(self, number: int) -> np.ndarray:
-        return np.flatnonzero(self.numbers[self.slices["level"][number]] == number)
+    def holds(self, level: str, name: str, within: str) -> np.ndarray:
+        """(photos,): whether each is in the slice that a row of the table names."""
+        meant = (self.slices[["level", "name", "within"]] == [level, name, within]).all(axis=1)
+        return meant.to_numpy()[self.numbers[level]]
 
     def squared_by_group(self, values: np.ndarray) -> np.ndarray:
         """(slices,): the sum over its groups of related photos, of the square of each group's summed values."""
@@ -66,8 +66,8 @@ class Slicing:
         return Cells(np.bincount(cell, weight), np.bincount(cell, weight * wrong), slices, self.named, self.kind_level)
 
 
-def find_slices(model: str, slicing: Slicing, wrong: np.ndarray, said: Sequence[str]) -> pd.DataFrame:
-    """`wrong` and what was `said` are by photo. The index is each slice's number in `slicing`."""
+def find_slices(model: str, slicing: Slicing, wrong: np.ndarray, said: np.ndarray) -> pd.DataFrame:
+    """`wrong` and what was `said` are by photo."""
     blame = assign_blame(slicing.cells(wrong))
     photos = slicing.total()
     mistakes = slicing.total(wrong).astype(int)
@@ -93,7 +93,7 @@ def find_slices(model: str, slicing: Slicing, wrong: np.ndarray, said: Sequence[
 
     table = table[slicing.named & ((photos < len(wrong)) | (table["level"] == slicing.kind_level))]
     table = table.assign(place=table["verdict"].map({FAILS: 0, TANGLED: 0, SAME: 1}).fillna(2))
-    return table.sort_values(["place", "excess", "mistakes"], ascending=[True, False, False])[COLUMNS]
+    return table.sort_values(["place", "excess", "mistakes"], ascending=[True, False, False])[SLICE_COLUMNS]
 
 
 def exact_interval(share: np.ndarray, photos: np.ndarray, tail: float = TAIL) -> tuple[np.ndarray, np.ndarray]:
@@ -115,10 +115,10 @@ def _verdicts(slicing: Slicing, blame: Blame, photos: np.ndarray) -> np.ndarray:
     return np.select(list(cases.values()), list(cases), "")
 
 
-def _commonest(slicing: Slicing, wrong: np.ndarray, values: dict[str, Sequence[str]]) -> pd.DataFrame:
+def _commonest(slicing: Slicing, wrong: np.ndarray, values: dict[str, np.ndarray]) -> pd.DataFrame:
     """For each slice, the commonest of its level's `values` among its mistakes, and how many have it."""
     pairs = pd.concat(
-        pd.DataFrame({"slice": own[wrong], "value": np.asarray(values[level], object)[wrong]})
+        pd.DataFrame({"slice": own[wrong], "value": values[level][wrong]})
         for level, own in slicing.numbers.items()
     )
     counts = pairs.groupby(["slice", "value"]).size().sort_values(ascending=False, kind="stable").reset_index(name="n")

@@ -108,7 +108,9 @@ def _held_out(wanted: float | list[str], taxa: list[str], what: str, seed: int) 
 
 
 def _names(photos: pd.DataFrame, level: str) -> list[str]:
-    return sorted(set(photos[level].unique()) - set(UNKNOWN))
+    """In order. If all are whole numbers, that is their order as numbers, so classes 0 to 11 are labels 0 to 11."""
+    names = sorted(set(photos[level].unique()) - set(UNKNOWN))
+    return sorted(names, key=int) if all(name.isdecimal() for name in names) else names
 
 
 def _level_below(photos: pd.DataFrame, levels: list[str], rank: str) -> str:

@@ -1,0 +1,224 @@
+"""`shiftset.Guard`: accepting or rejecting photos in serving code. `shiftset filter` is its command line."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from shiftset.benchmark.scoring.answers import TABLES, Answers, from_result, from_table, places_among
+from shiftset.evaluate import support
+from shiftset.evaluate.good_photos import files_in, read_good_photos
+from shiftset.evaluate.guard import Rule, Screen, Seen, decide, see_files, see_pictures, surprise
+from shiftset.evaluate.promise import Aim, Population, Promise, promise
+from shiftset.evaluate.stored_screen import StoredScreen, calibrated_rule, describe_costs, usual_rule
+from shiftset.evaluate.support import Support
+from shiftset.evaluate.training_photos import describer, fit_support
+from shiftset.io.errors import ShiftsetError, choose, some
+from shiftset.io.tables import read_table, tidy
+from shiftset.models.pictures import ReadyEncoders
+from shiftset.params import Embed
+from shiftset.project.outside import outside_params, read_training_photos
+
+Place = str | PathLike[str]
+Settings = Mapping[str, Any] | None
+UNPROMISED = "Nothing is promised for other subjects, surroundings or cameras."
+
+
+class Guard:
+    """Accepts photos like a model's training photos and, given its answers, only those that they bear out.
+
+    Make one with `fit` or `load`. A photo is accepted if its `ood_score` is at most `threshold`, which can be set.
+    """
+
+    def __init__(self, screen: Screen, rule: Rule, aim: Aim, embed: Embed, good: Place | None = None) -> None:
+        self.threshold = rule.promised.threshold
+        self._screen = screen
+        self._rule = rule
+        self._aim = aim
+        self._embed = embed
+        self._good = good
+        self._encoders = ReadyEncoders(embed)
+
+    @classmethod
+    def fit(
+        cls,
+        source: Place | pd.DataFrame,
+        *,
+        level: str | None = None,
+        classes: Sequence[str] | None = None,
+        keep: float = 0.95,
+        confidence: float = 0.95,
+        calibrate: Place | None = None,
+        settings: Settings = None,
+    ) -> "Guard":
+        """Fit on a model's training photos: a folder of classes, a table, or any other source.
+
+        If they have several levels of labels, name the model's `level`, or give some of its `classes`. The threshold
+        keeps `keep` of good photos: those like the training photos, or like those in the folder `calibrate`.
+        """
+        aim = Aim(keep, confidence)
+        params = outside_params(settings)
+        training = read_training_photos(source, params)
+        if level is None:
+            level = support.choose_level(training.rows, training.levels, classes, training.origin)
+        fitted = fit_support(training, choose(level, training.levels, "level"), describer(params))
+        return cls.of_support(fitted, aim, params.embed, calibrate)
+
+    @classmethod
+    def of_support(cls, fitted: Support, aim: Aim, embed: Embed, calibrate: Place | None = None) -> "Guard":
+        if calibrate:
+            good = read_good_photos(fitted, Path(calibrate), embed).without_repeats()
+            promised = good.promise(support.score(good.outputs), aim)
+        else:
+            photos = "an average group of new photos like the training ones, given their true class"
+            promised = promise([Population(fitted.held_out, photos, "groups of related photos")], aim, [UNPROMISED])
+        return cls(fitted, Rule("support", support.score, promised), aim, embed, calibrate)
+
+    @classmethod
+    def load(
+        cls,
+        folder: Place,
+        *,
+        detector: str | None = None,
+        keep: float | None = None,
+        confidence: float | None = None,
+        new_species: bool = True,
+        calibrate: Place | None = None,
+        settings: Settings = None,
+    ) -> "Guard":
+        """Open a saved guard, or the folder of one of the pipeline's models.
+
+        A saved guard keeps its threshold, unless `keep`, `confidence` or `calibrate` is given.
+        """
+        folder = Path(folder)
+        embed = outside_params(settings).embed
+        asked = {name: value for name, value in {"keep": keep, "confidence": confidence}.items() if value is not None}
+        if (folder / support.CARD).is_file():
+            if detector:
+                raise ShiftsetError(f"{folder} is a saved guard, which has a score of its own. Name no detector.")
+            fitted, aim, promised = Support.load(folder)
+            if asked or calibrate:
+                return cls.of_support(fitted, Aim(**(vars(aim) | asked)), embed, calibrate)
+            return cls(fitted, Rule("support", support.score, promised), aim, embed)
+        if not (folder / "model.json").is_file():
+            raise ShiftsetError(f"{folder} is no guard. Name a folder that `save` wrote, or one of data/models.")
+
+        aim = Aim(**asked, new_species=new_species)
+        screen = StoredScreen.load(folder, embed)
+        if calibrate:
+            rule = calibrated_rule(screen, detector, read_good_photos(screen, Path(calibrate), embed), aim)
+        else:
+            rule = usual_rule(screen, detector, aim)
+        lines = [*screen.chance_notes(), *rule.promised.lines, *describe_costs(screen, rule, refuse=bool(calibrate))]
+        rule = Rule(rule.detector, rule.scorer, Promise(rule.promised.threshold, lines))
+        return cls(screen, rule, aim, embed, calibrate)
+
+    def save(self, folder: Place) -> None:
+        """Write it to a folder that is new, empty or an earlier guard's. That holds no photo, path or pickle."""
+        fitted = self._fitted("Only a guard from `Guard.fit` is saved. To keep this one, copy its model's folder.")
+        folder = Path(folder)
+        if folder.exists() and not (folder / support.CARD).is_file() and (folder.is_file() or any(folder.iterdir())):
+            raise ShiftsetError(f"{folder} exists and is no guard, so it is not replaced. Name a new folder.")
+        lines = [] if self._good else self.promises  # those of calibration name the user's files
+        fitted.save(folder, self._aim, Promise(float(self.threshold), lines))
+
+    @property
+    def promises(self) -> list[str]:
+        """What the threshold keeps, and of which photos. One that was set by hand promises nothing."""
+        return self._rule.promised.lines if self.threshold == self._rule.promised.threshold else []
+
+    def __repr__(self) -> str:
+        return " ".join([f"<Guard {self._title()}>", *self.promises])
+
+    def __call__(self, images: Any, predictions: Any = None) -> pd.DataFrame:
+        """A row for each photo, with `path`, `prediction`, `probability`, `ood_score`, `decision` and `problem`.
+
+        `images` is a PIL image, a file or its bytes, a list of those, or a folder. `predictions` are the model's
+        answers, as a class's name or a mapping from names to scores for each; or they are a predictions table.
+        """
+        if isinstance(images, str | PathLike) and Path(images).is_dir():
+            files = files_in(Path(images))
+            return self._decide(see_files(self._screen, files, self._embed), files, predictions)
+        is_one = isinstance(images, Image.Image | str | PathLike | bytes) or not hasattr(images, "__iter__")
+        pictures = [images] if is_one else list(images)
+        names = [str(each if isinstance(each, str | PathLike) else getattr(each, "filename", "")) for each in pictures]
+        files = pd.DataFrame({"path": [name or f"photo {place}" for place, name in enumerate(names)]}, dtype="str")
+        return self._decide(see_pictures(self._screen, pictures, self._encoders), files, predictions)
+
+    def describe(self, table: pd.DataFrame, with_answers: bool = False) -> str:
+        """What became of the photos of one call, in words."""
+        accepted = (table["decision"] == "accept").sum()
+        unreadable = (table["problem"] != "").sum()
+        outcome = f"{accepted:,} of {len(table):,} photos accepted by {self._title()}. {unreadable:,} unreadable."
+        surprising = surprise(table, self._aim.keep, self._good, with_answers) if self.promises else []
+        return "\n".join([outcome, *self.promises, *surprising])
+
+    def curve(self, table: pd.DataFrame, truth: Sequence[str]) -> pd.DataFrame:
+        """What each `threshold` would do, from a table that this guard gave and each photo's true class.
+
+        `kept` is the share of the photos of its classes, `mistakes` the share of those kept that have a wrong
+        prediction, and `foreign` the share that is accepted of the photos of any other class.
+        """
+        fitted = self._fitted("Only a guard from `Guard.fit` draws its curve. The report has those of its own models.")
+        if len(truth) != len(table):
+            raise ShiftsetError(f"There are {len(truth):,} true classes for {len(table):,} photos. Give one for each.")
+        readable = (table["problem"] == "").to_numpy()
+        truths = pd.Series(np.asarray(truth, str)[readable])
+        taxa = fitted.match(list(truths.unique())).taxa
+        if not taxa:
+            raise ShiftsetError(f"None of {some(truths.unique())} is a class of the guard's: {some(fitted.classes)}.")
+        classes = pd.Index(fitted.classes).get_indexer(truths.map({name: own[0] for name, own in taxa.items()}))
+        right = fitted.meant_by(table["prediction"].to_numpy()[readable])[np.arange(len(classes)), classes]
+        return support.trade_off(table["ood_score"].to_numpy()[readable], classes >= 0, ~right)
+
+    def _title(self) -> str:
+        return f"{self._screen.name}/{self._rule.detector} at ood_score ≤ {self.threshold:.6g}"
+
+    def _fitted(self, otherwise: str) -> Support:
+        if not isinstance(self._screen, Support):
+            raise ShiftsetError(otherwise)
+        return self._screen
+
+    def _decide(self, seen: Seen, files: pd.DataFrame, predictions: Any) -> pd.DataFrame:
+        if predictions is None or files.empty:
+            return decide(self._screen, self._rule.scorer, self.threshold, seen, {})
+        fitted = self._fitted("A model of the pipeline gives its own answers. To guard another, use --trained-on.")
+        answers, places = _answers_for(files["path"], predictions)
+        meant = fitted.meant_by(answers.said)[places]
+        given = {"prediction": answers.said[places], "probability": answers.sure[places], "meant": meant}
+        table = decide(self._screen, self._rule.scorer, self.threshold, seen, given)
+        if len(lacking := table["path"][(places < 0) & (table["problem"] == "")]):
+            raise ShiftsetError(f"The predictions lack {len(lacking):,} photos: {some(lacking)}. Add a line for each.")
+        return table
+
+
+def read_predictions(predictions: Place | pd.DataFrame) -> tuple[pd.Series, Answers]:
+    """A table's paths, and its answers."""
+    if isinstance(predictions, pd.DataFrame):
+        table = tidy(predictions.reset_index(drop=True), "predictions")
+        return table["path"], from_table(table, None, "predictions")
+    table = read_table(Path(predictions))
+    return table["path"], from_table(table, None, str(predictions))
+
+
+def _answers_for(paths: pd.Series, predictions: Any) -> tuple[Answers, np.ndarray]:
+    """The answers, and each path's place among them, or −1."""
+    is_file = isinstance(predictions, PathLike) or (isinstance(predictions, str) and predictions.lower().endswith(TABLES))
+    if not is_file and not (isinstance(predictions, pd.DataFrame) and "path" in predictions):
+        each = [predictions] if isinstance(predictions, str | Mapping) else predictions
+        return from_result(each, paths.tolist(), None, "predictions"), np.arange(len(paths))
+    typed, answers = read_predictions(predictions)
+    places = places_among(typed, paths, "The predictions")
+    if len(paths) == 1 and places[0] < 0:  # a single file goes by its name too
+        places = places_among(typed, pd.Series([Path(paths[0]).name]), "The predictions")
+    used = np.unique(places[places >= 0])
+    if not len(used):
+        raise ShiftsetError(
+            f"No path of the predictions ({some(typed, 3)}) is one of the photos' ({some(paths, 3)}). "
+            "Let them start from the folder of photos."
+        )
+    return answers.take(used), np.where(places < 0, -1, np.searchsorted(used, places))

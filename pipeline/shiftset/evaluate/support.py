@@ -1,0 +1,140 @@
+"""How far a model's training photos bear out its answer for a new photo.
+
+The *support* of class k for a photo with the unit-length embedding z is wₖᵀz. Here wₖ is the ridge regression of "is of
+class k" on the training photos' embeddings, scaled so that the class's own photos have a mean support of 1. It has no
+intercept, so a photo that is unlike them all has a support near 0 for every class. One number thus speaks against both a
+foreign photo and a wrong answer. The embedding is not the guarded model's, so it does not share that model's mistakes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+from scipy.sparse import csr_array
+
+from shiftset.benchmark.scoring.classes import Matched, match_at, match_classes, taxon_names
+from shiftset.encoders.spec import Spec
+from shiftset.evaluate.promise import Aim, Calibration, Promise
+from shiftset.io.errors import ShiftsetError, some, suggest
+from shiftset.io.files import atomic, read_versioned, write_json
+from shiftset.models.contract import Photos
+from shiftset.schema.features import Arrays
+
+FORMAT = 1
+CARD, WEIGHTS = "guard.json", "guard.safetensors"
+RIDGE = 1.0  # as much as one photo's squared length. From 0.3 to 3 the results hardly differ.
+FOLDS = 10
+
+
+@dataclass(frozen=True)
+class Support:
+    encoder: Spec
+    whole_frames: bool
+    lineages: pd.DataFrame  # the classes' labels, with a column for each level down to theirs
+    classes: list[str]
+    weights: np.ndarray  # (classes, width)
+    held_out: Calibration  # the score of each training photo's own class, by a fit without its group
+    trained_on: np.ndarray  # the training photos' hashes, as `hash_numbers` gives them
+
+    name = "guard"
+
+    @property
+    def level(self) -> str:
+        return str(self.lineages.columns[-1])
+
+    def predict(self, photos: Photos) -> Arrays:
+        features = photos.embeddings(self.encoder)
+        return {"features": features, "support": features @ self.weights.T}
+
+    def answers(self, outputs: Arrays) -> Arrays:
+        return {"prediction": np.array(self.classes, object)[outputs["support"].argmax(axis=1)]}
+
+    def match(self, names: list[str]) -> Matched:
+        return match_at(names, self.lineages, list(self.lineages), self.level)
+
+    def meant_by(self, said: np.ndarray) -> np.ndarray:
+        """(photos, classes): the classes that each answer stands for. One that stands for none is refused."""
+        codes, names = pd.factorize(said)
+        taxa = self.match(list(names)).taxa
+        if unknown := [name for name in names if name not in taxa]:
+            raise ShiftsetError(
+                f"The model answers {some(unknown)}, and the guard's training photos have no such {self.level}. "
+                f"{suggest(unknown[0], self.classes)} For another level of their labels, fit the guard with `level`."
+            )
+        return np.array([np.isin(self.classes, taxa[name]) for name in names])[codes]
+
+    def save(self, folder: Path, aim: Aim, promised: Promise) -> None:
+        arrays = {"weights": self.weights, "trained_on": self.trained_on}
+        arrays |= {"scores": self.held_out.scores, "clusters": self.held_out.clusters}
+        with atomic(folder / WEIGHTS) as aside:
+            aside.write_bytes(save({name: np.ascontiguousarray(values) for name, values in arrays.items()}))
+        card = {"format": FORMAT, "encoder": self.encoder.record(), "whole_frames": self.whole_frames}
+        card |= {"aim": vars(aim), "promised": vars(promised), "classes": self.classes}
+        write_json(folder / CARD, card | {"lineages": self.lineages.to_dict("list")})
+
+    @classmethod
+    def load(cls, folder: Path) -> tuple["Support", Aim, Promise]:
+        card = read_versioned(folder / CARD, FORMAT)
+        try:
+            arrays = load_file(folder / WEIGHTS)
+            held_out = Calibration(arrays["scores"], arrays["clusters"])
+            seen_by = Spec.from_record(card["encoder"]), card["whole_frames"]
+            lineages = pd.DataFrame(card["lineages"], dtype="str")
+            fitted = cls(*seen_by, lineages, card["classes"], arrays["weights"], held_out, arrays["trained_on"])
+            return fitted, Aim(**card["aim"]), Promise(**card["promised"])
+        except (OSError, KeyError, TypeError, SafetensorError) as error:
+            raise ShiftsetError(f"{folder} is not a whole guard ({error}). Copy it again, or fit it again.") from error
+
+
+def score(outputs: Arrays) -> np.ndarray:
+    """1 − the support of the class that is `meant`, or without an answer of the best one. Higher is worse."""
+    support = np.where(outputs["meant"], outputs["support"], -np.inf) if "meant" in outputs else outputs["support"]
+    return 1 - support.max(axis=1).astype(np.float64)
+
+
+def choose_level(labels: pd.DataFrame, levels: list[str], classes: Sequence[str] | None, whose: str) -> str:
+    """That of the model's classes. Without them it is the coarsest in which photos differ, from `class` down."""
+    if classes is not None:
+        return match_classes(classes, labels, levels, whose).level
+    candidates = levels[levels.index("class") :] if "class" in levels else levels
+    return next((level for level in candidates if len(set(taxon_names(labels, level)) - {""}) > 1), candidates[0])
+
+
+def fit_weights(features: np.ndarray, classes: np.ndarray, count: int) -> np.ndarray:
+    """(count, width), from each photo's class number. A class without photos has zeros."""
+    features = features.astype(np.float64)
+    sums = csr_array((np.ones(len(classes)), (classes, np.arange(len(classes)))), (count, len(classes))) @ features
+    weights = np.linalg.solve(features.T @ features + RIDGE * np.eye(features.shape[1]), sums.T).T
+    own_support = np.einsum("kd,kd->k", weights, sums) / np.bincount(classes, minlength=count).clip(1)
+    return (weights / np.where(own_support > 0, own_support, 1)[:, None]).astype(np.float32)
+
+
+def held_out_scores(features: np.ndarray, classes: np.ndarray, groups: np.ndarray) -> Calibration:
+    """Each photo's score for its own class, by weights that were fitted without its group, if that leaves the class."""
+    by_class = np.argsort(classes, kind="stable")
+    folds = np.empty(len(groups), int)
+    folds[by_class] = pd.factorize(groups[by_class])[0] % FOLDS  # so each class is spread over the folds
+    scores = np.full(len(classes), np.nan)
+    for fold in np.unique(folds):
+        fitted = folds != fold
+        weights = fit_weights(features[fitted], classes[fitted], classes.max() + 1)
+        scored = ~fitted & np.isin(classes, classes[fitted])
+        scores[scored] = 1 - np.einsum("nd,nd->n", features[scored], weights[classes[scored]])
+    return Calibration.of(scores, groups)
+
+
+def trade_off(scores: np.ndarray, known: np.ndarray, wrong: np.ndarray) -> pd.DataFrame:
+    """At thresholds that keep each whole percent of the photos of `known` classes, what else is let through.
+
+    `kept` is that share, `mistakes` the share of the kept ones that are `wrong`, and `foreign` the share of the others.
+    """
+    thresholds = np.unique(np.quantile(scores[known], np.arange(1, 101) / 100, method="inverted_cdf"))
+    kept, mistakes, foreign = (
+        np.searchsorted(np.sort(scores[chosen]), thresholds, side="right") for chosen in (known, known & wrong, ~known)
+    )
+    shares = {"kept": kept / known.sum(), "mistakes": mistakes / kept, "foreign": foreign / ((~known).sum() or np.nan)}
+    return pd.DataFrame({"threshold": thresholds} | shares)

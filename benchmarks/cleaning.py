@@ -1,9 +1,9 @@
 """Measure cleaning against planted truths and model-made labels.
 
-    python benchmarks/cleaning.py WORKSPACE [duplicates] [camera] [labels] [unclear] [copies] [sketches]
+    python benchmarks/cleaning.py WORKSPACE [duplicates] [versions] [many] [camera] [labels] [unclear] [copies] [sketches]
 
-WORKSPACE has been run up to `clean`: on Office-Caltech for the last two, on either for `labels`, and on the stand-in
-tree for the rest.
+WORKSPACE has been run up to `clean`: on Office-Caltech for the last two, on any photos for `versions`, `many` and
+`labels`, and on the stand-in tree for the rest.
 """
 
 import os
@@ -22,8 +22,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
+from augmenting import VERSIONS
+from shiftset.benchmark.audit.twins import find_twins
 from shiftset.corpus.clean import rules
-from shiftset.corpus.clean.copies import first_of_group
+from shiftset.corpus.clean.families import first_of_group
 from shiftset.corpus.clean.evidence import Evidence
 from shiftset.corpus.clean.rules import Findings
 from shiftset.encoders.embedder import Embedder
@@ -54,10 +56,9 @@ def with_pictures(
         evidence = replace(
             evidence,
             embeddings=[np.concatenate(parts) for parts in zip(evidence.embeddings, embeddings)],
-            area=np.concatenate([evidence.area, judged["area"]]),
-            pixels=np.concatenate([evidence.pixels, judged["pixels"]]),
+            cues={cue: np.concatenate([evidence.cues[cue], judged[cue]]) for cue in ("area", "pixels")},
         )
-        paths = [os.path.relpath(file.resolve(), evidence.root.resolve()) for file in files]
+        paths = [os.path.relpath(file.resolve(), Path(evidence.root).resolve()) for file in files]
         photos = pd.concat([standin.photos, labels.assign(path=paths, sha256=hashes)], ignore_index=True)
         yield Findings(photos, evidence, DEFAULTS.duplicate_threshold)
 
@@ -107,6 +108,63 @@ def duplicates(standin: StandIn) -> None:
     print(f"All copies: {planted['removed'][: len(originals)].mean():.3f}")
 
 
+def audited(findings: Findings, tested: np.ndarray) -> np.ndarray:
+    """Whether the audit's search objects to each of the `tested` rows, if all other photos are trained on."""
+    photos, evidence = findings.photos, findings.evidence
+    rows = photos[["path"]].assign(row=photos.index, manifest=np.where(photos.index.isin(tested), "val", "train"))
+    twins = find_twins(rows, photos, {"embedding": evidence.embeddings[0], "pixels": evidence.pixels}, evidence.root)
+    return photos["path"][tested].isin(twins["path"]).to_numpy()
+
+
+def planted_versions(standin: StandIn, originals: pd.DataFrame, edits: np.ndarray) -> pd.DataFrame:
+    """For a version of each of `originals`, whether cleaning keeps the two together, and whether the audit finds it."""
+    random = np.random.default_rng(0)
+    pictures = (VERSIONS[edit](open_photo(standin.tree / path), random) for path, edit in zip(originals["path"], edits))
+    found = pd.DataFrame({"edit": edits})
+    with with_pictures(standin, originals, pictures, second_opinion=False) as findings:
+        planted = findings.photos.index[-len(edits) :].to_numpy()
+        found["audit"] = audited(findings, planted)
+        paths = findings.photos["path"]
+        for column, names in {
+            "no names": paths,
+            "names": linked_as_versions(paths, planted, originals, findings),
+        }.items():
+            named = replace(findings, photos=findings.photos.assign(path=names))
+            groups = first_of_group(named.pairs, len(paths))
+            found[column] = groups[planted] == groups[originals.index]
+            print(f"With {column}, the largest group has {np.bincount(groups).max()} photos.")
+    return found
+
+
+def linked_as_versions(paths: pd.Series, planted: np.ndarray, originals: pd.DataFrame, findings: Findings) -> pd.Series:
+    """`paths`, with each planted file also under the name that Roboflow would give it."""
+    paths = paths.copy()
+    for row, original in zip(planted, originals["path"]):
+        name = Path(paths[row]).with_name(
+            f"{Path(original).stem}_jpg.rf.{findings.photos['sha256'][row][:32]}{row}.jpg"
+        )
+        Path(findings.evidence.root, name).hardlink_to(Path(findings.evidence.root, paths[row]))
+        paths[row] = str(name)
+    return paths
+
+
+def versions(standin: StandIn) -> None:
+    """One version each of 400 photos, so that none is found by way of another."""
+    edits = np.repeat(list(VERSIONS), 40)
+    found = planted_versions(
+        standin, standin.photos.drop_duplicates("sha256").sample(len(edits), random_state=0), edits
+    )
+    table("Planted versions, 40 of each", found.groupby("edit", sort=False, as_index=False).mean())
+    table("All versions", [found.drop(columns="edit").mean().to_dict()])
+
+
+def many(standin: StandIn) -> None:
+    """60 versions each of five photos."""
+    originals = standin.photos.drop_duplicates("sha256").sample(5, random_state=1)
+    found = planted_versions(standin, originals.loc[originals.index.repeat(60)], np.resize(list(VERSIONS), 300))
+    table("60 versions of each photo", [found.drop(columns="edit").mean().to_dict()])
+
+
 def visit(scene: Image.Image, animal: Image.Image, frames: int, random: np.random.Generator) -> Iterator[Image.Image]:
     """An animal of 30 to 200 px walks through the scene, by day or by night."""
     side, night = int(random.integers(30, 200)), random.random() < 0.4
@@ -133,9 +191,11 @@ def camera(standin: StandIn) -> None:
     with with_pictures(standin, animals.loc[animals.index.repeat(frames)], pictures) as findings:
         verdicts = rules.apply_rules(findings, DEFAULTS)
         groups = first_of_group(findings.pairs, len(findings.photos))[len(photos) :]
+        objections = audited(findings, len(photos) + np.flatnonzero(np.isin(groups, np.unique(groups)[::2]))).sum()
     removed = verdicts.loc[verdicts["flagged"] & (verdicts.index >= len(photos)), "reason"].value_counts()
     sizes, visits = pd.Series(groups).value_counts(), groups.reshape(-1, frames)
     grouping = {"groups": len(sizes), "largest": sizes.max(), "whole visits": (visits == visits[:, :1]).all(1).mean()}
+    grouping["audit's objections, with half of the groups tested"] = objections
     table(f"A fixed camera's {len(groups)} frames", [removed.reindex(rules.RULES, fill_value=0).to_dict() | grouping])
 
 
@@ -218,6 +278,7 @@ def unclear(standin: StandIn) -> None:
 
 
 if __name__ == "__main__":
-    measurements = {function.__name__: function for function in (duplicates, camera, labels, unclear, copies, sketches)}
+    functions = duplicates, versions, many, camera, labels, unclear, copies, sketches
+    measurements = {function.__name__: function for function in functions}
     for wanted in sys.argv[2:] or ("duplicates", "camera", "labels", "unclear"):
         measurements[wanted](StandIn.open(Path(sys.argv[1])))

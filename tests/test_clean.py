@@ -14,8 +14,9 @@ from threadpoolctl import threadpool_limits
 from helpers import all_rows, picture, read, stages
 from shiftset import ShiftsetError
 from shiftset.corpus.clean import neighbours, rules
-from shiftset.corpus.clean.copies import LARGEST_GROUP, first_of_group, in_small_groups
 from shiftset.corpus.clean.evidence import Evidence
+from shiftset.corpus.clean.families import LARGEST_GROUP, first_of_group, in_small_groups
+from shiftset.corpus.clean.matching import POSE
 from shiftset.corpus.clean.rules import Findings
 from shiftset.corpus.clean.unclear import worst
 from shiftset.corpus.decisions import checked_review, overruled, read_review
@@ -128,7 +129,7 @@ def test_a_site_divides_into_its_visits(tmp_path):
 @given(st.sets(st.tuples(st.integers(0, 19), st.integers(20, 39)), max_size=120))
 def test_only_groups_that_are_too_large_are_cut(links):
     pairs = pd.DataFrame(sorted(links), columns=["a", "b"], dtype=int).assign(score=0.9)
-    whole, cut = (first_of_group(some, 40) for some in (pairs, in_small_groups(pairs, [np.eye(40)])))
+    whole, cut = (first_of_group(some, 40) for some in (pairs, in_small_groups(pairs, np.arange(40), [np.eye(40)])))
     small = np.bincount(whole)[whole] <= LARGEST_GROUP
     assert np.bincount(cut).max() <= LARGEST_GROUP
     assert (cut[small] == whole[small]).all()
@@ -188,7 +189,7 @@ def embedded(embeddings, taxonomy=False, attention=None, **columns):
     cues = {"area": np.full(count, 0.3), "pixels": pixels}
     evidence = Evidence(embeddings, cues, prompts, Path(), ["class", "order"], taxonomy, attention)
     findings = Findings(frame_of(count, columns), evidence, 1)
-    findings.matches = pd.DataFrame(columns=["a", "b", "score", "copy"]).astype(int).astype({"copy": bool})
+    findings.matches = pd.DataFrame(columns=["a", "b", "score", "moving", "fixed", *POSE], dtype=int).assign(copy=False)
     return findings
 
 
@@ -196,8 +197,7 @@ def embedded(embeddings, taxonomy=False, attention=None, **columns):
 def test_neighbours_agree_with_brute_force(count):
     vectors = blobs(np.arange(count) % 60)
     cosines = vectors[:300] @ vectors.T
-    np.fill_diagonal(cosines, -1)
-    assert (neighbours.nearest(vectors, 3)[1][:300] == np.argsort(-cosines, axis=1)[:, :3]).mean() > 0.99
+    assert (neighbours.nearest(vectors[:300], vectors, 4) == np.argsort(-cosines, axis=1)[:, :4]).mean() > 0.99
 
 
 def test_wrong_labels_are_found_and_rare_classes_survive():

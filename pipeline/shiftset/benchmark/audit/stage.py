@@ -6,9 +6,11 @@ import pandas as pd
 from shiftset.benchmark.audit import checks
 from shiftset.benchmark.audit.explain import explain
 from shiftset.benchmark.audit.measures import measure
+from shiftset.benchmark.audit.twins import find_twins
 from shiftset.io.errors import ShiftsetError
 from shiftset.io.files import remove
 from shiftset.io.hashes import hash_changed
+from shiftset.io.tables import write_table
 from shiftset.params import Params
 from shiftset.schema.corpus import Corpus
 from shiftset.schema.design import read_design
@@ -27,7 +29,13 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     root = work.source_root()
     rows["row"] = pd.Index(corpus.photos["path"]).get_indexer(rows["path"])
     on_disk = np.array(hash_changed([f"{root}/{path}" for path in rows["path"]], work.scratch / "audited.json"))
+    features = Features(work.features)
+    intact = rows[(rows["row"] >= 0) & (on_disk == corpus.photos["sha256"].to_numpy()[rows["row"]])]
+    twins = find_twins(intact, corpus.photos, features, root)
     faults = checks.find_leaks(rows, corpus, design) | {
+        "version of a training photo": [
+            f"{twin} in train.csv and {path} in {manifest}.csv" for path, manifest, twin in twins.to_numpy()
+        ],
         "wrong label": checks.wrong_labels(rows, corpus, design),
         "missing or changed photo": checks.changed_photos(rows, corpus, on_disk),
     }
@@ -36,11 +44,23 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
         remove(work.receipt("audit"))
         checked.write(work.audit)
         cure = f"All are in {work.audit}. Mend those rows, or remake the manifests with `shiftset run`."
+        if len(twins):
+            cure = f"All are in {work.audit}. {_offer_drops(twins, work)}"
         raise ShiftsetError(f"{_list_faults(faults)}\n{cure}")
-    measured = measure(rows, corpus, design, Features(work.features), pd.read_parquet(work.scenes), params.seed)
+    measured = measure(rows, corpus, design, features, pd.read_parquet(work.scenes), params.seed)
     findings = explain(measured, design.levels[-1])
     Audit(**dict(checked), **dict(measured), findings=findings).write(out.audit)
     return "\n  ".join([f"passed {len(faults)} checks on {len(rows):,} photos.", *findings])
+
+
+def _offer_drops(twins: pd.DataFrame, work: Workspace) -> str:
+    """Remaking the manifests does not part the versions that cleaning missed, but a review does."""
+    drops = work.scratch / "versions.csv"
+    write_table(drops, twins[["path"]].assign(decision="drop"))
+    return (
+        f"To leave out the versions that are not in train.csv, add the rows of {drops} to {work.review.name}. "
+        "Then remake the manifests with `shiftset run`."
+    )
 
 
 def _list_faults(faults: dict[str, list[str]]) -> str:

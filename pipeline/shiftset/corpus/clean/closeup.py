@@ -1,134 +1,69 @@
-"""A close look at two photos whose thumbnails match: is one a copy of the other, or does something in them differ?
+"""Opening the photos of matched pairs, to see whether they are copies or versions of each other."""
 
-The originals are aligned over all that they both show, and the darker is given the other's brightness. What saving,
-resizing and sharpening then leave is faint and lies along edges. An animal that has moved, another animal or another
-colour leaves more in some one place, so the largest difference decides and not the mean.
-"""
-
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 import numpy as np
-from numpy.polynomial import polynomial
+import pandas as pd
 from PIL import Image, ImageOps
-from scipy.ndimage import maximum_filter, morphological_gradient, uniform_filter
 
-from shiftset.corpus.clean.alignment import IDENTITY, LUMA, improved, step_solver
+from shiftset.corpus.clean import copies, versions
+from shiftset.corpus.clean.alignment import refine
+from shiftset.corpus.clean.matching import poses_of
+from shiftset.corpus.clean.neighbours import in_threads
+from shiftset.io.errors import ShiftsetError
+from shiftset.io.images import PhotoFile, Unreadable, open_view
+from shiftset.schema.features import source_files, with_boxes
 
-MOST_SAMPLES, LEAST_SAMPLES = 256, 4  # along a side of a view
-PIXELS_PER_SAMPLE = 2.5  # at least, which averages away most of JPEG's ringing
-MARGIN = 1.5  # pixels left out at the border, which resizing treats differently
-STEPS = 3  # of Gauss-Newton, at most
-SETTLED = 0.1  # samples that a step moves the view by, below which it is the last
-LEAST_ZOOM = 0.015  # a smaller change of scale counts as none
-CLIPPED = 120  # grey levels from the middle, beyond which a sample may have been cut off at black or white
-MOST_GAIN, MOST_OFFSET = 1.5, 30  # a greater change of tone makes a black product a silver one
-IDENTITY_WEIGHT = 0.001  # how firmly levels that the photo lacks are held where they are
+SIDE, SAMPLES, STEPS = 160, 64, 2  # of the grey squares that originals are aligned on, and of that alignment
+PLAINLY_NO_COPY = 1.75  # a `difference` of thumbnails that spares opening the originals; copies stay below it
+PLAINLY_NO_VERSION = 1.4  # the same for their `change`
 
-# What a copy may differ by, in grey levels. Set between the planted copies of benchmarks/cleaning.py and its frames.
-BRIGHTNESS_TOLERANCE, EDGE_TOLERANCE = 13, 0.2  # the second is a further share of the contrast at that place
-COLOUR_TOLERANCE = 20  # JPEG stores colour coarsely
-TINT_TOLERANCE, SATURATION_TOLERANCE = 4.5, 0.08  # the second is a further share of the area's saturation
-PLACE, AREA = 3, 13  # samples along a side
+Measure = Callable[[Image.Image, Image.Image, np.ndarray], float]  # of a moving photo, a fixed one and their pose
 
 
-def difference(moving: Image.Image, fixed: Image.Image, pose: np.ndarray, mirrored: bool, thumbnails: bool) -> float:
-    """The largest difference at any place, in units of what copying explains: above 1, the photos are not copies.
+@dataclass(frozen=True)
+class Closeup:
+    """Photos are known by their scanned rows, and pairs are as `Matcher.match` gives them."""
 
-    `pose` and `mirrored` are as `alignment.align` found them. `thumbnails` says that these are not the
-    originals, so that their sizes tell nothing.
-    """
-    same_size = moving.size == fixed.size
-    moving, fixed = (photo.reduce(max(1, max(photo.size) // (2 * MOST_SAMPLES))) for photo in (moving, fixed))
-    if mirrored:
-        fixed = ImageOps.mirror(fixed)
-    pose = _refined(moving.convert("L"), fixed.convert("L"), pose)
-    if not thumbnails and same_size and np.abs(pose[:2] - 1).max() < LEAST_ZOOM:
-        pose = np.array(IDENTITY)  # no crop shifts a photo and keeps its size and scale: the camera or the animal moved
-    overlap = Overlap.of(moving, fixed, pose)
-    moving_view = overlap.view(moving, overlap.in_moving)
-    fixed_view = overlap.view(fixed, overlap.in_fixed)
-    # Either may be the one whose highlights or shadows were cut off, which cannot be undone.
-    moving_toned = overlap.view(moving.point(_tone_curve(moving_view, fixed_view)), overlap.in_moving)
-    fixed_toned = overlap.view(fixed.point(_tone_curve(fixed_view, moving_view)), overlap.in_fixed)
-    return min(_largest_difference(moving_toned, fixed_view), _largest_difference(fixed_toned, moving_view))
-
-
-@dataclass
-class Overlap:
-    """What both photos show, as [[top, left], [bottom, right]] in each one's places, and the samples taken of it."""
-
-    in_moving: np.ndarray
-    in_fixed: np.ndarray
-    size: tuple[int, int]  # width, height
+    files: Mapping[int, PhotoFile]
+    pixels: np.ndarray
 
     @classmethod
-    def of(cls, moving: Image.Image, fixed: Image.Image, pose: np.ndarray) -> "Overlap":
-        zoom = pose[:2]
-        shift = pose[2:]
-        moving_frame = (_frame(moving) - shift) / zoom
-        fixed_frame = _frame(fixed)
-        corners = moving_frame.clip(fixed_frame[0], fixed_frame[1])
-        extent = corners[1] - corners[0]
-        pixels = min(min(fixed.size), min(moving.size) * zoom.min())  # to a unit of place, in the coarser photo
-        samples = extent * min(pixels / PIXELS_PER_SAMPLE, MOST_SAMPLES / extent.max())
-        height, width = (max(round(count), LEAST_SAMPLES) for count in samples)
-        return cls(corners * zoom + shift, corners, (width, height))
+    def of(cls, photos: pd.DataFrame, root: Path | str, pixels: np.ndarray) -> "Closeup":
+        return cls(dict(zip(photos.index, with_boxes(source_files(root, photos), photos))), pixels)
 
-    def view(self, photo: Image.Image, corners: np.ndarray) -> np.ndarray:
-        shape = np.array([photo.height, photo.width])
-        (top, left), (bottom, right) = (corners * shape.min() + shape / 2).clip(0, shape)
-        return np.asarray(photo.resize(self.size, Image.Resampling.BILINEAR, (left, top, right, bottom)), np.float32)
+    def are_copies(self, pairs: pd.DataFrame) -> np.ndarray:
+        of_thumbnails = partial(copies.difference, thumbnails=True)
+        return self._look(pairs, of_thumbnails, PLAINLY_NO_COPY, copies.difference, "Looking at likely copies")
 
-    def places(self, axis: int) -> np.ndarray:
-        """The centres of the samples in the fixed photo, down (0) or across (1)."""
-        start, end = self.in_fixed[:, axis]
-        return np.linspace(start, end, 2 * self.size[1 - axis] + 1)[1::2]
+    def are_versions(self, pairs: pd.DataFrame) -> np.ndarray:
+        return self._look(pairs, versions.change, PLAINLY_NO_VERSION, versions.change, "Looking at likely versions")
 
+    def _look(self, pairs: pd.DataFrame, glance: Measure, limit: float, look: Measure, title: str) -> np.ndarray:
+        """Where the thumbnails differ by at most `limit`, and then the originals by at most 1."""
 
-def _frame(photo: Image.Image) -> np.ndarray:
-    half = np.maximum(np.array([photo.height, photo.width]) / 2 - MARGIN, 0.5) / min(photo.size)
-    return np.stack([-half, half])
+        def agree(pair: tuple[int, int, np.ndarray]) -> bool:
+            moving, fixed, pose = pair
+            if glance(Image.fromarray(self.pixels[moving]), Image.fromarray(self.pixels[fixed]), pose) > limit:
+                return False
+            one, other = self._original(moving), self._original(fixed)
+            exact_pose = refine(_grey_square(one), _grey_square(other), pose[None], SAMPLES, STEPS)[0][0]
+            return look(one, other, exact_pose) <= 1
 
+        return np.array(in_threads(agree, list(zip(pairs["moving"], pairs["fixed"], poses_of(pairs))), title), bool)
 
-def _refined(moving: Image.Image, fixed: Image.Image, pose: np.ndarray) -> np.ndarray:
-    for _ in range(STEPS):
-        overlap = Overlap.of(moving, fixed, pose)
-        view = overlap.view(moving, overlap.in_moving)
-        target = overlap.view(fixed, overlap.in_fixed)
-        solver = step_solver(target[None], overlap.places(0), overlap.places(1))
-        before = pose
-        pose = improved(pose[None], solver, view[None])[0]
-        if np.abs(pose - before).max() * max(overlap.size) < SETTLED:
-            break
-    return pose
+    def _original(self, row: int) -> Image.Image:
+        try:
+            return open_view(self.files[row])
+        except Unreadable as problem:
+            raise ShiftsetError(
+                f"{self.files[row]} has gone or changed since it was listed ({problem}). "
+                "Put it back, or run `shiftset run`."
+            ) from problem
 
 
-def _tone_curve(source: np.ndarray, target: np.ndarray) -> list[int]:
-    """A table for `Image.point` that takes one view's levels to the other's: one parabola for all three colours."""
-    source = source[::2, ::2]
-    target = target[::2, ::2]
-    levels = np.arange(256)
-    whole = maximum_filter(np.abs(target - 127.5), (PLACE, PLACE, 1)) < CLIPPED
-    counts, sums = (np.bincount(source[whole].astype(int), weights, 256) for weights in (None, target[whole]))
-    means = (sums + IDENTITY_WEIGHT * levels) / (counts + IDENTITY_WEIGHT)
-    curve = polynomial.polyval(levels, polynomial.polyfit(levels, means, 2, w=np.sqrt(counts + IDENTITY_WEIGHT)))
-    curve = curve.clip(levels / MOST_GAIN - MOST_OFFSET, levels * MOST_GAIN + MOST_OFFSET)
-    return curve.clip(0, 255).round().astype(int).tolist() * 3
-
-
-def _largest_difference(view: np.ndarray, target: np.ndarray) -> float:
-    """Of two (height, width, 3) views: in brightness at a sample, in colour near it, or in tint over a wider area."""
-    brightness = (view - target) @ LUMA
-    colour = view - target - brightness[..., None]
-    contrast = morphological_gradient(target @ LUMA, PLACE)
-    saturation = np.ptp(_smoothed(target, AREA), axis=2, keepdims=True)
-    ratios = (
-        brightness / (BRIGHTNESS_TOLERANCE + EDGE_TOLERANCE * contrast),
-        _smoothed(colour, PLACE) / COLOUR_TOLERANCE,
-        _smoothed(colour, AREA) / (TINT_TOLERANCE + SATURATION_TOLERANCE * saturation),
-    )
-    return float(max(np.abs(ratio).max() for ratio in ratios))
-
-
-def _smoothed(view: np.ndarray, side: int) -> np.ndarray:
-    return uniform_filter(view, (side, side, 1))
+def _grey_square(photo: Image.Image) -> np.ndarray:
+    return np.asarray(ImageOps.fit(photo.convert("L"), (SIDE, SIDE), Image.Resampling.BILINEAR))[None]

@@ -1,142 +1,123 @@
-"""Copies: the embedding proposes pairs, their thumbnails must match, and a close look must find no difference.
+"""A close look at two photos whose thumbnails match: is one a copy of the other, or does something in them differ?
 
-Look-alikes, such as the frames of a burst or one product in two colours, all stay, on one side of the split. Every
-frame of a fixed camera matches every other, so to follow all matches would make one group of a whole site.
+The originals are aligned over all that they both show, and the darker is given the other's brightness. What saving,
+resizing and sharpening then leave is faint and lies along edges. An animal that has moved, another animal or another
+colour leaves more in some one place, so the largest difference decides and not the mean.
 """
 
-from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
-from PIL import Image
-from scipy.cluster.hierarchy import DisjointSet
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from numpy.polynomial import polynomial
+from PIL import Image, ImageOps
+from scipy.ndimage import maximum_filter, morphological_gradient, uniform_filter
 
-from shiftset.corpus.clean.alignment import POSE, align
-from shiftset.corpus.clean.closeup import difference
-from shiftset.corpus.clean.evidence import Evidence
-from shiftset.corpus.clean.neighbours import in_threads, nearest
-from shiftset.io.errors import ShiftsetError
-from shiftset.io.images import Unreadable, open_view
-from shiftset.schema.features import source_files, with_boxes
+from shiftset.corpus.clean.alignment import LUMA
 
-CANDIDATES = 20  # nearest neighbours of a photo whose thumbnails it is compared with
-MIN_COSINE = 0.75  # lower than between any planted copy and its original
-CLOSE_LOOKS = 3  # best matches of a photo that are opened, so that a site's thousand frames cost no million looks
-PLAINLY_DIFFERENT = 1.75  # a `difference` of thumbnails that spares opening the originals; copies stay below it
+MOST_SAMPLES, LEAST_SAMPLES = 256, 4  # along a side of a view
+PIXELS_PER_SAMPLE = 2.5  # at least, which averages away most of JPEG's ringing
+MARGIN = 1.5  # pixels left out at the border, which resizing treats differently
+MOST_TILT = 0.03  # radians
+MOST_CROP = 0.76  # the share of a side that is left, a little under that of a crop of 10% at each end
+LEAST_ZOOM = 0.015  # a smaller change of scale counts as none
+CLIPPED = 120  # grey levels from the middle, beyond which a sample may have been cut off at black or white
+MOST_GAIN, MOST_OFFSET = 1.5, 30  # a greater change of tone makes a black product a silver one
+IDENTITY_WEIGHT = 0.001  # how firmly levels that the photo lacks are held where they are
+
+# What a copy may differ by, in grey levels. Set between the planted copies of benchmarks/cleaning.py and its frames.
+BRIGHTNESS_TOLERANCE, EDGE_TOLERANCE = 13, 0.2  # the second is a further share of the contrast at that place
+COLOUR_TOLERANCE = 20  # JPEG stores colour coarsely
+TINT_TOLERANCE, SATURATION_TOLERANCE = 4.5, 0.08  # the second is a further share of the area's saturation
+PLACE, AREA = 3, 13  # samples along a side
 
 
-MIN_SCORE = 0.5  # on the stand-in photos, most pairs above it are of one sitting, and most below it are not
-LARGEST_GROUP = 12  # a camera trap's burst has up to ten frames
+def may_be_copies(poses: np.ndarray) -> np.ndarray:
+    """Whether poses are no more than a mirror and a slight crop. A photo that is turned or cut down further stays."""
+    upright = (poses[:, 0, 0] > 0) & (np.abs(poses[:, [0, 1], [1, 0]]).max(axis=1) <= MOST_TILT)
+    zoom = np.abs(poses[:, [0, 1], [0, 1]])
+    slight = (zoom >= MOST_CROP) & (zoom <= 1 / MOST_CROP) & (np.abs(poses[:, :, 2]) <= 1 - MOST_CROP)
+    return upright & slight.all(axis=1)
 
 
-def match_photos(photos: pd.DataFrame, evidence: Evidence, threshold: float) -> pd.DataFrame:
-    """Rows `a` < `b` of similar photos, their thumbnails' `score` up to 1, and whether one is a `copy`.
+def difference(moving: Image.Image, fixed: Image.Image, pose: np.ndarray, thumbnails: bool = False) -> float:
+    """The largest difference at any place, in units of what copying explains: above 1, the photos are not copies.
 
-    A copy needs a score of `threshold`. A file that is repeated to the byte is matched only with its first instance.
+    `thumbnails` says that these are not the originals, so that their sizes tell nothing.
     """
-    first = photos.index.to_series().groupby(photos["sha256"]).transform("min")
-    repeated = first != photos.index
-    exact = pd.DataFrame({"a": first[repeated], "b": photos.index[repeated], "score": 1.0, "copy": True})
-
-    matches = _match_thumbnails(photos.index[~repeated].to_numpy(), evidence)
-    suspects = _best_of_each_photo(matches[matches["score"] >= threshold])
-    files = pd.Series(with_boxes(source_files(evidence.root, photos), photos), photos.index)
-    confirmed = _look_closely(suspects, files, evidence)
-    matches["copy"] = matches.index.isin(suspects.index[confirmed])
-    matches = pd.concat([exact, matches[exact.columns]]).astype({"a": int, "b": int, "copy": bool})
-    return matches.sort_values(["a", "b"], ignore_index=True)
-
-
-def first_of_group(pairs: pd.DataFrame, count: int) -> np.ndarray:
-    """For each of `count` rows, the first row that a chain of `pairs` leads to."""
-    links = coo_array((np.ones(len(pairs)), (pairs["a"].to_numpy(), pairs["b"].to_numpy())), shape=(count, count))
-    groups = connected_components(links, directed=False)[1]
-    return np.unique(groups, return_index=True)[1][groups]
+    same_size = moving.size == fixed.size
+    moving, fixed = (photo.reduce(max(1, max(photo.size) // (2 * MOST_SAMPLES))) for photo in (moving, fixed))
+    if pose[1, 1] < 0:
+        fixed = ImageOps.mirror(fixed)
+    pose = np.concatenate([np.abs(pose.diagonal()), pose[:, 2]])  # zoom and shift, each down and across
+    if not thumbnails and same_size and np.abs(pose[:2] - 1).max() < LEAST_ZOOM:
+        pose = np.array([1, 1, 0, 0])  # no crop shifts a photo and keeps its size and scale: the camera or animal moved
+    overlap = Overlap.of(moving, fixed, pose)
+    moving_view = overlap.view(moving, overlap.in_moving)
+    fixed_view = overlap.view(fixed, overlap.in_fixed)
+    # Either may be the one whose highlights or shadows were cut off, which cannot be undone.
+    moving_toned = overlap.view(moving.point(_tone_curve(moving_view, fixed_view)), overlap.in_moving)
+    fixed_toned = overlap.view(fixed.point(_tone_curve(fixed_view, moving_view)), overlap.in_fixed)
+    return min(_largest_difference(moving_toned, fixed_view), _largest_difference(fixed_toned, moving_view))
 
 
-def both_ways(pairs: pd.DataFrame) -> pd.DataFrame:
-    """Each pair as (a, b) and as (b, a), best score first, with its index kept."""
-    doubled = pd.concat([pairs, pairs.rename(columns={"a": "b", "b": "a"})])
-    return doubled.sort_values(["score", "a", "b"], ascending=[False, True, True])
+@dataclass
+class Overlap:
+    """What both photos show, as [[top, left], [bottom, right]] in each one's places, and the samples taken of it."""
+
+    in_moving: np.ndarray
+    in_fixed: np.ndarray
+    size: tuple[int, int]  # width, height
+
+    @classmethod
+    def of(cls, moving: Image.Image, fixed: Image.Image, pose: np.ndarray) -> "Overlap":
+        zoom = pose[:2]
+        shift = pose[2:]
+        moving_frame = (_frame(moving) - shift) / zoom
+        fixed_frame = _frame(fixed)
+        corners = moving_frame.clip(fixed_frame[0], fixed_frame[1])
+        extent = corners[1] - corners[0]
+        pixels = min(min(fixed.size), min(moving.size) * zoom.min())  # to a unit of place, in the coarser photo
+        samples = extent * min(pixels / PIXELS_PER_SAMPLE, MOST_SAMPLES / extent.max())
+        height, width = (max(round(count), LEAST_SAMPLES) for count in samples)
+        return cls(corners * zoom + shift, corners, (width, height))
+
+    def view(self, photo: Image.Image, corners: np.ndarray) -> np.ndarray:
+        shape = np.array([photo.height, photo.width])
+        (top, left), (bottom, right) = (corners * shape.min() + shape / 2).clip(0, shape)
+        return np.asarray(photo.resize(self.size, Image.Resampling.BILINEAR, (left, top, right, bottom)), np.float32)
 
 
-def _match_thumbnails(rows: np.ndarray, evidence: Evidence) -> pd.DataFrame:
-    """As `align`, with `a` and `b`. A pair that was aligned both ways keeps the better."""
-    cosines, neighbours = nearest(evidence.embeddings[0][rows], CANDIDATES)
-    matches = align(evidence.pixels, rows, np.where(cosines >= MIN_COSINE, neighbours, -1))
-    ends = matches[["moving", "fixed"]]
-    matches = matches.assign(a=ends.min(axis=1), b=ends.max(axis=1))
-    return matches.sort_values("score", ascending=False, kind="stable").drop_duplicates(["a", "b"])
+def _frame(photo: Image.Image) -> np.ndarray:
+    half = np.maximum(np.array([photo.height, photo.width]) / 2 - MARGIN, 0.5) / min(photo.size)
+    return np.stack([-half, half])
 
 
-def _best_of_each_photo(matches: pd.DataFrame) -> pd.DataFrame:
-    return matches.loc[both_ways(matches).groupby("a").head(CLOSE_LOOKS).index.unique()]
+def _tone_curve(source: np.ndarray, target: np.ndarray) -> list[int]:
+    """A table for `Image.point` that takes one view's levels to the other's: one parabola for all three colours."""
+    source = source[::2, ::2]
+    target = target[::2, ::2]
+    levels = np.arange(256)
+    whole = maximum_filter(np.abs(target - 127.5), (PLACE, PLACE, 1)) < CLIPPED
+    counts, sums = (np.bincount(source[whole].astype(int), weights, 256) for weights in (None, target[whole]))
+    means = (sums + IDENTITY_WEIGHT * levels) / (counts + IDENTITY_WEIGHT)
+    curve = polynomial.polyval(levels, polynomial.polyfit(levels, means, 2, w=np.sqrt(counts + IDENTITY_WEIGHT)))
+    curve = curve.clip(levels / MOST_GAIN - MOST_OFFSET, levels * MOST_GAIN + MOST_OFFSET)
+    return curve.clip(0, 255).round().astype(int).tolist() * 3
 
 
-def _look_closely(suspects: pd.DataFrame, files: pd.Series, evidence: Evidence) -> np.ndarray:
-    """Whether each of the aligned pairs is a copy."""
-    moving, fixed, mirrored = (suspects[column].to_numpy() for column in ("moving", "fixed", "mirrored"))
-    poses = suspects[POSE].to_numpy()
-    pixels = evidence.pixels
-
-    def thumbnail(row: int) -> Image.Image:
-        return Image.fromarray(pixels[row])
-
-    def original(row: int) -> Image.Image:
-        try:
-            return open_view(files[row])
-        except Unreadable as problem:
-            raise ShiftsetError(
-                f"{files[row]} has gone or changed since it was listed ({problem}). Put it back, or run `shiftset run`."
-            ) from problem
-
-    def is_copy(pair: int) -> bool:
-        def apart(show: Callable[[int], Image.Image]) -> float:
-            return difference(show(moving[pair]), show(fixed[pair]), poses[pair], mirrored[pair], show is thumbnail)
-
-        return apart(thumbnail) <= PLAINLY_DIFFERENT and apart(original) <= 1
-
-    return np.array(in_threads(is_copy, range(len(suspects)), "Looking at likely copies"), dtype=bool)
+def _largest_difference(view: np.ndarray, target: np.ndarray) -> float:
+    """Of two (height, width, 3) views: in brightness at a sample, in colour near it, or in tint over a wider area."""
+    brightness = (view - target) @ LUMA
+    colour = view - target - brightness[..., None]
+    contrast = morphological_gradient(target @ LUMA, PLACE)
+    saturation = np.ptp(_smoothed(target, AREA), axis=2, keepdims=True)
+    ratios = (
+        brightness / (BRIGHTNESS_TOLERANCE + EDGE_TOLERANCE * contrast),
+        _smoothed(colour, PLACE) / COLOUR_TOLERANCE,
+        _smoothed(colour, AREA) / (TINT_TOLERANCE + SATURATION_TOLERANCE * saturation),
+    )
+    return float(max(np.abs(ratio).max() for ratio in ratios))
 
 
-def alike(matches: pd.DataFrame, count: int) -> pd.DataFrame:
-    """The pairs `a` < `b` of different photos that show one scene. The first of a set of copies stands for them all."""
-    original = first_of_group(matches[matches["copy"]], count)
-    close = matches[matches["score"] >= MIN_SCORE]
-    a, b = np.sort(original[close[["a", "b"]].to_numpy()], axis=1).T
-    pairs = pd.DataFrame({"a": a, "b": b, "score": close["score"].to_numpy()})
-    return pairs[a != b].groupby(["a", "b"], as_index=False)[["score"]].max()
-
-
-def told_apart(pairs: pd.DataFrame, keys: Sequence[pd.Series]) -> np.ndarray:
-    """Which pairs share only a backdrop, since one of `keys` (a label, a visit; "" if unknown) differs within them.
-
-    Two photos that match nothing else are more likely one photo, retouched and filed twice.
-    """
-    differ = np.zeros(len(pairs), dtype=bool)
-    for key in keys:
-        a, b = key[pairs["a"]].to_numpy(), key[pairs["b"]].to_numpy()
-        differ |= (a != b) & (a != "") & (b != "")
-    partners = pd.concat([pairs["a"], pairs["b"]]).value_counts()
-    alone = (pairs["a"].map(partners) == 1) & (pairs["b"].map(partners) == 1)
-    return differ & ~alone.to_numpy()
-
-
-def in_small_groups(pairs: pd.DataFrame, embeddings: Sequence[np.ndarray]) -> pd.DataFrame:
-    """Take the pairs, closest first, but none that would chain more than LARGEST_GROUP photos together.
-
-    This is single linkage with a limit on size. Thumbnails mostly see the scene, so the embeddings have a say too.
-    """
-    a, b = pairs["a"].to_numpy(), pairs["b"].to_numpy()
-    cosines = [[vectors[one] @ vectors[other] for one, other in zip(a, b)] for vectors in embeddings]
-    closeness = pairs["score"].to_numpy() + np.sum(cosines, axis=0)
-    groups = DisjointSet(np.union1d(a, b))
-    taken = np.zeros(len(pairs), dtype=bool)
-    for pair in np.argsort(-closeness, kind="stable"):
-        one, other = a[pair], b[pair]
-        if groups.connected(one, other) or groups.subset_size(one) + groups.subset_size(other) <= LARGEST_GROUP:
-            groups.merge(one, other)
-            taken[pair] = True
-    return pairs[taken]
+def _smoothed(view: np.ndarray, side: int) -> np.ndarray:
+    return uniform_filter(view, (side, side, 1))

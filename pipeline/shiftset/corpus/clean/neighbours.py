@@ -45,18 +45,14 @@ def in_threads(function: Callable[[Piece], Result], pieces: Sequence[Piece], tit
     return results
 
 
-def nearest(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The cosines and rows, each (n, count), of each unit vector's nearest others. A missing neighbour is row −1.
+def nearest(queries: np.ndarray, vectors: np.ndarray, count: int) -> np.ndarray:
+    """(queries, count): the rows of the nearest unit `vectors`, nearest first. A missing neighbour is row −1.
 
-    Large sets are cut into cells by k-means, and each vector is compared with those of its nearest cells.
+    Large sets are cut into cells by k-means, and each query is compared with the vectors of its nearest cells.
     """
-    vectors = np.ascontiguousarray(vectors, dtype=np.float32)
     index = _index(vectors)
-    found = in_threads(lambda part: index.search(vectors[part], count + 1), blocks(len(vectors)), "Finding neighbours")
-    cosines, rows = (np.concatenate(parts) for parts in zip(*found))
-    is_itself = rows == np.arange(len(vectors))[:, None]
-    others = np.argsort(is_itself, axis=1, kind="stable")[:, :count]
-    return np.take_along_axis(cosines, others, axis=1), np.take_along_axis(rows, others, axis=1)
+    found = in_threads(lambda part: index.search(queries[part], count)[1], blocks(len(queries)), "Finding neighbours")
+    return np.concatenate(found)
 
 
 def _index(vectors: np.ndarray) -> faiss.Index:

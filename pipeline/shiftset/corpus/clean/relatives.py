@@ -5,43 +5,76 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from shiftset.corpus.clean.alignment import align
-from shiftset.corpus.clean.neighbours import _index
+from shiftset.corpus.clean.alignment import greys
+from shiftset.corpus.clean.matching import MIN_SCORE, Matcher, grey_thumbnails
 from shiftset.encoders.embedder import Embedder
 from shiftset.io.hashes import hash_files
-from shiftset.io.images import PhotoFile, view_hash
+from shiftset.io.images import THUMBNAIL, PhotoFile, view_hash
 from shiftset.params import Embed
-from shiftset.schema.features import Features, view_hashes
+from shiftset.schema.features import Arrays, Features, view_hashes
 from shiftset.schema.workspace import Workspace
+
+NEIGHBOURS = 8  # among the others, that each photo is compared with
+AT_ONCE = 25_000  # photos, which bounds the memory
 
 
 @dataclass(frozen=True)
 class PhotoSet:
-    hashes: list[str]
-    problems: list[str]
-    embedding: np.ndarray
-    pixels: np.ndarray
+    """Each field has an entry for each photo. An unreadable photo's arrays are zeros."""
+
+    hashes: list[str]  # that its features are kept under: the file's own, unless the photo is a box in it
+    problems: list[str]  # why it cannot be read, or ""
+    embedding: np.ndarray  # the judge's
+    grey: np.ndarray  # its thumbnail
 
     @classmethod
     def of_files(cls, files: list[PhotoFile], embed: Embed) -> "PhotoSet":
+        """Hash the files, and embed those that the cache lacks."""
         digests = hash_files([file.path for file in files])
         hashes = [view_hash(digest, file.box) for digest, file in zip(digests, files)]
-        arrays, problems = Embedder(embed).collect(dict(zip(hashes, files)), hashes)
-        return cls(hashes, [problems.get(digest, "") for digest in hashes], arrays["embedding"], arrays["pixels"])
+        rows = pd.Series(hashes).groupby(hashes).indices
+        vectors: dict[str, np.ndarray] = {}
+        grey = np.zeros((len(files), THUMBNAIL, THUMBNAIL), np.uint8)
+
+        def receive(found: list[str], arrays: Arrays) -> None:
+            vectors.update(zip(found, arrays["embedding"]))
+            for digest, thumbnail in zip(found, greys(arrays["pixels"])):
+                grey[rows[digest]] = thumbnail
+
+        problems = Embedder(embed).photos(dict(zip(hashes, files)), receive)
+        missing = np.zeros_like(next(iter(vectors.values()), []), np.float32)
+        embedding = np.array([vectors.get(digest, missing) for digest in hashes])
+        return cls(hashes, [problems.get(digest, "") for digest in hashes], embedding, grey)
 
     @classmethod
     def of_workspace(cls, work: Workspace, rows: np.ndarray) -> "PhotoSet":
+        """Scanned rows, from the feature store."""
         features = Features(work.features)
         hashes = view_hashes(work.read_photos().iloc[rows]).tolist()
-        return cls(
-            hashes, features.problems().iloc[rows].tolist(), features["embedding"][rows], features["pixels"][rows]
-        )
+        problems = features.problems().iloc[rows].tolist()
+        return cls(hashes, problems, features["embedding"][rows], grey_thumbnails(features["pixels"], rows))
+
+    @property
+    def readable(self) -> np.ndarray:
+        """The places of the photos that have no problem."""
+        return np.flatnonzero([not problem for problem in self.problems])
 
 
 def find_relatives(photos: PhotoSet, others: PhotoSet) -> np.ndarray:
-    """For each of `photos`, the place among `others` of a relative, or −1."""
-    count = len(others.hashes)
-    candidates = np.vstack([np.full((count, 20), -1), _index(others.embedding).search(photos.embedding, 20)[1]])
-    matches = align(np.concatenate([others.pixels, photos.pixels]), np.arange(len(candidates)), candidates)
-    best = matches[matches["score"] >= 0.5].sort_values("score").groupby("moving")["fixed"].last()
-    return best.reindex(pd.RangeIndex(count, len(candidates)), fill_value=-1).to_numpy()
+    """For each of `photos`, the place among `others` of one that it is a copy, version or look-alike of, or −1.
+
+    Both sets must have been embedded by the same judge.
+    """
+    known = others.readable
+    same_file = {others.hashes[place]: place for place in known[::-1]}
+    found = np.array([same_file.get(digest, -1) for digest in photos.hashes], dtype=int)
+    new = np.intersect1d(photos.readable, np.flatnonzero(found < 0))
+    for start in range(0, len(new) if len(known) else 0, AT_ONCE):
+        part = new[start : start + AT_ONCE]
+        embedding = np.concatenate([others.embedding[known], photos.embedding[part]])
+        matcher = Matcher(embedding, np.concatenate([others.grey[known], photos.grey[part]]))
+        among, rows = np.split(np.arange(len(embedding)), [len(known)])
+        matches = matcher.match(matcher.neighbours(rows, among, NEIGHBOURS))
+        best = matches[matches["score"] >= MIN_SCORE].sort_values("score", kind="stable").groupby("b")["a"].last()
+        found[part[best.index - len(known)]] = known[best]
+    return found

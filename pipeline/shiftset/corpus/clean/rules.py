@@ -13,8 +13,9 @@ import pandas as pd
 from scipy.special import logit
 from threadpoolctl import threadpool_limits
 
-from shiftset.corpus.clean.copies import alike, both_ways, first_of_group, in_small_groups, match_photos, told_apart
+from shiftset.corpus.clean.closeup import Closeup
 from shiftset.corpus.clean.evidence import Evidence, Judged
+from shiftset.corpus.clean.families import alike, both_ways, first_of_group, kept_together, match_photos, told_apart
 from shiftset.corpus.clean.labels import SMALLEST_CLASS, label_error_scores
 from shiftset.corpus.clean.unclear import scenes, visibility, worst
 from shiftset.params import Clean
@@ -39,17 +40,17 @@ class Findings:
 
     @cached_property
     def pairs(self) -> pd.DataFrame:
-        """Rows `a` < `b` that stay on one side of a split: a `copy`, or else look-alikes."""
-        visits = together(self.photos, self.evidence.levels)["burst"]
-        same_subject = self._alike[~told_apart(self._alike, [self._taxa, visits])]
-        lookalikes = in_small_groups(same_subject, self.evidence.embeddings).assign(copy=False)
-        pairs = pd.concat([self.matches[self.matches["copy"]], lookalikes])
-        return pairs[["a", "b", "copy"]].sort_values(["a", "b"], ignore_index=True)
+        """Rows `a` < `b` that stay on one side of a split: a `copy`, or else versions or look-alikes."""
+        evidence = self.evidence
+        visits = together(self.photos, evidence.levels)["burst"]
+        closeup = Closeup.of(self.photos, evidence.root, evidence.pixels)
+        return kept_together(self.matches, [self._taxa, visits], closeup, evidence.embeddings)
 
     @cached_property
     def before_one_backdrop(self) -> np.ndarray:
         """The rows of photos that share their scene with a photo of another label."""
-        return np.unique(self._alike.loc[told_apart(self._alike, [self._taxa]), ["a", "b"]])
+        similar = alike(self.matches, len(self.evidence.area))
+        return np.unique(similar.loc[told_apart(similar, [self._taxa]), ["a", "b"]])
 
     @cached_property
     def visibility(self) -> pd.DataFrame:
@@ -62,10 +63,6 @@ class Findings:
         attention = None if evidence.attention is None else evidence.attention[files.index]
         seen = visibility(evidence.embeddings[0][files.index], evidence.area[files.index], attention, evidence.prompts)
         return seen.set_axis(files).loc[animals["sha256"]].set_axis(animals.index)
-
-    @cached_property
-    def _alike(self) -> pd.DataFrame:
-        return alike(self.matches, len(self.evidence.area))
 
     @cached_property
     def _taxa(self) -> pd.Series:
@@ -165,7 +162,7 @@ def apply_rules(findings: Findings, params: Clean) -> pd.DataFrame:
     left = findings.photos
     parts = []
     for reason, rule in RULES.items():
-        with threadpool_limits(1):  # see threads.py
+        with threadpool_limits(1):  # see neighbours.py
             verdicts = rule(left, findings, params)
         if len(verdicts):
             parts.append(verdicts.assign(reason=reason, score=verdicts["score"].astype(float).round(6)))

@@ -1,0 +1,42 @@
+"""The audit's own search for versions of training photos in the other manifests.
+
+It reads nothing that cleaning concluded. Cleaning asks which photos of the whole source belong together, within limits on
+a group's size. This asks of each photo outside train.csv which training photos it is most like, and opens those. A match
+fails a run, so it must be closer than one that only keeps two photos together.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from shiftset.corpus.clean.closeup import Closeup
+from shiftset.corpus.clean.copies import may_be_copies
+from shiftset.corpus.clean.matching import Matcher, grey_thumbnails, poses_of
+from shiftset.schema.features import Features
+
+NEIGHBOURS = 2  # training photos that each other photo is compared with
+MIN_SCORE = 0.7
+
+
+def find_twins(rows: pd.DataFrame, photos: pd.DataFrame, features: Features, root: Path) -> pd.DataFrame:
+    """The `path` and `manifest` of each photo that is a copy or version of a training photo, and that `twin`'s path.
+
+    `rows` is as the checks take it, with only scanned photos whose files are as they were. `photos` is the corpus's.
+    """
+    trained = np.unique(rows["row"][rows["manifest"] == "train"])
+    tested = np.setdiff1d(rows["row"], trained)
+    if not len(trained) or not len(tested):
+        return pd.DataFrame(columns=["path", "manifest", "twin"], dtype="str")
+    # Of all scanned photos, so that dropping one twin changes no other photo's neighbours.
+    matcher = Matcher(features["embedding"], grey_thumbnails(features["pixels"], np.arange(len(photos))))
+    matches = matcher.match(matcher.neighbours(tested, trained, NEIGHBOURS))
+    matches = matches[matches["score"] >= MIN_SCORE]
+
+    closeup = Closeup.of(photos, root, features["pixels"])
+    is_version = closeup.are_versions(matches)
+    others = matches[~is_version & may_be_copies(poses_of(matches))]
+    proven = pd.concat([matches[is_version], others[closeup.are_copies(others)]])
+    row, twin = np.where(proven["a"].isin(tested), proven[["a", "b"]].T, proven[["b", "a"]].T)
+    pairs = pd.DataFrame({"row": row, "twin": photos["path"].array[twin]})
+    return rows.merge(pairs.drop_duplicates("row"))[["path", "manifest", "twin"]]

@@ -1,0 +1,172 @@
+"""Which photos stay together: copies, versions and look-alikes.
+
+A *family* is one exposure with its copies and versions, and is never divided. Look-alikes, such as the frames of a burst
+or one product in two colours, join families into groups of limited size. Every frame of a fixed camera matches every
+other, so to follow all matches would make one group of a whole site.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.cluster.hierarchy import DisjointSet
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from shiftset.corpus.clean.alignment import are_turned
+from shiftset.corpus.clean.closeup import Closeup
+from shiftset.corpus.clean.copies import may_be_copies
+from shiftset.corpus.clean.evidence import Evidence
+from shiftset.corpus.clean.matching import MIN_SCORE, Matcher, grey_thumbnails, poses_of
+from shiftset.corpus.clean.stems import namesakes
+
+NEIGHBOURS = 5  # that each photo is compared with
+MORE_NEIGHBOURS = 32  # in a source that an augmenter has been over
+AUGMENTED = 0.005  # the share of photos with a turned twin that shows this
+TWIN_SCORE = 0.9
+STANDING_FOR_MANY = 3  # photos of each set of matching ones that are compared again
+CLOSE_LOOKS = 3  # best matches of a family that are opened, so that a site's thousand frames cost no million looks
+LARGEST_GROUP = 12  # families; a camera trap's burst has up to ten frames
+
+
+def match_photos(photos: pd.DataFrame, evidence: Evidence, threshold: float) -> pd.DataFrame:
+    """As `Matcher.match`, with whether the two are `namesakes`, and whether one is a `copy` of the other.
+
+    A copy needs a score of `threshold`. A file that is repeated to the byte is matched only with its first instance.
+    """
+    first = photos.index.to_series().groupby(photos["sha256"]).transform("min")
+    repeated = first != photos.index
+    exact = pd.DataFrame({"a": first[repeated], "b": photos.index[repeated], "score": 1.0, "copy": True})
+
+    matches = _search(photos["path"][~repeated], evidence)
+    suspects = matches[(matches["score"] >= threshold) & may_be_copies(poses_of(matches))]
+    count = len(evidence.area)
+    confirmed = _confirmed(suspects, np.arange(count), Closeup.of(photos, evidence.root, evidence.pixels).are_copies)
+    matches = pd.concat([exact.assign(namesakes=False), matches.assign(copy=matches.index.isin(confirmed))])
+    return matches.astype({"a": int, "b": int, "copy": bool}).sort_values(["a", "b"], ignore_index=True)
+
+
+def _search(paths: pd.Series, evidence: Evidence) -> pd.DataFrame:
+    """Compare each photo with its neighbours and namesakes, and look further where that shows a need.
+
+    A photo with many versions has no other neighbours, and heavy edits take a version far from its original.
+    """
+    count = len(evidence.area)
+    matcher = Matcher(evidence.embeddings[0], grey_thumbnails(evidence.pixels, np.arange(count)))
+    rows = paths.index.to_numpy()
+    named = namesakes(paths).assign(likely=True)
+    proposed = pd.concat([matcher.neighbours(rows, rows, NEIGHBOURS), named])
+    matches = matcher.match(proposed)
+
+    scene = first_of_group(matches[matches["score"] >= MIN_SCORE], count)
+    few_of_each = pd.Series(rows).groupby(scene[rows]).head(STANDING_FOR_MANY).to_numpy()
+    twins = matches[(matches["score"] >= TWIN_SCORE) & are_turned(poses_of(matches))]
+    augmented = len(np.unique(twins[["a", "b"]])) >= AUGMENTED * len(rows)
+    asking = few_of_each if augmented else few_of_each[np.bincount(scene)[scene[few_of_each]] > NEIGHBOURS]
+    if len(asking):
+        further = matcher.neighbours(asking, few_of_each, MORE_NEIGHBOURS)
+        further = further[(scene[further["a"]] != scene[further["b"]]) & ~_among(further, proposed)]
+        matches = pd.concat([matches, matcher.match(further)], ignore_index=True)
+    return matches.assign(namesakes=_among(matches, named))
+
+
+def _among(pairs: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
+    """Which of `pairs` are also in `others`, either way round."""
+    own, known = (pd.MultiIndex.from_arrays(np.sort(some[["a", "b"]], axis=1).T) for some in (pairs, others))
+    return own.isin(known)
+
+
+def _confirmed(suspects: pd.DataFrame, family: np.ndarray, look: Callable[[pd.DataFrame], np.ndarray]) -> list[int]:
+    """The index of those `suspects` that join two families and pass the `look`. `family` has each row's first relative.
+
+    Each family looks at its best few matches, and at a few more each time that it has grown.
+    """
+    confirmed: list[int] = []
+    asking = np.unique(family)
+    while len(asking):
+        between = suspects.assign(a=family[suspects["a"]], b=family[suspects["b"]]).query("a != b")
+        best = both_ways(between).drop_duplicates(["a", "b"]).groupby("a").head(CLOSE_LOOKS)
+        chosen = best.index[best["a"].isin(asking)].unique()
+        passed = chosen[look(suspects.loc[chosen])]
+        confirmed += list(passed)
+        family = first_of_group(between.loc[passed], len(family))[family]
+        asking = np.unique(family[between["a"][passed]])
+        suspects = suspects.drop(chosen)
+    return confirmed
+
+
+def kept_together(
+    matches: pd.DataFrame, keys: Sequence[pd.Series], closeup: Closeup, embeddings: Sequence[np.ndarray]
+) -> pd.DataFrame:
+    """The pairs `a` < `b` that stay on one side of a split, and whether each is a `copy`. `keys` are as `told_apart`'s.
+
+    Only where the limits on look-alikes would divide matching photos are they opened to find the versions among them.
+    """
+    count = len(embeddings[0])
+    copies = matches[matches["copy"]]
+    similar = alike(matches, count)
+    scene = first_of_group(similar, count)
+    apart = told_apart(similar, keys)
+    divided = (np.bincount(scene)[scene] > LARGEST_GROUP) | np.isin(scene, scene[similar["a"][apart]])
+
+    # A camera does not turn between frames, so a shared stem is proof enough for a photo that is turned.
+    named = similar[similar["namesakes"] & are_turned(poses_of(similar))]
+    suspects = similar[divided[similar["a"]]]
+    versions = pd.concat([named, similar.loc[_confirmed(suspects, first_of_group(named, count), closeup.are_versions)]])
+    lookalikes = in_small_groups(similar[~apart], first_of_group(versions, count), embeddings)
+    pairs = pd.concat([copies, pd.concat([versions, lookalikes]).assign(copy=False)])[["a", "b", "copy"]]
+    return pairs.drop_duplicates().sort_values(["a", "b"], ignore_index=True)
+
+
+def first_of_group(pairs: pd.DataFrame, count: int) -> np.ndarray:
+    """For each of `count` rows, the first row that a chain of `pairs` leads to."""
+    links = coo_array((np.ones(len(pairs)), (pairs["a"].to_numpy(), pairs["b"].to_numpy())), shape=(count, count))
+    groups = connected_components(links, directed=False)[1]
+    return np.unique(groups, return_index=True)[1][groups]
+
+
+def both_ways(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Each pair as (a, b) and as (b, a), best score first, with its index kept."""
+    doubled = pd.concat([pairs, pairs.rename(columns={"a": "b", "b": "a"})])
+    return doubled.sort_values(["score", "a", "b"], ascending=[False, True, True])
+
+
+def alike(matches: pd.DataFrame, count: int) -> pd.DataFrame:
+    """The matches of different photos that show one scene. In `a` and `b`, the first of some copies stands for all."""
+    original = first_of_group(matches[matches["copy"]], count)
+    close = matches[matches["score"] >= MIN_SCORE]
+    a, b = np.sort(original[close[["a", "b"]].to_numpy()], axis=1).T
+    pairs = close.assign(a=a, b=b)[a != b].astype({"moving": int, "fixed": int})
+    return pairs.sort_values("score", ascending=False, kind="stable").drop_duplicates(["a", "b"])
+
+
+def told_apart(pairs: pd.DataFrame, keys: Sequence[pd.Series]) -> np.ndarray:
+    """Which pairs share only a backdrop, since one of `keys` (a label, a visit; "" if unknown) differs within them.
+
+    Two photos that match nothing else are more likely one photo, retouched and filed twice.
+    """
+    differ = np.zeros(len(pairs), dtype=bool)
+    for key in keys:
+        a, b = key[pairs["a"]].to_numpy(), key[pairs["b"]].to_numpy()
+        differ |= (a != b) & (a != "") & (b != "")
+    partners = pd.concat([pairs["a"], pairs["b"]]).value_counts()
+    alone = (pairs["a"].map(partners) == 1) & (pairs["b"].map(partners) == 1)
+    return differ & ~alone.to_numpy()
+
+
+def in_small_groups(pairs: pd.DataFrame, family: np.ndarray, embeddings: Sequence[np.ndarray]) -> pd.DataFrame:
+    """Take the pairs, closest first, but none that would chain more than LARGEST_GROUP families together.
+
+    This is single linkage with a limit on size. Thumbnails mostly see the scene, so the embeddings have a say too.
+    """
+    a, b = pairs["a"].to_numpy(), pairs["b"].to_numpy()
+    cosines = [[vectors[one] @ vectors[other] for one, other in zip(a, b)] for vectors in embeddings]
+    closeness = pairs["score"].to_numpy() + np.sum(cosines, axis=0)
+    groups = DisjointSet(np.union1d(family[a], family[b]))
+    taken = np.zeros(len(pairs), dtype=bool)
+    for pair in np.argsort(-closeness, kind="stable"):
+        one, other = family[a[pair]], family[b[pair]]
+        if groups.connected(one, other) or groups.subset_size(one) + groups.subset_size(other) <= LARGEST_GROUP:
+            groups.merge(one, other)
+            taken[pair] = True
+    return pairs[taken]

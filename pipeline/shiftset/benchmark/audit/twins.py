@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from shiftset.corpus.clean.alignment import are_slight
 from shiftset.corpus.clean.closeup import Closeup
-from shiftset.corpus.clean.copies import may_be_copies
 from shiftset.corpus.clean.matching import Matcher, grey_thumbnails, poses_of
 from shiftset.schema.features import Features
 
 NEIGHBOURS = 2  # training photos that each other photo is compared with
-MIN_SCORE = 0.7
+MIN_SCORE = 0.6
 
 
 def find_twins(rows: pd.DataFrame, photos: pd.DataFrame, features: Features, root: Path) -> pd.DataFrame:
@@ -35,8 +35,8 @@ def find_twins(rows: pd.DataFrame, photos: pd.DataFrame, features: Features, roo
 
     closeup = Closeup.of(photos, root, features["pixels"])
     is_version = closeup.are_versions(matches)
-    others = matches[~is_version & may_be_copies(poses_of(matches))]
+    others = matches[~is_version & are_slight(poses_of(matches))]
     proven = pd.concat([matches[is_version], others[closeup.are_copies(others)]])
-    row, twin = np.where(proven["a"].isin(tested), proven[["a", "b"]].T, proven[["b", "a"]].T)
+    row, twin = np.where(proven["a"].isin(tested), proven[["a", "b"]].T, proven[["b", "a"]].T).astype(int)
     pairs = pd.DataFrame({"row": row, "twin": photos["path"].array[twin]})
     return rows.merge(pairs.drop_duplicates("row"))[["path", "manifest", "twin"]]

@@ -11,8 +11,6 @@ from functools import cache
 
 import numpy as np
 
-from shiftset.io.arrays import unit
-
 IDENTITY = np.eye(2, 3, dtype=np.float32)
 LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)  # ITU-R BT.601
 
@@ -22,7 +20,8 @@ SMOOTHING = 1.5  # the radius of the triangular filter behind a sample, in steps
 DETAIL_RADIUS = 3  # samples; what a blur of this radius removes is detail
 LEAST_GAIN = 0.3  # keeps a step finite where the photos are unrelated
 DAMPING = 1.0  # keeps the equations solvable for a blank photo
-LEAST_TURN = 0.05  # radians
+SLIGHT_TILT = 0.04  # radians
+SLIGHT_CROP = 0.7  # the share of a side that is left
 LONGEST_STEP = 0.15  # for any entry of a pose
 OUTLIER = 1.0  # the squared difference of detail at which a place has a quarter of its weight
 
@@ -81,10 +80,12 @@ def zooms(poses: np.ndarray) -> np.ndarray:
     return np.sqrt(np.abs(np.linalg.det(poses[..., :2])))
 
 
-def are_turned(poses: np.ndarray) -> np.ndarray:
-    """Whether each pose turns or mirrors by more than a camera shakes."""
-    directions = unit(poses[:, :, :2])
-    return np.abs(directions - IDENTITY[:, :2]).max(axis=(1, 2)) > LEAST_TURN
+def are_slight(poses: np.ndarray) -> np.ndarray:
+    """Whether each pose is no more than a mirror and a light crop, as between two copies or two frames."""
+    upright = (poses[:, 0, 0] > 0) & (np.abs(poses[:, [0, 1], [1, 0]]).max(axis=1) <= SLIGHT_TILT)
+    zoom = np.abs(poses[:, [0, 1], [0, 1]])
+    light = (zoom >= SLIGHT_CROP) & (zoom <= 1 / SLIGHT_CROP) & (np.abs(poses[:, :, 2]) <= 1 - SLIGHT_CROP)
+    return upright & light.all(axis=1)
 
 
 def greys(pixels: np.ndarray) -> np.ndarray:

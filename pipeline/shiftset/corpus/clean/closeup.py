@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +17,10 @@ from shiftset.io.images import PhotoFile, Unreadable, open_view
 from shiftset.schema.features import source_files, with_boxes
 
 SIDE, SAMPLES, STEPS = 160, 64, 2  # of the grey squares that originals are aligned on, and of that alignment
-PLAINLY_NO_COPY = 1.75  # a `difference` of thumbnails that spares opening the originals; copies stay below it
-PLAINLY_NO_VERSION = 1.4  # the same for their `change`
+PLAINLY_DIFFERENT = 1.75  # a measure of thumbnails that spares opening the originals; copies and versions stay below it
+VERSION_SIDE = 320  # pixels that a large JPEG is decoded at, to see whether it is a version
 
-Measure = Callable[[Image.Image, Image.Image, np.ndarray], float]  # of a moving photo, a fixed one and their pose
+View = tuple[Image.Image, Image.Image, np.ndarray]  # a moving photo, a fixed one and their pose
 
 
 @dataclass(frozen=True)
@@ -36,33 +35,42 @@ class Closeup:
         return cls(dict(zip(photos.index, with_boxes(source_files(root, photos), photos))), pixels)
 
     def are_copies(self, pairs: pd.DataFrame) -> np.ndarray:
-        of_thumbnails = partial(copies.difference, thumbnails=True)
-        return self._look(pairs, of_thumbnails, PLAINLY_NO_COPY, copies.difference, "Looking at likely copies")
+        def is_copy(moving: int, fixed: int, pose: np.ndarray) -> bool:
+            if copies.difference(*self._thumbnails(moving, fixed, pose), thumbnails=True) > PLAINLY_DIFFERENT:
+                return False
+            return copies.difference(*self._originals(moving, fixed, pose), thumbnails=False) <= 1
+
+        return _each_pair(is_copy, pairs, "Looking at likely copies")
 
     def are_versions(self, pairs: pd.DataFrame) -> np.ndarray:
-        return self._look(pairs, versions.change, PLAINLY_NO_VERSION, versions.change, "Looking at likely versions")
-
-    def _look(self, pairs: pd.DataFrame, glance: Measure, limit: float, look: Measure, title: str) -> np.ndarray:
-        """Where the thumbnails differ by at most `limit`, and then the originals by at most 1."""
-
-        def agree(pair: tuple[int, int, np.ndarray]) -> bool:
-            moving, fixed, pose = pair
-            if glance(Image.fromarray(self.pixels[moving]), Image.fromarray(self.pixels[fixed]), pose) > limit:
+        def is_version(moving: int, fixed: int, pose: np.ndarray) -> bool:
+            if versions.change(*self._thumbnails(moving, fixed, pose)) > PLAINLY_DIFFERENT:
                 return False
-            one, other = self._original(moving), self._original(fixed)
-            exact_pose = refine(_grey_square(one), _grey_square(other), pose[None], SAMPLES, STEPS)[0][0]
-            return look(one, other, exact_pose) <= 1
+            return versions.change(*self._originals(moving, fixed, pose, VERSION_SIDE)) <= 1
 
-        return np.array(in_threads(agree, list(zip(pairs["moving"], pairs["fixed"], poses_of(pairs))), title), bool)
+        return _each_pair(is_version, pairs, "Looking at likely versions")
 
-    def _original(self, row: int) -> Image.Image:
-        try:
-            return open_view(self.files[row])
-        except Unreadable as problem:
-            raise ShiftsetError(
-                f"{self.files[row]} has gone or changed since it was listed ({problem}). "
-                "Put it back, or run `shiftset run`."
-            ) from problem
+    def _thumbnails(self, moving: int, fixed: int, pose: np.ndarray) -> View:
+        return Image.fromarray(self.pixels[moving]), Image.fromarray(self.pixels[fixed]), pose
+
+    def _originals(self, moving: int, fixed: int, pose: np.ndarray, least_side: int | None = None) -> View:
+        one, other = (_open(self.files[row], least_side) for row in (moving, fixed))
+        exact_poses = refine(_grey_square(one), _grey_square(other), pose[None], SAMPLES, STEPS)[0]
+        return one, other, exact_poses[0]
+
+
+def _each_pair(test: Callable[[int, int, np.ndarray], bool], pairs: pd.DataFrame, title: str) -> np.ndarray:
+    each = list(zip(pairs["moving"], pairs["fixed"], poses_of(pairs)))
+    return np.array(in_threads(lambda pair: test(*pair), each, title), dtype=bool)
+
+
+def _open(file: PhotoFile, least_side: int | None) -> Image.Image:
+    try:
+        return open_view(file, least_side)
+    except Unreadable as problem:
+        raise ShiftsetError(
+            f"{file} has gone or changed since it was listed ({problem}). Put it back, or run `shiftset run`."
+        ) from problem
 
 
 def _grey_square(photo: Image.Image) -> np.ndarray:

@@ -17,8 +17,6 @@ from shiftset.corpus.clean.alignment import LUMA
 MOST_SAMPLES, LEAST_SAMPLES = 256, 4  # along a side of a view
 PIXELS_PER_SAMPLE = 2.5  # at least, which averages away most of JPEG's ringing
 MARGIN = 1.5  # pixels left out at the border, which resizing treats differently
-MOST_TILT = 0.03  # radians
-MOST_CROP = 0.76  # the share of a side that is left, a little under that of a crop of 10% at each end
 LEAST_ZOOM = 0.015  # a smaller change of scale counts as none
 CLIPPED = 120  # grey levels from the middle, beyond which a sample may have been cut off at black or white
 MOST_GAIN, MOST_OFFSET = 1.5, 30  # a greater change of tone makes a black product a silver one
@@ -31,15 +29,7 @@ TINT_TOLERANCE, SATURATION_TOLERANCE = 4.5, 0.08  # the second is a further shar
 PLACE, AREA = 3, 13  # samples along a side
 
 
-def may_be_copies(poses: np.ndarray) -> np.ndarray:
-    """Whether poses are no more than a mirror and a slight crop. A photo that is turned or cut down further stays."""
-    upright = (poses[:, 0, 0] > 0) & (np.abs(poses[:, [0, 1], [1, 0]]).max(axis=1) <= MOST_TILT)
-    zoom = np.abs(poses[:, [0, 1], [0, 1]])
-    slight = (zoom >= MOST_CROP) & (zoom <= 1 / MOST_CROP) & (np.abs(poses[:, :, 2]) <= 1 - MOST_CROP)
-    return upright & slight.all(axis=1)
-
-
-def difference(moving: Image.Image, fixed: Image.Image, pose: np.ndarray, thumbnails: bool = False) -> float:
+def difference(moving: Image.Image, fixed: Image.Image, pose: np.ndarray, thumbnails: bool) -> float:
     """The largest difference at any place, in units of what copying explains: above 1, the photos are not copies.
 
     `thumbnails` says that these are not the originals, so that their sizes tell nothing.

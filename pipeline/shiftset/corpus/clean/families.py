@@ -13,17 +13,16 @@ from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from shiftset.corpus.clean.alignment import are_turned
+from shiftset.corpus.clean.alignment import are_slight
 from shiftset.corpus.clean.closeup import Closeup
-from shiftset.corpus.clean.copies import may_be_copies
 from shiftset.corpus.clean.evidence import Evidence
-from shiftset.corpus.clean.matching import MIN_SCORE, Matcher, grey_thumbnails, poses_of
+from shiftset.corpus.clean.matching import MIN_SCORE, Matcher, grey_thumbnails, look_alike, poses_of
 from shiftset.corpus.clean.stems import namesakes
 
-NEIGHBOURS = 5  # that each photo is compared with
-MORE_NEIGHBOURS = 32  # in a source that an augmenter has been over
-AUGMENTED = 0.005  # the share of photos with a turned twin that shows this
-TWIN_SCORE = 0.9
+NEIGHBOURS = 3  # that each photo is compared with
+MORE_NEIGHBOURS = 15  # in a source that an augmenter has been over
+AUGMENTED = 0.002  # the share of photos with a turned or cut-out twin that shows this
+TWIN_SCORE = 0.9  # which hardly any pair reaches by chance
 STANDING_FOR_MANY = 3  # photos of each set of matching ones that are compared again
 CLOSE_LOOKS = 3  # best matches of a family that are opened, so that a site's thousand frames cost no million looks
 LARGEST_GROUP = 12  # families; a camera trap's burst has up to ten frames
@@ -39,7 +38,7 @@ def match_photos(photos: pd.DataFrame, evidence: Evidence, threshold: float) -> 
     exact = pd.DataFrame({"a": first[repeated], "b": photos.index[repeated], "score": 1.0, "copy": True})
 
     matches = _search(photos["path"][~repeated], evidence)
-    suspects = matches[(matches["score"] >= threshold) & may_be_copies(poses_of(matches))]
+    suspects = matches[(matches["score"] >= threshold) & are_slight(poses_of(matches))]
     count = len(evidence.area)
     confirmed = _confirmed(suspects, np.arange(count), Closeup.of(photos, evidence.root, evidence.pixels).are_copies)
     matches = pd.concat([exact.assign(namesakes=False), matches.assign(copy=matches.index.isin(confirmed))])
@@ -58,11 +57,14 @@ def _search(paths: pd.Series, evidence: Evidence) -> pd.DataFrame:
     proposed = pd.concat([matcher.neighbours(rows, rows, NEIGHBOURS), named])
     matches = matcher.match(proposed)
 
-    scene = first_of_group(matches[matches["score"] >= MIN_SCORE], count)
+    scene = first_of_group(matches[look_alike(matches)], count)
     few_of_each = pd.Series(rows).groupby(scene[rows]).head(STANDING_FOR_MANY).to_numpy()
-    twins = matches[(matches["score"] >= TWIN_SCORE) & are_turned(poses_of(matches))]
-    augmented = len(np.unique(twins[["a", "b"]])) >= AUGMENTED * len(rows)
-    asking = few_of_each if augmented else few_of_each[np.bincount(scene)[scene[few_of_each]] > NEIGHBOURS]
+    asking = few_of_each[np.bincount(scene)[scene[few_of_each]] > NEIGHBOURS]
+    twins = matches[matches["score"] >= TWIN_SCORE]
+    turned = twins[~are_slight(poses_of(twins))]
+    if len(np.unique(turned[["a", "b"]])) > AUGMENTED * len(rows):
+        matcher.learn_edits(twins)
+        asking = few_of_each
     if len(asking):
         further = matcher.neighbours(asking, few_of_each, MORE_NEIGHBOURS)
         further = further[(scene[further["a"]] != scene[further["b"]]) & ~_among(further, proposed)]
@@ -100,19 +102,18 @@ def kept_together(
 ) -> pd.DataFrame:
     """The pairs `a` < `b` that stay on one side of a split, and whether each is a `copy`. `keys` are as `told_apart`'s.
 
-    Only where the limits on look-alikes would divide matching photos are they opened to find the versions among them.
+    Photos are opened to see whether they are versions only if they might not stay together as look-alikes.
     """
     count = len(embeddings[0])
     copies = matches[matches["copy"]]
-    similar = alike(matches, count)
+    possible = close_matches(matches, count)
+    similar = possible[look_alike(possible) | possible["namesakes"]]
     scene = first_of_group(similar, count)
     apart = told_apart(similar, keys)
     divided = (np.bincount(scene)[scene] > LARGEST_GROUP) | np.isin(scene, scene[similar["a"][apart]])
 
-    # A camera does not turn between frames, so a shared stem is proof enough for a photo that is turned.
-    named = similar[similar["namesakes"] & are_turned(poses_of(similar))]
-    suspects = similar[divided[similar["a"]]]
-    versions = pd.concat([named, similar.loc[_confirmed(suspects, first_of_group(named, count), closeup.are_versions)]])
+    suspects = possible[divided[possible["a"]] | (scene[possible["a"]] != scene[possible["b"]])]
+    versions = possible.loc[_confirmed(suspects, np.arange(count), closeup.are_versions)]
     lookalikes = in_small_groups(similar[~apart], first_of_group(versions, count), embeddings)
     pairs = pd.concat([copies, pd.concat([versions, lookalikes]).assign(copy=False)])[["a", "b", "copy"]]
     return pairs.drop_duplicates().sort_values(["a", "b"], ignore_index=True)
@@ -131,8 +132,8 @@ def both_ways(pairs: pd.DataFrame) -> pd.DataFrame:
     return doubled.sort_values(["score", "a", "b"], ascending=[False, True, True])
 
 
-def alike(matches: pd.DataFrame, count: int) -> pd.DataFrame:
-    """The matches of different photos that show one scene. In `a` and `b`, the first of some copies stands for all."""
+def close_matches(matches: pd.DataFrame, count: int) -> pd.DataFrame:
+    """Those of different photos that may show one scene. In `a` and `b`, the first of some copies stands for all."""
     original = first_of_group(matches[matches["copy"]], count)
     close = matches[matches["score"] >= MIN_SCORE]
     a, b = np.sort(original[close[["a", "b"]].to_numpy()], axis=1).T

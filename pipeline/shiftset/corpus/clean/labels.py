@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold
 
-from shiftset.corpus.clean.neighbours import blocks, in_threads
+from shiftset.corpus.clean.neighbours import blocks, in_threads, whitening
 from shiftset.io.arrays import centred_unit, principal_axes, unit
 
 SMALLEST_CLASS, SMALLEST_KIND = 10, 5  # fewer photos cannot say what a class or a kind looks like
@@ -91,7 +91,7 @@ def kind_margins(points: np.ndarray, classes: np.ndarray, kinds: np.ndarray) -> 
         return margins
     members = coo_array((np.ones(len(kinds), points.dtype), (kinds, np.arange(len(kinds))))).tocsr()  # (kinds, photos)
     means = members @ points / sizes[:, None].astype(points.dtype)
-    points = unit(points @ _whitening(points - means[kinds]))
+    points = unit(points @ whitening(points - means[kinds], SHRINKAGE))
     sums = members @ points
     centres = unit(sums[large])
     for part in blocks(len(points)):
@@ -123,11 +123,3 @@ def _of_every_class(rows: np.ndarray, classes: np.ndarray, count: int) -> np.nda
     shuffled = np.random.default_rng(0).permutation(rows)
     turn = pd.Series(shuffled).groupby(classes[shuffled]).cumcount()
     return shuffled[np.argsort(turn.to_numpy(), kind="stable")[:count]]
-
-
-def _whitening(residuals: np.ndarray) -> np.ndarray:
-    """The matrix that discounts what varies within kinds, such as pose and background, as in discriminant analysis."""
-    covariance = residuals.T @ residuals / len(residuals)
-    sphere = np.eye(len(covariance)) * max(covariance.diagonal().mean(), 1e-9)
-    factor = np.linalg.cholesky((1 - SHRINKAGE) * covariance + SHRINKAGE * sphere)
-    return np.linalg.inv(factor).T.astype(residuals.dtype)

@@ -12,19 +12,21 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from shiftset.corpus.clean import outlines
-from shiftset.corpus.clean.alignment import FINE, IDENTITY, greys, only_resaved, refine, score
-from shiftset.corpus.clean.neighbours import blocks, in_threads, nearest
+from shiftset.corpus.clean.alignment import FINE, IDENTITY, are_slight, greys, only_resaved, refine, score
+from shiftset.corpus.clean.neighbours import blocks, in_threads, nearest, whitening
 from shiftset.io.arrays import unit
 
 POSE = ["down_by_down", "down_by_across", "shift_down", "across_by_down", "across_by_across", "shift_across"]
 MIN_SCORE = 0.5  # on the stand-in photos, most pairs above it are of one sitting, and most below it are not
+MIN_TURNED_SCORE = 0.8  # given every angle and crop, two birds in a blue sky come close to it
 
 # Tuned on versions planted with other seeds than benchmarks/cleaning.py reports.
 AXES, FIT_ON = 256, 5000  # principal components of a key, and the photos that they are found from
 SHRINKAGE = 0.1  # of the mean variance, added to each axis's so that the faintest are not blown up
+EDIT_SHRINKAGE = 0.5  # of the covariance between versions, towards a sphere
 OUTLINE_WEIGHT = 0.6  # beside the embedding's 1
 OUTLINE_SHARE = 1 / 3  # further neighbours by outline alone, for each one by both
-MIN_FIT = 0.55  # of outlines. About a twentieth of unrelated pairs reach it.
+MIN_FIT = 0.52  # of outlines. About a tenth of unrelated pairs reach it.
 ROUGH, ROUGH_STEPS, FINE_STEPS = 16, 4, 1  # samples along a side, and Gauss-Newton steps
 MIN_ROUGH = 0.6  # the correlation of rough detail
 PAIRS_AT_ONCE = 64  # few enough to stay in the processor's cache
@@ -42,6 +44,12 @@ class Matcher:
         signatures = np.concatenate(in_threads(lambda part: outlines.signatures(self.outlines[part]), parts))
         self.outline_keys = _whitened(signatures)
         self.keys = unit(np.hstack([_whitened(embedding), OUTLINE_WEIGHT * self.outline_keys]))
+
+    @threadpool_limits.wrap(1)
+    def learn_edits(self, twins: pd.DataFrame) -> None:
+        """Discount what these versions differ by, so that versions which are edited alike become neighbours too."""
+        sample = twins.iloc[:: ceil(len(twins) / FIT_ON)]
+        self.keys = unit(self.keys @ whitening(self.keys[sample["a"]] - self.keys[sample["b"]], EDIT_SHRINKAGE))
 
     def neighbours(self, rows: np.ndarray, among: np.ndarray, count: int) -> pd.DataFrame:
         """Pairs of each row `a` with its nearest `b` of `among`. A pair is `likely` if no other `b` is nearer."""
@@ -100,6 +108,11 @@ class Matcher:
 
 def poses_of(matches: pd.DataFrame) -> np.ndarray:
     return matches[POSE].to_numpy(np.float32).reshape(-1, 2, 3)
+
+
+def look_alike(matches: pd.DataFrame) -> pd.Series:
+    """Whether the thumbnails alone show each pair to be of one scene."""
+    return matches["score"] >= np.where(are_slight(poses_of(matches)), MIN_SCORE, MIN_TURNED_SCORE)
 
 
 def grey_thumbnails(pixels: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -55,6 +55,14 @@ def nearest(queries: np.ndarray, vectors: np.ndarray, count: int) -> np.ndarray:
     return np.concatenate(found)
 
 
+def whitening(residuals: np.ndarray, shrinkage: float) -> np.ndarray:
+    """The matrix that discounts the directions of `residuals`, such as pose within a kind, as in discriminant analysis."""
+    covariance = residuals.T @ residuals / len(residuals)
+    sphere = np.eye(len(covariance)) * max(covariance.diagonal().mean(), 1e-9)
+    factor = np.linalg.cholesky((1 - shrinkage) * covariance + shrinkage * sphere)
+    return np.linalg.inv(factor).T.astype(residuals.dtype)
+
+
 def _index(vectors: np.ndarray) -> faiss.Index:
     total, width = vectors.shape
     with threadpool_limits(1):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from shiftset.corpus.clean.alignment import greys
-from shiftset.corpus.clean.matching import MIN_SCORE, Matcher, grey_thumbnails
+from shiftset.corpus.clean.matching import Matcher, grey_thumbnails, look_alike
 from shiftset.encoders.embedder import Embedder
 from shiftset.io.hashes import hash_files
 from shiftset.io.images import THUMBNAIL, PhotoFile, view_hash
@@ -75,6 +75,6 @@ def find_relatives(photos: PhotoSet, others: PhotoSet) -> np.ndarray:
         matcher = Matcher(embedding, np.concatenate([others.grey[known], photos.grey[part]]))
         among, rows = np.split(np.arange(len(embedding)), [len(known)])
         matches = matcher.match(matcher.neighbours(rows, among, NEIGHBOURS))
-        best = matches[matches["score"] >= MIN_SCORE].sort_values("score", kind="stable").groupby("b")["a"].last()
+        best = matches[look_alike(matches)].sort_values("score", kind="stable").groupby("b")["a"].last()
         found[part[best.index - len(known)]] = known[best]
     return found

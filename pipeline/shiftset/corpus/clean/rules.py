@@ -15,8 +15,16 @@ from threadpoolctl import threadpool_limits
 
 from shiftset.corpus.clean.closeup import Closeup
 from shiftset.corpus.clean.evidence import Evidence, Judged
-from shiftset.corpus.clean.families import alike, both_ways, first_of_group, kept_together, match_photos, told_apart
+from shiftset.corpus.clean.families import (
+    both_ways,
+    close_matches,
+    first_of_group,
+    kept_together,
+    match_photos,
+    told_apart,
+)
 from shiftset.corpus.clean.labels import SMALLEST_CLASS, label_error_scores
+from shiftset.corpus.clean.matching import look_alike
 from shiftset.corpus.clean.unclear import scenes, visibility, worst
 from shiftset.params import Clean
 from shiftset.schema.groups import together
@@ -49,7 +57,8 @@ class Findings:
     @cached_property
     def before_one_backdrop(self) -> np.ndarray:
         """The rows of photos that share their scene with a photo of another label."""
-        similar = alike(self.matches, len(self.evidence.area))
+        possible = close_matches(self.matches, len(self.evidence.area))
+        similar = possible[look_alike(possible)]
         return np.unique(similar.loc[told_apart(similar, [self._taxa]), ["a", "b"]])
 
     @cached_property

@@ -12,12 +12,12 @@ from shiftset.corpus.clean.alignment import IDENTITY, LUMA, zooms
 
 MOST_SAMPLES = 112  # along the shorter side
 PIXELS_PER_SAMPLE = 2  # at least
-LEAST_SAMPLES = 8
+LEAST_SAMPLES = 64  # so that a thumbnail is seen whole
 FINEST, BROADEST, PLACE = 0.9, 2.5, 2.5  # standard deviations in samples: of the edges compared, and of one place
-RIM = 4  # samples around a blank or outside a frame that its edge still disturbs
+RIM = 3  # samples around a blank or outside a frame that its edge still disturbs
 
 FILLS = np.array([(0, 6), (110, 132), (249, 255)])  # black, grey and white, which augmenters blank with
-FILL_NOISE = 3  # grey levels
+FILL_NOISE, FILL_TINT = 3, 10  # grey levels that JPEG leaves in a blank
 SMALLEST_PATCH = 3  # samples along a side
 LEAST_TILT = 0.03  # radians from a quarter turn, beyond which the corners may be filled with anything
 LEAST_COMPARED = 0.25  # the share of the fixed photo that must be left to compare
@@ -26,7 +26,7 @@ LEAST_COMPARED = 0.25  # the share of the fixed photo that must be left to compa
 LEAST_MOVE = 0.03  # in any entry of a pose
 LEAST_RECOLOURING = 5  # grey levels, on average
 FAINT = 3.0  # grey levels of an edge that is not missed
-TOLERANCE = 0.5  # where 0 is the same edges, and 1 is unrelated ones
+TOLERANCE = 0.35  # where 0 is the same edges, and 1 is unrelated ones
 
 
 def change(moving: Image.Image, fixed: Image.Image, pose: np.ndarray) -> float:
@@ -40,7 +40,7 @@ def change(moving: Image.Image, fixed: Image.Image, pose: np.ndarray) -> float:
     tilted = np.abs(pose[:, :2]).min(axis=1).max() > LEAST_TILT
     compared = _in_frame(in_fixed, tilted) & _in_frame(in_moving, tilted)
     patches = compared & _patches(one, other)
-    compared = minimum_filter(compared & ~patches, 2 * RIM + 1)
+    compared = minimum_filter(compared & ~patches, 2 * RIM + 1, mode="constant")
     if compared.mean() < LEAST_COMPARED:
         return np.inf
     moved = np.abs(pose - IDENTITY).max() > LEAST_MOVE
@@ -76,16 +76,20 @@ def _patches(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def _blanks(picture: np.ndarray) -> np.ndarray:
-    lowest, highest = _extremes(picture)
-    lowest = minimum_filter(lowest, SMALLEST_PATCH)
-    highest = maximum_filter(highest, SMALLEST_PATCH)
+    luma = picture @ LUMA
+    lowest = minimum_filter(luma, SMALLEST_PATCH)
+    highest = maximum_filter(luma, SMALLEST_PATCH)
+    colourless = np.ptp(_extremes(picture), axis=0) <= FILL_TINT
     is_fill = np.any([(lowest >= low) & (highest <= high) for low, high in FILLS], axis=0)
-    return maximum_filter(is_fill & (highest - lowest <= FILL_NOISE), SMALLEST_PATCH)
+    return maximum_filter(is_fill & colourless & (highest - lowest <= FILL_NOISE), SMALLEST_PATCH)
 
 
 def _mismatch(one: np.ndarray, other: np.ndarray, compared: np.ndarray) -> np.ndarray:
-    """At each place, how unlike the edges of two grey pictures are. It is 1 less SSIM's contrast and structure terms."""
-    a, b = ((gaussian_filter(grey, FINEST) - gaussian_filter(grey, BROADEST)) * compared for grey in (one, other))
+    """How unlike two grey pictures' edges are at each place: 1 less SSIM's contrast and structure terms."""
+    weights = compared.astype(np.float32)
+    greys = np.stack([one * weights, other * weights, weights])
+    fine, broad = (gaussian_filter(greys, (0, sigma, sigma)) for sigma in (FINEST, BROADEST))
+    a, b = (fine[:2] / (fine[2] + 1e-6) - broad[:2] / (broad[2] + 1e-6)) * weights  # nothing left out blurs in
     a = a * (np.abs(b).sum() + 1) / (np.abs(a).sum() + 1)
     return gaussian_filter((a - b) ** 2, PLACE) / (gaussian_filter(a * a + b * b, PLACE) + FAINT**2)
 

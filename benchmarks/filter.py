@@ -17,10 +17,11 @@ import numpy as np
 import pandas as pd
 
 from shiftset import Benchmark, ShiftsetError
-from shiftset.evaluate.detectors import fit_detector
-from shiftset.evaluate.guard import GoodPhotos, Rule, Screen, calibrated_rule, describe_costs, read_good_photos
-from shiftset.evaluate.promise import Aim, from_reference
+from shiftset.evaluate.good_photos import GoodPhotos, read_good_photos
+from shiftset.evaluate.guard import Rule
+from shiftset.evaluate.promise import Aim
 from shiftset.evaluate.recommend import USUAL_DETECTOR
+from shiftset.evaluate.stored_screen import StoredScreen, calibrated_rule, describe_costs, usual_rule
 from shiftset.models.linear import Labelled, apply_head, fit_head
 from shiftset.models.stage import list_inputs
 from shiftset.models.stored import Reference, load_arrays, units_of
@@ -44,7 +45,7 @@ class Setting:
 
     name: str
     folder: Path
-    screen: Screen
+    screen: StoredScreen
     detector: str
     aim: Aim
 
@@ -52,16 +53,11 @@ class Setting:
     def choose(cls, name: str, model: str | None, aim: Aim) -> "Setting":
         chosen = choose_filter(model, None)
         detector = chosen.detector or USUAL_DETECTOR
-        screen = Screen.load(chosen.folder, Embed())
+        screen = StoredScreen.load(chosen.folder, Embed())
         return cls(f"{name} ({chosen.folder.name}/{detector})", chosen.folder, screen, detector, aim)
 
     def rule(self) -> Rule:
-        screen = self.screen
-        scorer = fit_detector(self.detector, screen.reference)
-        promised = from_reference(
-            self.folder, screen.card, screen.reference, screen.units, self.detector, scorer, self.aim
-        )
-        return Rule(self.detector, scorer, promised)
+        return usual_rule(self.screen, self.detector, self.aim)
 
     def accepts_after_training(self, rows: pd.DataFrame, features: np.ndarray, design: Design) -> pd.Series:
         """For each row, with the head, the detector and the threshold fitted anew on those of train and val."""
@@ -101,7 +97,7 @@ def uncalibrated(setting: Setting, photos: GoodPhotos, design: Design) -> Iterat
     yield {"setting": setting.name, "trained on": "real"} | shares.to_dict()
 
 
-def calibrated(screen: Screen, photos: GoodPhotos, design: Design, size: int, wrong: int) -> dict:
+def calibrated(screen: StoredScreen, photos: GoodPhotos, design: Design, size: int, wrong: int) -> dict:
     """Good photos are those of the task's classes. Each draw is judged on the photos that are not in its folder."""
     parts = describe_real(photos, design)["part"]
     good, foreign = parts.isin([SEEN, UNSEEN]).to_numpy(), (parts == FOREIGN).to_numpy()
@@ -121,7 +117,7 @@ def calibrated(screen: Screen, photos: GoodPhotos, design: Design, size: int, wr
     return {"model": screen.card.name, "photos": size, "wrong": wrong} | pd.DataFrame(draws).mean().to_dict()
 
 
-def is_refused(screen: Screen, rule: Rule) -> bool:
+def is_refused(screen: StoredScreen, rule: Rule) -> bool:
     try:
         describe_costs(screen, rule, refuse=True)
     except ShiftsetError:
@@ -170,9 +166,9 @@ if __name__ == "__main__":
         Setting.choose("--no-new-species", None, Aim(new_species=False)),
         Setting.choose("--model clip", "clip", Aim()),
     ]
-    usual = Screen.load(choose_filter(None, None, calibrated=True).folder, Embed())
+    usual = StoredScreen.load(choose_filter(None, None, calibrated=True).folder, Embed())
     clip = settings[-1].screen
-    real = {screen.card.name: read_good_photos(screen, tree) for screen in (settings[0].screen, usual, clip)}
+    real = {screen.card.name: read_good_photos(screen, tree, Embed()) for screen in (settings[0].screen, usual, clip)}
     print("Stand-in:", benchmark.rows()["manifest"].value_counts().to_dict(), "Seen:", design.seen)
     print("Real:", describe_real(real["clip"], design)["part"].value_counts().to_dict())
 

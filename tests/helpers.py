@@ -104,3 +104,11 @@ def taxa(rows):
     """A frame of photos from dicts that give only some ranks."""
     photos = pd.DataFrame(rows)
     return photos.assign(**{rank: "" for rank in RANKS if rank not in photos})
+
+
+def filtered(folder, model, detector=None, calibrate=None, **aim):
+    """What `shiftset filter` gives for a stored model: its table and its summary."""
+    from shiftset import Guard
+
+    guard = Guard.load(model, detector=detector, calibrate=calibrate, **aim)
+    return (table := guard(folder)), guard.describe(table)

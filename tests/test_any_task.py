@@ -9,13 +9,10 @@ import pytest
 from scipy.special import softmax
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, roc_auc_score
 
-from helpers import TO_MANIFESTS, all_rows, cli, read, stages
+from helpers import TO_MANIFESTS, all_rows, cli, filtered, read, stages
 from shiftset import Benchmark, ShiftsetError
-from shiftset.evaluate.guard import filter_folder
-from shiftset.evaluate.promise import Aim
 from shiftset.models.contract import Model
 from shiftset.models.stored import Card
-from shiftset.params import Embed
 from shiftset.params.models import MODEL_TYPES, ModelSettings, ModelType
 from shiftset.schema.workspace import Workspace
 
@@ -209,6 +206,6 @@ def test_a_new_kind_of_model_is_one_class_and_one_line(work, monkeypatch):
     assert read(work.detection)["name"].tolist() == ["dim/ood_score/da", "dim/ood_score/near_ood"]
     assert read(work.classification).empty
     assert Card.load(work.models / "dim").state["usual"] > 50
-    filtered = filter_folder(work.source_root(), work.models / "dim", None, Aim(0.95), Embed())[0]
-    both = pd.read_parquet(work.scores).merge(filtered, on="path")
+    screened = filtered(work.source_root(), work.models / "dim")[0]
+    both = pd.read_parquet(work.scores).merge(screened, on="path")
     np.testing.assert_allclose(both["ood_score_x"], both["ood_score_y"])

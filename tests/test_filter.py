@@ -10,15 +10,12 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from helpers import TO_MANIFESTS, all_rows, cli, picture, read, stages
+from helpers import TO_MANIFESTS, all_rows, cli, filtered, picture, read, stages
 from shiftset import Benchmark, ShiftsetError
 from shiftset.benchmark.export.formats import export_benchmark
-from shiftset.evaluate.guard import filter_folder
-from shiftset.evaluate.promise import Aim
 from shiftset.models.photos import Store, StoredPhotos
 from shiftset.models.stage import list_inputs
 from shiftset.models.stored import Card
-from shiftset.params import Embed
 from shiftset.project.create import create
 from shiftset.project.trained import choose_filter
 from shiftset.schema.workspace import Workspace
@@ -57,7 +54,7 @@ def traps(tmp_path_factory, tiny_clip):
 
 
 def screen(work, folder, good=None, detector="knn", **aim):
-    return filter_folder(folder, work.models / "clip", detector, Aim(**aim), Embed(), good)
+    return filtered(folder, work.models / "clip", detector, good, **aim)
 
 
 def test_whole_frames_get_the_pipelines_scores_and_the_costs_are_true(traps):
@@ -102,7 +99,7 @@ def test_the_prediction_is_a_name_in_every_task(traps, tmp_path, task):
     draw(tmp_path / "new/a.png", 1000, "blue")
     (tmp_path / "new/b.png").write_bytes(b"x")
     draw(tmp_path / "new/c.png", 1001, "red")
-    rows = filter_folder(tmp_path / "new", model, None, Aim(), Embed())[0]
+    rows = filtered(tmp_path / "new", model)[0]
     assert rows["prediction"].fillna("").tolist() == ["blue", "", "red"]
     assert (rows["probability"] > 0.5).tolist() == [task != "binary", False, True]  # binary: that of label 1
 
@@ -128,7 +125,7 @@ def test_copies_training_photos_and_broken_files_do_not_count_for_calibration(tr
     assert "cannot promise" in summary
     assert int(re.search(r"it has (\d+) different photos", summary)[1]) <= 10
     assert re.search(r"70 photos of .* are copies", summary)
-    assert re.search(r"1 photos of .* are unreadable.*\n3 photos of .* are in train\.csv", summary)
+    assert re.search(r"1 photos of .* are unreadable.*\n3 photos of .* were trained on", summary)
 
 
 def test_a_folder_of_broken_files_is_all_rejected(traps, tmp_path):

@@ -9,12 +9,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
-from helpers import all_rows, cli, command, read, stages
+from helpers import all_rows, cli, command, filtered, read, stages
 from shiftset import Benchmark, ShiftsetError
-from shiftset.evaluate.guard import filter_folder
-from shiftset.evaluate.promise import Aim
 from shiftset.io.hashes import sha256
-from shiftset.params import Embed
 
 
 def own(work, model="resnet", detector="energy"):
@@ -135,7 +132,7 @@ def new_photos(demo, tmp_path):
     ("model", "detector"), [("clip", "knn"), ("dino", "knn"), ("resnet", "vim"), ("vae", "reconstruction")]
 )
 def test_filter_gives_the_pipelines_scores(demo, new_photos, tmp_path, model, detector):
-    rows = filter_folder(tmp_path / "new", demo.models / model, detector, Aim(0.8), Embed())[0].set_index("path")
+    rows = filtered(tmp_path / "new", demo.models / model, detector, keep=0.8)[0].set_index("path")
     expected = own(demo, model, detector).set_index("path").loc[new_photos["path"]]
     np.testing.assert_allclose(rows.loc[new_photos.index, ["probability", "ood_score"]], expected, rtol=1e-3, atol=1e-3)
     val = rows.loc[new_photos.index[new_photos["manifest"] == "val"]]

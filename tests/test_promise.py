@@ -12,9 +12,10 @@ from scipy.stats import binom, norm
 
 from shiftset import ShiftsetError
 from shiftset.evaluate.detectors import fit_detector
-from shiftset.evaluate.guard import GoodPhotos, Screen, calibrated_rule, describe_costs
+from shiftset.evaluate.good_photos import GoodPhotos
 from shiftset.evaluate.promise import Aim, Calibration, Population, clusters_needed, from_reference, promise
 from shiftset.evaluate.recommend import recommend
+from shiftset.evaluate.stored_screen import StoredScreen, calibrated_rule, describe_costs
 from shiftset.models.linear import Labelled, apply_head, fit_head
 from shiftset.models.stored import Card, Reference
 
@@ -173,7 +174,7 @@ def screen_of(random):
     train, val = (around(random, 0, count) | {"classes": np.arange(count) % 2} for count in (100, 40))
     samples = {"id_test": around(random, 0, 50), "far_ood": around(random, 2, 50)}
     card = Card("probe", {}, {}, "", "binary", ["a", "b"], ["a", "b"], [0, 1], [[0.1]], [])
-    return Screen(card, None, Reference(train, val, {}), {}, samples, None)
+    return StoredScreen(card, None, Reference(train, val, {}), {}, samples, None)
 
 
 def rule_of(screen, *parts, detector=None):
@@ -288,5 +289,5 @@ def test_the_filter_says_so_if_its_model_only_guesses(guesses):
     classes = np.arange(40) % 2
     logits = np.eye(2)[np.ones(40, int) if guesses else classes]
     card = SimpleNamespace(name="resnet", labels=[0, 1], label_names=["a", "b"])
-    screen = Screen(card, None, Reference({}, {"logits": logits, "classes": classes}, {}), {}, {}, None)
+    screen = StoredScreen(card, None, Reference({}, {"logits": logits, "classes": classes}, {}), {}, {}, None)
     assert ("not shown to beat chance" in " ".join(screen.chance_notes())) == guesses

@@ -6,13 +6,17 @@ from typing import TYPE_CHECKING, Any
 from shiftset.io.errors import ShiftsetError
 
 if TYPE_CHECKING:
-    from shiftset.api import Benchmark, Scores, build
+    from shiftset.api.benchmark import Benchmark, build
+    from shiftset.api.check import Check
+    from shiftset.api.guard import Guard
+    from shiftset.benchmark.scoring.results import Scores
 
-__all__ = ["Benchmark", "Scores", "ShiftsetError", "build"]
+__all__ = ["Benchmark", "Check", "Guard", "Scores", "ShiftsetError", "build"]
+_MODULES = {"Benchmark": "benchmark", "Scores": "benchmark", "build": "benchmark", "Check": "check", "Guard": "guard"}
 
 
 def __getattr__(name: str) -> Any:
-    """Import the API on first use, so that the command line starts without pandas."""
-    if name in __all__:
-        return getattr(import_module("shiftset.api"), name)
+    """Import each part of the API on first use, so that the command line starts without pandas."""
+    if name in _MODULES:
+        return getattr(import_module(f"shiftset.api.{_MODULES[name]}"), name)
     raise AttributeError(f"module 'shiftset' has no attribute {name!r}")

@@ -6,7 +6,7 @@ import gc
 import sys
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -23,6 +23,11 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 Set = Annotated[list[str] | None, typer.Option("--set", "-S", metavar="KEY=VALUE", help="Change a parameter.")]
 From = Annotated[Path, typer.Option("--benchmark", help="A workspace, or a folder of manifests.")]
 PhotoRoot = Annotated[Path | None, typer.Option(help="The folder that the manifests' paths start from, or an export.")]
+TrainedOn = Annotated[Path | None, typer.Option(help="The model's training photos: a folder, a table or a manifest.")]
+SetSource = Annotated[
+    list[str] | None, typer.Option("--set", "-S", metavar="KEY=VALUE", help="A key of source, for --trained-on.")
+]
+Device = Annotated[str | None, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 
 
 def _version(wanted: bool) -> None:
@@ -161,8 +166,8 @@ def score(
     draws: Annotated[int, typer.Option(min=100, max=20_000, help="Bootstrap draws.")] = 1000,
     keep: Annotated[float, typer.Option(min=0.01, max=1, help="Share of val.csv that the threshold accepts.")] = 0.95,
 ) -> None:
-    """Score outside models' predictions, and their paired differences. Needs the manifests only."""
-    from shiftset.api import Benchmark
+    """Score the predictions of models that were trained on train.csv alone. For any other, use check."""
+    from shiftset.api.benchmark import Benchmark
 
     opened = Benchmark(benchmark)
     scores = opened.score(predictions, draws=draws, keep=keep)
@@ -182,7 +187,10 @@ def score(
         (table.get("part", "all") == "test").any() for table in (scores.classification, scores.detection) if len(table)
     ):
         say("da and ood_da are scored on their test part, since predictions for their adapt part are lacking.")
-    say(f"These scores are of benchmark {opened.id}.")
+    say(
+        f"These scores are of benchmark {opened.id}. They hold for a model that was trained on its train.csv alone; "
+        "for any other, use `shiftset check`."
+    )
     if len(scores.classification):
         say("Drops rest on this one split. matched_drop compares like with like; the study covers the choice of split.")
     for note in scores.warnings:
@@ -246,41 +254,100 @@ def verify(
     adopt: Annotated[bool, typer.Option("--adopt", help="Make edited manifests a new benchmark.")] = False,
 ) -> None:
     """Check a copy of a benchmark against its id, and its photos against their hashes."""
-    from shiftset.api import Benchmark
+    from shiftset.api.benchmark import Benchmark
 
     copy = Benchmark(benchmark, photos)
     say(copy.adopt() if adopt else copy.verify())
 
 
+@app.command()
+def check(
+    model: Annotated[
+        str, typer.Argument(help="A predictions file, FILE.py:FUNCTION, or a timm model's name or folder.")
+    ],
+    trained_on: TrainedOn = None,
+    out: Annotated[Path | None, typer.Option(help="A folder for the page and tables. Default: checks/MODEL.")] = None,
+    classes: Annotated[
+        str | None, typer.Option(help="Its outputs' names in order: between commas, or a file with one to a line.")
+    ] = None,
+    benchmark: From = Path(),
+    photos: PhotoRoot = None,
+    device: Device = None,
+    set_: SetSource = None,
+) -> None:
+    """Find where your own model fails: which kinds, and which surroundings."""
+    from shiftset.api.benchmark import Benchmark
+    from shiftset.api.check import default_folder, listed_classes, require_room
+
+    out = out or default_folder(model)
+    require_room(out)
+    names = None if classes is None else listed_classes(classes)
+    found = Benchmark(benchmark, photos).check(model, trained_on, classes=names, settings=_chosen(set_, device))
+    page = found.save(out)
+    print(found)
+    say(f"Open {page}. {out / 'slices.csv'} has every slice.")
+
+
+def _chosen(assignments: list[str] | None, device: str | None) -> dict[str, object]:
+    from shiftset.project import settings
+
+    return settings.parse(assignments or []) | ({"embed.device": device} if device else {})
+
+
 @app.command("filter")
 def filter_(
-    folder: Annotated[Path, typer.Argument(help="A folder of new photos. Nothing in it is changed.")],
+    new: Annotated[list[Path], typer.Argument(help="A folder of new photos, or files. Nothing in it is changed.")],
     out: Annotated[Path | None, typer.Option(help="A new CSV file. Default: standard output.")] = None,
-    model: Annotated[str | None, typer.Option(help="A model of this workspace, or a copy of its folder.")] = None,
+    trained_on: TrainedOn = None,
+    predictions: Annotated[Path | None, typer.Option(help="Your model's answers. Paths start from NEW.")] = None,
+    model: Annotated[
+        str | None, typer.Option(help="A workspace's model, a copy of its folder, or a saved guard.")
+    ] = None,
     detector: Annotated[str | None, typer.Option(help="Default: the best in the study.")] = None,
-    keep: Annotated[float, typer.Option(min=0.01, max=1, help="The share of good photos to keep.")] = 0.95,
-    confidence: Annotated[float, typer.Option(min=0.5, max=0.999, help="How surely to keep that share.")] = 0.95,
+    keep: Annotated[float | None, typer.Option(min=0.01, max=1, help="The share of good photos to keep: 0.95.")] = None,
+    confidence: Annotated[float | None, typer.Option(min=0.5, max=0.999, help="How surely to keep it: 0.95.")] = None,
+    threshold: Annotated[
+        float | None, typer.Option(help="The highest ood_score to accept, in place of --keep.")
+    ] = None,
     calibrate: Annotated[Path | None, typer.Option(help="A folder of good photos to fit the filter to.")] = None,
     new_species: Annotated[bool, typer.Option(help="Whether new subdivisions of the seen kinds are good.")] = True,
-    device: Annotated[str | None, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = None,
+    save: Annotated[Path | None, typer.Option(help="A folder to keep the guard of --trained-on in.")] = None,
+    device: Device = None,
+    set_: SetSource = None,
 ) -> None:
-    """Accept or reject each new photo with a trained detector."""
-    from shiftset.evaluate.guard import filter_folder
-    from shiftset.evaluate.promise import Aim
-    from shiftset.io.tables import as_text, write_table
-    from shiftset.project import settings
-    from shiftset.project.trained import choose_filter
-
+    """Accept or reject each new photo, for a model of the workspace or for your own."""
     if out and out.exists():
         raise ShiftsetError(f"{out} exists, and filter replaces nothing. Choose another name.")
-    chosen = choose_filter(model, detector, calibrated=calibrate is not None)
-    aim = Aim(keep, confidence, new_species)
-    rows, summary = filter_folder(folder, chosen.folder, chosen.detector, aim, settings.embed_here(device), calibrate)
+    if missing := [path for path in new if not path.exists()]:
+        raise ShiftsetError(f"There is no folder {missing[0]}, and no such file. Check the name.")
+    if len(new) > 1 and any(path.is_dir() for path in new):
+        raise ShiftsetError("Give one folder of photos, or any number of files.")
+    if trained_on and (model or detector):
+        raise ShiftsetError("--trained-on fits a guard of its own. Leave out --model and --detector.")
+
+    from shiftset.api.guard import Guard, read_predictions
+    from shiftset.io.tables import as_text, write_table
+    from shiftset.project.trained import choose_filter
+
+    asked = {name: value for name, value in {"keep": keep, "confidence": confidence}.items() if value is not None}
+    options: dict[str, Any] = asked | {"calibrate": calibrate, "settings": _chosen(set_, device)}
+    reasons: list[str] = []
+    if trained_on:
+        guard = Guard.fit(trained_on, classes=predictions and read_predictions(predictions)[1].classes, **options)
+    else:
+        chosen = choose_filter(model, detector, calibrated=calibrate is not None)
+        guard = Guard.load(chosen.folder, detector=chosen.detector, new_species=new_species, **options)
+        reasons = chosen.reasons
+    if threshold is not None:
+        guard.threshold = threshold
+    if save:
+        guard.save(save)
+    rows = guard(new[0] if new[0].is_dir() else new, predictions)
     if out:
         write_table(out, rows)
     else:
         as_text(rows).to_csv(sys.stdout, index=False, lineterminator="\n")
-    say("\n".join([summary, *chosen.reasons]))
+    say("\n".join([guard.describe(rows, with_answers=predictions is not None), *reasons]))
 
 
 @app.command()
@@ -299,7 +366,7 @@ def export(
     license_: Annotated[str | None, typer.Option("--license", help="Croissant: the manifests' licence.")] = None,
 ) -> None:
     """Write the benchmark in another tool's format."""
-    from shiftset.api import Benchmark
+    from shiftset.api.benchmark import Benchmark
     from shiftset.benchmark.export.croissant import Citation
     from shiftset.benchmark.export.formats import export_benchmark
 

@@ -1,5 +1,6 @@
-"""The Python API: a benchmark's manifests as frames and datasets, and scoring predictions on them."""
+"""`shiftset.Benchmark`: the manifests as frames and datasets, and scoring and checking models on them."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -17,6 +18,7 @@ from shiftset.benchmark.scoring.predictions import stack_seeds
 from shiftset.benchmark.scoring.results import Scores, score_models
 from shiftset.benchmark.versions import adopt, check_manifests, verify_photos, with_files
 from shiftset.io.errors import ShiftsetError, choose, some
+from shiftset.io.paths import match_foreign_paths
 from shiftset.io.tables import read_table, tidy
 from shiftset.schema.design import Design, read_design
 from shiftset.schema.features import Features
@@ -33,9 +35,8 @@ from shiftset.schema.results import read_all_results
 from shiftset.schema.workspace import Workspace
 
 if TYPE_CHECKING:
+    from shiftset.api.check import Check
     from shiftset.benchmark.dataset import ManifestDataset
-
-__all__ = ["Benchmark", "Scores", "build"]
 
 Table: TypeAlias = str | Path | pd.DataFrame
 Transform: TypeAlias = Callable[[Any], Any] | None
@@ -75,8 +76,17 @@ class Benchmark:
         self._checked: tuple[dict[str, str], pd.DataFrame] | None = None  # the files' hashes, and their rows
 
     @property
+    def workspace(self) -> Workspace:
+        return self._work
+
+    @property
+    def has_photos(self) -> bool:
+        """Whether it knows where its photos should be."""
+        return self._photos is not None or self._work.source.exists()
+
+    @property
     def photos(self) -> Path:
-        if self._photos is None and not self._work.source.exists():
+        if not self.has_photos:
             raise ShiftsetError("The manifests do not say where the photos are. Give `photos` (--photos).")
         root = Path(self._photos or self._work.source_root()).absolute()
         if not root.is_dir():
@@ -159,7 +169,7 @@ class Benchmark:
             checked = (
                 f"This benchmark.json is of format 1, which records no id. The manifests as they are have {self.id}."
             )
-        if self._photos is None and not self._work.source.exists():
+        if not self.has_photos:
             return f"{checked} The photos were not checked: give their folder as --photos."
         return f"{checked} {verify_photos(self.photos, rows)}"
 
@@ -216,10 +226,49 @@ class Benchmark:
             raise ShiftsetError("These manifests are of format 1, which has no parts. `shiftset run` writes new ones.")
         return rows[rows["part"] == choose(part, ("adapt", "test"), "part")]
 
+    def check(
+        self,
+        model: "Callable[[list[Any]], Any] | Table",
+        trained_on: Table | None = None,
+        *,
+        classes: Sequence[str] | Mapping[Any, Any] | None = None,
+        out: str | Path | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> "Check":
+        """Find where a fixed model fails, however it was trained. With `out`, write its page and tables there.
+
+        `model` is a function from a list of PIL images to their answers, a predictions table, `FILE.py:FUNCTION`, or a
+        timm model's name or folder. `classes` names its outputs, if it answers with numbers. `trained_on` is the source
+        of its training photos, which `settings` can say how to read.
+        """
+        from shiftset.api.check import check_model, require_room
+
+        if out:
+            require_room(Path(out))
+        found = check_model(self, model, trained_on, classes, settings)
+        if out:
+            found.save(out)
+        return found
+
+    def _without_spare_rows(self, table: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+        """Without the lines for photos of the source that shiftset removed, or put in no manifest."""
+        lists = [self.folder / file.name for file in (self._work.removed, self._work.environments)]
+        known = [read_table(file)["path"] for file in lists if file.exists()]
+        known += [self._work.read_photos(["path"])["path"]] if self._work.photos.exists() else []
+        paths = match_foreign_paths(table["path"], pd.concat([rows["path"], *known]).drop_duplicates())
+        spare = paths.notna() & ~paths.isin(rows["path"])
+        if self._work.source.exists():  # scan lists only a sample of the photos that are not included
+            root = self._work.source_root()
+            unlisted = table["path"][paths.isna()]
+            spare[unlisted.index] = [os.path.isfile(root / path) for path in unlisted]
+        return table[~spare]
+
     def score(
         self, predictions: Table | Sequence[Table] | Mapping[str, Table], draws: int = 1000, keep: float = 0.95
     ) -> Scores:
         """Score a table of `path` with a model's answers, its `ood_score` (higher is more OOD) or both.
+
+        It is for models that were trained on train.csv alone. For any other, there is `check`.
 
         The answers are `probability` (of label 1), `prediction` (a class's name) or `probability_CLASS` for each
         class. Given several tables, as a list or by name, it also finds their paired `differences`.
@@ -234,7 +283,7 @@ class Benchmark:
             else:
                 origin = str(given)
                 table = read_table(Path(given))
-            outputs, own_notes = line_up(table, rows, self.design, origin)
+            outputs, own_notes = line_up(self._without_spare_rows(table, rows), rows, self.design, origin)
             detectors = {"ood_score": outputs["ood_score"]} if "ood_score" in outputs else {}
             models.append(stack_seeds(name, [(outputs, detectors)]))
             notes += own_notes

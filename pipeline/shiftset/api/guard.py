@@ -207,7 +207,9 @@ def read_predictions(predictions: Place | pd.DataFrame) -> tuple[pd.Series, Answ
 
 def _answers_for(paths: pd.Series, predictions: Any) -> tuple[Answers, np.ndarray]:
     """The answers, and each path's place among them, or −1."""
-    is_file = isinstance(predictions, PathLike) or (isinstance(predictions, str) and predictions.lower().endswith(TABLES))
+    is_file = isinstance(predictions, PathLike) or (
+        isinstance(predictions, str) and predictions.lower().endswith(TABLES)
+    )
     if not is_file and not (isinstance(predictions, pd.DataFrame) and "path" in predictions):
         each = [predictions] if isinstance(predictions, str | Mapping) else predictions
         return from_result(each, paths.tolist(), None, "predictions"), np.arange(len(paths))

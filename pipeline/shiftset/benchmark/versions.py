@@ -11,8 +11,8 @@ from PIL import Image
 from shiftset.io.errors import ShiftsetError, some
 from shiftset.io.files import write_text
 from shiftset.io.hashes import hash_files
-from shiftset.io.paths import match_paths
 from shiftset.io.images import Unreadable, cropped, decode, read_bytes
+from shiftset.io.paths import match_paths
 from shiftset.io.tables import possible_headers, read_table
 from shiftset.schema.design import FORMAT, Design, write_design
 from shiftset.schema.manifests import LABELLED, differences, sealed

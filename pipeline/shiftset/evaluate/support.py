@@ -2,8 +2,8 @@
 
 The *support* of class k for a photo with the unit-length embedding z is wₖᵀz. Here wₖ is the ridge regression of "is of
 class k" on the training photos' embeddings, scaled so that the class's own photos have a mean support of 1. It has no
-intercept, so a photo that is unlike them all has a support near 0 for every class. One number thus speaks against both a
-foreign photo and a wrong answer. The embedding is not the guarded model's, so it does not share that model's mistakes.
+intercept, so a photo that is unlike them all has a support near 0 for every class. One number thus speaks against both
+a foreign photo and a wrong answer. The embedding is not the guarded model's, so it does not share its mistakes.
 """
 
 from collections.abc import Sequence
@@ -28,6 +28,7 @@ FORMAT = 1
 CARD, WEIGHTS = "guard.json", "guard.safetensors"
 RIDGE = 1.0  # as much as one photo's squared length. From 0.3 to 3 the results hardly differ.
 FOLDS = 10
+NO_SUPPORT = -1.0  # of an answer that no training photo has; it is far below any that one has
 
 
 @dataclass(frozen=True)
@@ -56,16 +57,16 @@ class Support:
     def match(self, names: list[str]) -> Matched:
         return match_at(names, self.lineages, list(self.lineages), self.level)
 
-    def meant_by(self, said: np.ndarray) -> np.ndarray:
-        """(photos, classes): the classes that each answer stands for. One that stands for none is refused."""
+    def meant_by(self, said: np.ndarray, strict: bool = True) -> np.ndarray:
+        """(photos, classes): the classes that each answer stands for. If `strict`, it must stand for one."""
         codes, names = pd.factorize(said)
         taxa = self.match(list(names)).taxa
-        if unknown := [name for name in names if name not in taxa]:
+        if strict and (unknown := [name for name in names if name not in taxa]):
             raise ShiftsetError(
                 f"The model answers {some(unknown)}, and the guard's training photos have no such {self.level}. "
                 f"{suggest(unknown[0], self.classes)} For another level of their labels, fit the guard with `level`."
             )
-        return np.array([np.isin(self.classes, taxa[name]) for name in names])[codes]
+        return np.array([np.isin(self.classes, taxa.get(name, [])) for name in names])[codes]
 
     def save(self, folder: Path, aim: Aim, promised: Promise) -> None:
         arrays = {"weights": self.weights, "trained_on": self.trained_on}
@@ -92,7 +93,7 @@ class Support:
 
 def score(outputs: Arrays) -> np.ndarray:
     """1 − the support of the class that is `meant`, or without an answer of the best one. Higher is worse."""
-    support = np.where(outputs["meant"], outputs["support"], -np.inf) if "meant" in outputs else outputs["support"]
+    support = np.where(outputs["meant"], outputs["support"], NO_SUPPORT) if "meant" in outputs else outputs["support"]
     return 1 - support.max(axis=1).astype(np.float64)
 
 

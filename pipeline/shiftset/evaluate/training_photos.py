@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shiftset.benchmark.scoring.classes import taxon_names
+from shiftset.corpus.clean.families import first_of_group
 from shiftset.corpus.sources.select import list_source
 from shiftset.encoders.embedder import Embedder
 from shiftset.evaluate.good_photos import files_in, first_of_repeats
@@ -18,7 +19,7 @@ from shiftset.io.images import PhotoFile
 from shiftset.models.stored import hash_numbers
 from shiftset.params import Params, Source
 from shiftset.params.models import Encoder
-from shiftset.schema.corpus import components, source_links
+from shiftset.schema.corpus import NO_LINKS, source_links
 from shiftset.schema.design import DESIGN_FILE, read_design
 from shiftset.schema.features import source_files, view_hashes, with_boxes
 from shiftset.schema.manifests import MANIFESTS, read_manifest
@@ -49,7 +50,7 @@ class TrainingPhotos:
         for line in listing.account():
             say(line)
         rows = listing.photos.reset_index(drop=True)
-        groups = components(source_links(rows, listing.levels).values(), len(rows))
+        groups = _groups([*source_links(rows, listing.levels).values()], len(rows))
         return cls(str(path), rows.assign(file=source_files(listing.root, rows), group=groups), listing.levels)
 
     @classmethod
@@ -66,6 +67,10 @@ class TrainingPhotos:
     @property
     def files(self) -> list[PhotoFile]:
         return with_boxes(self.rows["file"], self.rows)
+
+
+def _groups(links: list[np.ndarray], count: int) -> np.ndarray:
+    return first_of_group(pd.DataFrame(np.hstack([NO_LINKS, *links]).T, columns=["a", "b"]), count)
 
 
 def describer(params: Params) -> Embedder:
@@ -97,9 +102,9 @@ def fit_support(training: TrainingPhotos, level: str, embedder: Embedder) -> Sup
 
     classes, names = pd.factorize(rows["taxon"], sort=True)
     photos = np.arange(len(rows))
-    first_of_group = pd.Series(photos).groupby(rows["group"]).transform("first").to_numpy()
-    links = [np.stack([photos, firsts]) for firsts in (first_of_group, first_of_repeats(features))]
-    held_out = held_out_scores(features, classes, components(links, len(rows)))
+    first_related = pd.Series(photos).groupby(rows["group"]).transform("first").to_numpy()
+    links = [np.stack([photos, firsts]) for firsts in (first_related, first_of_repeats(features))]
+    held_out = held_out_scores(features, classes, _groups(links, len(rows)))
     if not len(held_out):
         raise ShiftsetError(
             f"No {level} of {training.origin} has two photos that are unrelated, so no threshold can be set. "

@@ -63,10 +63,21 @@ class Pictures:
         return fields["embedding"]
 
 
+def _TEMP(picture, box):
+    from PIL import ImageOps
+
+    try:
+        image = images._rgb(ImageOps.exif_transpose(picture))
+    except Exception as error:
+        raise images.Unreadable(f"damaged: {error}")
+    side = min(max(image.size), 1024)
+    return image.resize((side, side), 3) if box else image
+
+
 def open_picture(picture: Any, box: str) -> Image.Image:
     """A PIL image, a file or a file's bytes, as models are given it. It raises `Unreadable`."""
     if isinstance(picture, Image.Image):
-        return images.view_of(images.as_shown(picture), box)
+        return _TEMP(picture, box)
     if isinstance(picture, str | PathLike):
         return images.decode_view(images.read_bytes(picture), box, SHARED_SIDE)  # type: ignore[arg-type]
     if isinstance(picture, bytes):

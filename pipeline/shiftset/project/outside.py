@@ -27,7 +27,7 @@ def outside_params(chosen: Mapping[str, Any] | None, work: Workspace | None = No
 
     `source` is about the model's training photos, all of which are included.
     """
-    from shiftset.project.build import as_changes
+    from shiftset.project.build import _as_changes as as_changes
 
     changes = as_changes(chosen or {})
     if unused := [key for key in changes if key.partition(".")[0] not in ("source", *INHERITED)]:
@@ -59,7 +59,7 @@ def _seen_from_anywhere(work: Workspace, value: Any) -> Any:
 
 def read_training_photos(source: str | PathLike[str] | pd.DataFrame, params: Params) -> "TrainingPhotos":
     from shiftset.evaluate.training_photos import TrainingPhotos
-    from shiftset.project.build import as_table
+    from shiftset.project.build import _as_table as as_table
 
     if isinstance(source, str | PathLike):
         return TrainingPhotos.read(Path(source).expanduser(), params.source)

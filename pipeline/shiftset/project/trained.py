@@ -23,13 +23,16 @@ class ChosenFilter:
 
 
 def choose_filter(model: str | None, detector: str | None, calibrated: bool = False) -> ChosenFilter:
-    """`model` is a copy of a model's folder, or a name in this workspace. What is not given, the study decides.
+    """`model` is a guard's or a model's folder, or a name in this workspace. What is not given, the study decides.
 
     A `calibrated` filter is not one that the study measured, so the study only picks its model and is not quoted.
     """
-    if model and (Path(model) / "model.json").is_file():
+    if model and any(Path(model, card).is_file() for card in ("model.json", "guard.json")):
         return ChosenFilter(Path(model), detector)
-    work = Workspace.find()
+    try:
+        work = Workspace.find()
+    except ShiftsetError as error:
+        raise ShiftsetError(f"{error} Or give your own model's training photos as --trained-on.") from error
     cards = {path.parent.name: Card.load(path.parent) for path in sorted(work.models.glob("*/model.json"))}
     if not cards:
         raise ShiftsetError(f"filter needs a trained model. Run `shiftset train` {OR_RUN} In a clone, run `dvc pull`.")

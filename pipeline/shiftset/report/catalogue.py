@@ -95,7 +95,7 @@ def carried(work: Workspace, photos: pd.DataFrame, first: list[int], room: int) 
     files = [root / path for path in photos["path"][first]]
     affordable = np.cumsum([_size(file) for file in files]) <= MOST_READ
     with ThreadPoolExecutor(cores()) as pool:
-        made = zip(first, pool.map(_preview, files[: affordable.sum()]))
+        made = zip(first, pool.map(preview, files[: affordable.sum()]))
         previews = _within(((number, text) for number, text in made if text), room * SHARE_FOR_PREVIEWS)
 
     removed = readable.index[~readable["kept"] | (readable["reason"] != "")]
@@ -110,7 +110,7 @@ def data_address(image: Image.Image) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(data.getvalue()).decode()
 
 
-def _preview(file: Path) -> str:
+def preview(file: Path) -> str:
     try:
         image = decode(read_bytes(file), 2 * SIDE)
     except Unreadable:

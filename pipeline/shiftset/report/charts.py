@@ -128,6 +128,18 @@ def temperatures(run: Run) -> Chart:
     return chart
 
 
+def trade_offs(curves: pd.DataFrame) -> Chart:
+    """From `check`'s curves. Lower is better in both panels."""
+    chart = Chart("What each threshold lets through. Lower is better.", dict(zip(curves["guard"].unique(), COLOURS)))
+    panels = {"mistakes": ("Mistakes among those kept", "% wrong"), "foreign": ("Photos of other classes", "% let in")}
+    for column, (title, unit) in panels.items():
+        if len(curves) and curves[column].notna().any():
+            with chart.panel(title, xlabel="% of its own classes kept", ylabel=unit, ylim=(0, None)) as axes:
+                for name, curve in curves.groupby("guard", sort=False):
+                    axes.plot(100 * curve["kept"], 100 * curve[column], color=chart.legend[name], lw=1.5)
+    return chart
+
+
 def _charted(run: Run) -> list[tuple[str, str]]:
     """The recommended detector and the paper's, then one of each other model."""
     classic = {(card.name, detector) for card in run.cards for detector in card.classic_detectors}

@@ -89,13 +89,8 @@ def study_tables(run: Run) -> list[Table]:
 def classification_table(run: Run) -> Table:
     design = run.design
     finest = design.levels[-1]
-    worst_kind = f"Worst {design.kind_rank or design.class_rank}"
     plain = {"f1": "F1", "recall_1": "Recall of target", "recall_0": "Recall of rest"}
     plain = plain if design.binary else {"accuracy": "Accuracy", "f1": "Macro F1"}
-
-    def worst(row: Row, key: str) -> Cell | str:
-        name = row.get(key)
-        return Cell(with_common_names(name), small=written(row[f"{key}_accuracy"])) if isinstance(name, str) else "–"
 
     def described(row: Row) -> Row:
         shifted = row if row["manifest"] != "id_test" else {}
@@ -108,8 +103,6 @@ def classification_table(run: Run) -> Table:
             "Plain drop": figure(shifted.get("balanced_accuracy_drop")),
             **{heading: figure(row.get(key)) for key, heading in plain.items()},
             "Calibration error": figure(row.get("calibration_error")),
-            "Worst environment": worst(row, "worst_environment"),
-            worst_kind: worst(row, "worst_order"),
         }
 
     terms = {

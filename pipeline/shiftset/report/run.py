@@ -7,20 +7,24 @@ import numpy as np
 import pandas as pd
 
 from shiftset.benchmark.scoring.claims import marked, models_at_chance
+from shiftset.benchmark.scoring.slices import Slicing
 from shiftset.encoders.spec import Spec
 from shiftset.evaluate.recommend import STRANGERS, Recommendation, ranking, recommend, usual_detector
 from shiftset.models.stored import PHOTOS, Card, load_arrays
+from shiftset.report.cells import Table
+from shiftset.report.slices import Failure, blame_sentences, failures, slice_table
 from shiftset.report.views import Dataset, View
 from shiftset.schema.common_names import with_common_names
 from shiftset.schema.design import Design
 from shiftset.schema.features import Arrays
-from shiftset.schema.manifests import LABELLED, TESTS
+from shiftset.schema.manifests import LABELLED, LABELLED_TESTS, TESTS, in_adapt_part
 from shiftset.schema.records import Audit, Evaluation, Receipt, StudyFindings
 from shiftset.schema.results import read_results, read_study
 from shiftset.schema.workspace import Workspace
 
 MOST_MISTAKES = 2000  # of each model
-MOST_SCORES = 500  # in each list of a detector
+MOST_SCORES = 500  # in each list of a detector or a slice
+PICTURED = 4  # slices of each model whose mistakes are shown
 
 
 @dataclass
@@ -28,6 +32,7 @@ class Run:
     design: Design
     classification: pd.DataFrame
     detection: pd.DataFrame
+    slices: pd.DataFrame
     groups: pd.DataFrame
     methods: pd.DataFrame
     scores: pd.DataFrame  # of the first seed, with `label` and `photo` (−1 in an extra set)
@@ -61,6 +66,7 @@ class Run:
             design=data.design,
             classification=read_results(work.classification),
             detection=detection,
+            slices=read_results(work.slices),
             groups=read_results(work.groups),
             methods=read_results(work.methods),
             scores=scores.assign(photo=scores["photo"].fillna(-1).astype(int)),
@@ -141,15 +147,61 @@ def mistake_views(run: Run) -> dict[str, View]:
     views = {}
     for model, wrong in tested[~tested["right"]].groupby("model", sort=False):
         listed = wrong.sort_values(["sure", "photo"], ascending=[False, True]).head(MOST_MISTAKES)
-        notes = [
-            {"text": f"Answered “{with_common_names(said)}”" + ("." if np.isnan(sure) else f", {sure:.0%} sure.")}
-            for said, sure in zip(listed["said"], listed["sure"])
-        ]
         share = f"{len(listed):,} of {len(wrong):,}" if len(listed) < len(wrong) else f"{len(wrong):,}"
         orders = ["Most confident first", "Least confident first"] if listed["sure"].notna().any() else []
         title = f"{run.named(model)}: {share} mistake{'s' * (len(wrong) > 1)}"
-        views[f"mistakes/{model}"] = View("Mistakes", title, listed["photo"].tolist(), orders, notes)
+        views[f"mistakes/{model}"] = View("Mistakes", title, listed["photo"].tolist(), orders, _notes(listed))
     return views
+
+
+@dataclass(frozen=True)
+class Failing:
+    """Where one model fails."""
+
+    name: str
+    sentences: list[str]
+    table: Table
+    failures: dict[str, Failure]  # the worst, by the name of the view that has their mistakes
+
+
+def failing_models(run: Run) -> list[Failing]:
+    """The filter's model comes first, then the others that beat chance."""
+    at_chance = models_at_chance(run.classification)
+    models = sorted(
+        run.slices["model"].unique(), key=lambda m: (m in at_chance, not run.choice or m != run.choice.model)
+    )
+    found = []
+    for model in models:
+        own = run.slices[run.slices["model"] == model]
+        worst = {f"slices/{model}/{place}": failure for place, failure in enumerate(failures(own)[:PICTURED])}
+        table = slice_table(own, "Slices, by the mistakes that they cause", folded=model != models[0])
+        found.append(Failing(run.named(model), blame_sentences(own), table, worst))
+    return found
+
+
+def slice_views(run: Run, data: Dataset, failing: list[Failing]) -> dict[str, View]:
+    """The mistakes of each pictured slice, in a random order."""
+    rows = data.rows[data.rows["manifest"].isin(LABELLED_TESTS)]
+    if "part" in run.classification and (run.classification["part"] == "test").any():
+        rows = rows[~in_adapt_part(rows)]
+    slicing = Slicing(rows, run.design)
+    photos = np.array(data.numbers(rows["path"]))
+    answers = graded_answers(run.scores, run.design).query("not right").sort_values("photo")
+    views = {}
+    for model in failing:
+        for name, failure in model.failures.items():
+            inside = photos[slicing.holds(*(failure.row[key] for key in ("level", "name", "within")))]
+            wrong = answers[(answers["model"] == failure.row["model"]) & answers["photo"].isin(inside)]
+            wrong = wrong.head(MOST_SCORES)
+            views[name] = View("Slices", f"{model.name}: {failure.title}", wrong["photo"].tolist(), [], _notes(wrong))
+    return views
+
+
+def _notes(answers: pd.DataFrame) -> list[dict[str, Any]]:
+    return [
+        {"text": f"Answered “{with_common_names(said)}”" + ("." if np.isnan(sure) else f", {sure:.0%} sure.")}
+        for said, sure in zip(answers["said"], answers["sure"])
+    ]
 
 
 def detector_views(run: Run) -> dict[str, View]:

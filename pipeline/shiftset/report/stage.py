@@ -15,7 +15,7 @@ from shiftset.report import charts, headline, result_tables
 from shiftset.report.catalogue import catalogue, data_address
 from shiftset.report.findings import verdict
 from shiftset.report.review import data_sections, write_page
-from shiftset.report.run import Run, detector_views, mistake_views
+from shiftset.report.run import Run, detector_views, failing_models, mistake_views, slice_views
 from shiftset.report.views import Dataset, removal_views
 from shiftset.schema.features import Arrays
 from shiftset.schema.workspace import Workspace
@@ -27,8 +27,9 @@ PACKAGES = ("shiftset", "torch", "open_clip_torch", "timm", "k-means-constrained
 def run(work: Workspace, out: Workspace, params: Params) -> str:
     data = Dataset.read(work)
     facts = Run.read(work, data)
-    on_both_pages = data_sections(data) | results(facts, data)
-    views = removal_views(data) | mistake_views(facts) | detector_views(facts)
+    failing = failing_models(facts)
+    on_both_pages = data_sections(data) | results(facts, data) | {"failing": failing}
+    views = removal_views(data) | slice_views(facts, data, failing) | mistake_views(facts) | detector_views(facts)
     pairs = reconstruction_pairs(facts.reconstructions)
     photos = {"catalogue": catalogue(work, data, views), "views": views, "pairs": pairs}
     write_page(out.report, TEMPLATE, on_both_pages | photos)

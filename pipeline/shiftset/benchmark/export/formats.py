@@ -18,7 +18,7 @@ from shiftset.schema.manifests import LABELLED, MANIFESTS, SEEN_KINDS
 from shiftset.schema.taxonomy import commonest_first
 
 if TYPE_CHECKING:
-    from shiftset.api import Benchmark
+    from shiftset.api.benchmark import Benchmark
 
 DOMAINBED_FEWEST = 5  # photos in a domain
 LONGEST_DOMAIN_NAME = 30  # letters of an environment's name in a folder's

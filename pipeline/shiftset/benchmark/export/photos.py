@@ -18,7 +18,7 @@ from shiftset.io.machine import cores
 from shiftset.io.tables import write_table
 
 if TYPE_CHECKING:
-    from shiftset.api import Benchmark
+    from shiftset.api.benchmark import Benchmark
 
 NAME_DIGITS = 20  # of a path's hash: 80 bits, so that no two of a billion photos are likely to share them
 

@@ -48,7 +48,9 @@ def from_result(result: Any, photos: Sequence[str], classes: Classes, origin: st
     if isinstance(result, Sequence) and all(isinstance(each, Mapping) for each in result):
         names = list(dict.fromkeys(name for each in result for name in each))
         if any(len(each) < len(names) for each in result):  # only each photo's likeliest few
-            return Answers.joined([from_result([each], [photo], classes, origin) for each, photo in zip(result, photos)])
+            return Answers.joined(
+                [from_result([each], [photo], classes, origin) for each, photo in zip(result, photos)]
+            )
         result = pd.DataFrame(list(result))
     if isinstance(result, pd.DataFrame):
         classes = list(map(str, result.columns))
@@ -109,7 +111,9 @@ def places_among(typed: pd.Series, paths: pd.Series, origin: str) -> np.ndarray:
     """For each of `paths`, its place among the `typed` ones, or −1. Those may list other photos too."""
     found = match_foreign_paths(typed, paths).reset_index(drop=True).dropna()
     if len(repeated := found[found.duplicated()].unique()):
-        raise ShiftsetError(f"{origin}: {len(repeated):,} paths are repeated: {some(repeated)}. Keep one line for each.")
+        raise ShiftsetError(
+            f"{origin}: {len(repeated):,} paths are repeated: {some(repeated)}. Keep one line for each."
+        )
     return paths.map(pd.Series(found.index, found.to_numpy())).fillna(-1).to_numpy(int)
 
 

@@ -25,7 +25,7 @@ FALSE_ALARMS = 0.04  # a little under 5%, since the tails of small counts are ap
 MAIN_WEIGHT = 6  # the environments and the kinds each get so many times the false alarms of any other level
 FEWEST_PHOTOS, FEWEST_MISTAKES = 5, 3  # independent ones; fewer make no slice worth a person's time
 AS_LIKELY = 2 * np.log(20)  # in z²: a rival explanation that is at least a twentieth as likely
-UNEVEN = 1.645  # standard deviations, for a one-sided test at 5%
+ONE_SIDED = 1.645  # standard deviations, for a test at 5%
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,11 @@ class Cells:
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """(slices,): the sum of its cells' values."""
-        return sum(np.bincount(numbers, values, len(self.named)) for numbers in self.slices.values())  # type: ignore[return-value]
+        return np.sum([np.bincount(own, values, len(self.named)) for own in self.slices.values()], axis=0)
+
+    def only(self, chosen: np.ndarray) -> "Cells":
+        slices = {level: own[chosen] for level, own in self.slices.items()}
+        return Cells(self.photos[chosen], self.mistakes[chosen], slices, self.named, self.kind_level)
 
     @cached_property
     def thresholds(self) -> np.ndarray:
@@ -72,6 +76,7 @@ class Blame:
 
     blamed: np.ndarray
     tangled: np.ndarray  # it passes the first test only, so its kinds and its environments cannot be told apart
+    for_one_kind: np.ndarray  # an environment that passes both only through a kind that is blamed itself
     excused: np.ndarray  # it looks bad by itself, and not once the blamed slices are allowed for
     excess: np.ndarray  # the error rate that is its own
 
@@ -98,7 +103,25 @@ def assign_blame(cells: Cells) -> Blame:
     kinds_only = {level: own for level, own in cells.slices.items() if level != ENVIRONMENT}
     open_cases = suspect & ~guilty
     tangled = _best_where_they_overlap(cells, open_cases, evidence, kinds_only)
-    return Blame(blamed, tangled, looks_bad & ~suspect, np.where(open_cases, plain.excess, matched.excess))
+    for_one_kind = _for_one_kind(cells, blamed)
+    excess = np.where(open_cases, plain.excess, matched.excess)
+    return Blame(blamed & ~for_one_kind, tangled, for_one_kind, looks_bad & ~suspect, excess)
+
+
+def _for_one_kind(cells: Cells, blamed: np.ndarray) -> np.ndarray:
+    """That penguins fail most under water does not show that anything else would fail there."""
+    environments = cells.slices[ENVIRONMENT]
+    kinds = cells.slices[cells.kind_level]
+    is_failing = np.any([blamed[own] for level, own in cells.slices.items() if level != ENVIRONMENT], axis=0)
+    found = np.zeros(len(blamed), bool)
+    for environment in np.unique(environments[blamed[environments]]):
+        mistakes = cells.mistakes * (environments == environment)
+        by_kind = np.bincount(kinds, mistakes * is_failing)
+        if by_kind.max() > mistakes.sum() / 2:
+            rest = cells.only(kinds != by_kind.argmax())
+            without_it = _compare(rest, ENVIRONMENT, blamed, rest.slices[cells.kind_level])
+            found[environment] = without_it.z[environment] <= ONE_SIDED
+    return found
 
 
 def _stands_out(cells: Cells, comparison: Comparison) -> np.ndarray:
@@ -158,7 +181,7 @@ def _is_uneven(cells: Cells, parts: np.ndarray, strata: np.ndarray) -> bool:
     surplus = np.bincount(pieces, cells.mistakes[mixed] - cells.photos[mixed] * rate)
     variance = np.bincount(pieces, cells.photos[mixed] * rate * (1 - rate))
     freedom = len(surplus) - len(np.unique(strata[mixed]))
-    return bool(freedom and (surplus**2 / variance).sum() > freedom + UNEVEN * np.sqrt(2 * freedom))
+    return bool(freedom and (surplus**2 / variance).sum() > freedom + ONE_SIDED * np.sqrt(2 * freedom))
 
 
 def _strata(cells: Cells, level: str, chosen: np.ndarray) -> np.ndarray:
@@ -203,7 +226,7 @@ def _compare(cells: Cells, level: str, blamed: np.ndarray, strata: np.ndarray) -
 
 
 def _signed_root(observed: np.ndarray, expected: np.ndarray, photos: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    """A z for the surplus of mistakes. Rare mistakes are far from normal, so it is the root of the binomial deviance."""
+    """A z for the surplus. Rare mistakes are far from normal, so it is the root of the binomial deviance."""
     known = variance > 1e-9
     observed, expected, photos, variance = (values[known] for values in (observed, expected, photos, variance))
     deviance = 2 * (rel_entr(observed, expected) + rel_entr((photos - observed).clip(0), photos - expected))

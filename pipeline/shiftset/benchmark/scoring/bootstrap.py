@@ -12,7 +12,14 @@ from scipy.special import expit, logit, ndtr, stdtrit
 
 from shiftset.io.hashes import derive
 from shiftset.schema.design import Design
-from shiftset.schema.manifests import LABELLED_TESTS, MANIFESTS, NEW_SURROUNDINGS, SEEN_KINDS, in_adapt_part, is_restored
+from shiftset.schema.manifests import (
+    LABELLED_TESTS,
+    MANIFESTS,
+    NEW_SURROUNDINGS,
+    SEEN_KINDS,
+    in_adapt_part,
+    is_restored,
+)
 from shiftset.schema.taxonomy import finest_taxon
 
 FEWEST_SPECIES = 5  # a stratum with fewer has its groups of photos drawn instead

@@ -12,8 +12,9 @@ SLICE_COLUMNS = [
     *("model", "level", "name", "photos", "mistakes", "accuracy", "low", "high", "flagged"),
     *("verdict", "excess", "within", "mistaken_for", "mistaken_count", "mostly", "mostly_count"),
 ]
-# The verdicts, in the order of the table.
-FAILS, TANGLED, SAME, EXCUSED = "fails", "cannot be told apart", "same photos", "explained"
+# The verdicts. The first two are flagged.
+FAILS, SAME = "fails", "same photos"
+TANGLED, FOR_ONE_KIND, EXCUSED = "cannot be told apart", "for one kind", "explained"
 TAIL = 0.025  # on each side of a 95% interval
 
 
@@ -111,15 +112,15 @@ def _verdicts(slicing: Slicing, blame: Blame, photos: np.ndarray) -> np.ndarray:
     for own in kinds:
         for other in kinds:
             twins[other[blame.blamed[own] & (photos[own] == photos[other])]] = True
-    cases = {FAILS: blame.blamed, SAME: twins, TANGLED: blame.tangled, EXCUSED: blame.excused}
+    cases = {FAILS: blame.blamed, SAME: twins, TANGLED: blame.tangled}
+    cases |= {FOR_ONE_KIND: blame.for_one_kind, EXCUSED: blame.excused}
     return np.select(list(cases.values()), list(cases), "")
 
 
 def _commonest(slicing: Slicing, wrong: np.ndarray, values: dict[str, np.ndarray]) -> pd.DataFrame:
     """For each slice, the commonest of its level's `values` among its mistakes, and how many have it."""
     pairs = pd.concat(
-        pd.DataFrame({"slice": own[wrong], "value": values[level][wrong]})
-        for level, own in slicing.numbers.items()
+        pd.DataFrame({"slice": own[wrong], "value": values[level][wrong]}) for level, own in slicing.numbers.items()
     )
     counts = pairs.groupby(["slice", "value"]).size().sort_values(ascending=False, kind="stable").reset_index(name="n")
     commonest = counts.drop_duplicates("slice").set_index("slice").reindex(slicing.slices.index)

@@ -1,0 +1,179 @@
+"""What `check` says, and its page."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shiftset.benchmark.scoring.bootstrap import effective_number
+from shiftset.benchmark.scoring.claims import AT_CHANCE, beats_chance, size_of
+from shiftset.benchmark.scoring.slices import Slicing, exact_interval
+from shiftset.evaluate.check import NO_ANSWER, NO_LABEL, OTHER_CLASS, TRAINED_ON, Graded, cost_of_unseen
+from shiftset.io.errors import some
+from shiftset.report.cells import Cell, Table, count, figure
+from shiftset.report.findings import A_LITTLE, with_intervals
+from shiftset.report.slices import blame_sentences, failures, slice_table
+from shiftset.schema.common_names import with_common_names
+from shiftset.schema.design import Design
+
+WORST = 3  # slices that the console names
+PICTURED, PICTURES = 12, 6  # slices that the page shows mistakes of, and how many of each
+LISTED = 40  # rows of a table of classes
+KEPT = (0.99, 0.95, 0.9, 0.8, 0.7, 0.5)  # the points of the guard's curve that the table lists
+COST = {
+    "cost": "Kinds that it was not trained on cost it {}",
+    "gain": "It does better on kinds that it was not trained on: their cost is {}",
+    "small": f"Kinds that it was not trained on cost it under {A_LITTLE}, if anything: {{}}",
+    "inconclusive": "It is inconclusive what kinds that it was not trained on cost it: {}",
+}
+
+
+@dataclass(frozen=True)
+class Checked:
+    model: str
+    design: Design
+    graded: Graded  # with a column `seen`, if the training photos were given
+    slices: pd.DataFrame
+    notes: list[str]
+    curves: pd.DataFrame  # `trade_off` for each `guard`; it has no rows without the training photos
+
+    def headline(self) -> str:
+        scored = self.graded.scored
+        accuracy = 1 - scored["mistake"].mean()
+        low, high = exact_interval(
+            np.array(accuracy), np.array(effective_number(scored["group"].value_counts().values))
+        )
+        return (
+            f"{self.model} is right on {accuracy:.1%} of {len(scored):,} photos (95% interval {low:.1%} to {high:.1%})."
+        )
+
+    def doubts(self) -> list[str]:
+        """A sentence if its answers could be guesses, as they are when its classes are named in the wrong order."""
+        scored = self.graded.scored
+        right_answer = scored["prediction"][~scored["mistake"]].groupby(scored["truth"]).first()
+        labels, names = pd.factorize(scored["truth"].map(right_answer).fillna(scored["truth"]))
+        predicted = names.get_indexer(scored["prediction"]) % (len(names) + 1)
+        if beats_chance(labels, predicted, scored["group"].to_numpy()) is False:
+            return [f"It is {AT_CHANCE}. Check its preprocessing, and that its classes are named in the right order."]
+        return []
+
+    def matching(self) -> str:
+        matched = self.graded.matched
+        found = some((matched.shown(name) for name in matched.taxa), 6)
+        others = [name for name in self.graded.classes if name not in matched.taxa]
+        which = "classes" if self.graded.all_classes else "answers"
+        share = f"{len(matched.taxa):,} of its {len(self.graded.classes):,} {which}"
+        text = f"The level {matched.level} has {share}: {found}."
+        return f"{text} Any other answer, such as {some(others[:2])}, is a mistake." if others else text
+
+    def omissions(self) -> list[str]:
+        photos = self.graded.photos
+        counts = photos["left_out"].value_counts()
+        others = some(photos["truth"][photos["left_out"] == OTHER_CLASS].value_counts().index, 4)
+        of_others = f"are of classes that it does not know: {others}."
+        if not self.graded.all_classes:
+            of_others = f"are of classes that it never answers: {others}. If it should know any, give --classes."
+        reasons = {
+            TRAINED_ON: "are copies or relatives of its training photos.",
+            NO_ANSWER: "have no line in its predictions.",
+            NO_LABEL: f"have no {self.graded.matched.level}.",
+            OTHER_CLASS: of_others,
+        }
+        return [f"Left out: {counts[reason]:,} photos {why}" for reason, why in reasons.items() if reason in counts]
+
+    def novelty(self) -> list[str]:
+        scored = self.graded.scored
+        if "seen" not in scored:
+            return ["Without --trained-on, any of these photos may be one that it was trained on."]
+        if not (cost := cost_of_unseen(scored, self.design)):
+            return []
+        text = COST[size_of(cost.low, cost.high)].format(with_intervals(vars(cost)))
+        return [f"{text}, going by {cost.unseen:,} such kinds and {cost.seen:,} others of the same classes."]
+
+    def guarding(self) -> list[str]:
+        """What each guard lets through when it keeps four photos in five."""
+        sentences = []
+        for name, curve in self.curves.groupby("guard", sort=False):
+            point = _keeping(curve, 0.8)
+            foreign = f", and {point['foreign']:.0%} of the photos of other classes get in" * pd.notna(point["foreign"])
+            sentences.append(
+                f"If {name} keeps {point['kept']:.0%}, {point['mistakes']:.1%} of those are wrong{foreign}."
+            )
+        return sentences
+
+    def lines(self) -> list[str]:
+        worst = [f"  {failure}" for failure in failures(self.slices)[:WORST]]
+        blame = " ".join(blame_sentences(self.slices))
+        basis = [self.matching(), *self.omissions(), *self.notes]
+        return [*basis, self.headline(), *self.doubts(), blame, *worst, *self.novelty(), *self.guarding()]
+
+
+def write_check_page(file: Path, checked: Checked, root: Path | None) -> None:
+    """`root` is the folder of the photos' `file`s, if they are at hand."""
+    from shiftset.report.charts import trade_offs
+    from shiftset.report.review import write_page
+
+    values = {
+        "checked": checked,
+        "blame": blame_sentences(checked.slices),
+        "failures": _pictured(checked, root),
+        "slices": slice_table(checked.slices, "Slices, by the mistakes that they cause"),
+        "classes": [_class_table(checked.graded), _other_classes_table(checked.graded)],
+        "curves": _curve_table(checked.curves),
+        "chart": trade_offs(checked.curves),
+    }
+    write_page(file, "check.html.j2", values)
+
+
+def _pictured(checked: Checked, root: Path | None) -> list[tuple[Any, list[dict[str, str]]]]:
+    """The worst failures, each with a random sample of its mistakes."""
+    from shiftset.report.catalogue import preview
+
+    scored = checked.graded.scored.sort_values("sha256")
+    slicing = Slicing(scored, checked.design)
+    pictured = []
+    for failure in failures(checked.slices)[:PICTURED]:
+        inside = slicing.holds(*(failure.row[key] for key in ("level", "name", "within")))
+        sample = scored[inside & scored["mistake"]].head(PICTURES if root else 0).to_dict("records")
+        pictures = [
+            row | {"picture": preview(root / row["file"]), "link": (root / row["file"]).as_uri()}
+            for row in sample
+            if root
+        ]
+        pictured.append((failure, pictures))
+    return pictured
+
+
+def _class_table(graded: Graded) -> Table:
+    rows: list[dict[str, Cell | str]] = [
+        {"Its class": row["class"], "Matched to": with_common_names(row["name"]) or "nothing"}
+        | {"Photos": count(row["photos"]), "Times answered": count(row["answered"])}
+        for row in graded.class_table().head(LISTED).to_dict("records")
+    ]
+    return Table("The model's classes", "classes.csv", rows, folded=len(rows) > LISTED // 4)
+
+
+def _other_classes_table(graded: Graded) -> Table:
+    others = graded.photos[graded.photos["left_out"] == OTHER_CLASS]
+    rows: list[dict[str, Cell | str]] = []
+    for name, photos in others["truth"].value_counts().head(LISTED).items():
+        said = others["prediction"][others["truth"] == name].value_counts()
+        taken_for = Cell(with_common_names(said.index[0]), small=f"{said.iloc[0]:,}")
+        rows.append({"Class": with_common_names(name), "Photos": count(photos), "Most often taken for": taken_for})
+    return Table("What it makes of other classes", "answers.csv", rows, "These are not counted as mistakes.", True)
+
+
+def _curve_table(curves: pd.DataFrame) -> Table:
+    rows: list[dict[str, Cell | str]] = [
+        {"Guard": name, "Threshold": figure(point["threshold"], ".4g"), "Kept": figure(point["kept"], ".0%")}
+        | {"Wrong among those": figure(point["mistakes"], ".1%"), "Others let in": figure(point["foreign"], ".1%")}
+        for name, curve in curves.groupby("guard", sort=False)
+        for point in (_keeping(curve, share) for share in KEPT)
+    ]
+    return Table("Some thresholds", "guard.csv", rows, "For the model's own confidence, the score is 1 less that.")
+
+
+def _keeping(curve: pd.DataFrame, share: float) -> pd.Series:
+    return curve[curve["kept"] >= share - 1e-9].iloc[0]

@@ -167,6 +167,7 @@ stages:
       - data/results/scores.parquet
       - data/results/evaluation.json
       - data/results/slices.csv
+      - data/results/collect.csv
       - data/results/groups.csv
       - data/results/methods.csv
       - data/receipts/evaluate.json
@@ -220,6 +221,7 @@ stages:
       - data/results/classification.csv
       - data/results/detection.csv
       - data/results/slices.csv
+      - data/results/collect.csv
       - data/results/groups.csv
       - data/results/methods.csv
       - data/results/effects.csv

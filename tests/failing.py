@@ -24,7 +24,13 @@ def habitats(random, at_home=0.7, orders=30, environments=10):
     environment[random.choice(np.flatnonzero(order == 1), residents, replace=False)] = environments - 1
     environment[random.choice(np.flatnonzero(order > 1), 50 - residents, replace=False)] = environments - 1
     number = np.arange(len(order))
-    names = {"class": order % 3, "order": order, "genus": number // 20, "species": number // 10, "group": number}
+    names = {
+        "class": order % 3,
+        "order": order,
+        "genus": 1000 * order + number // 20,
+        "species": number // 10,
+        "group": number,
+    }
     rows = pd.DataFrame({level: [f"{level} {value}" for value in values] for level, values in names.items()})
     return rows.assign(environment_name=[f"place {value}" for value in environment])
 

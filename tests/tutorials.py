@@ -1,4 +1,4 @@
-"""Run the commands of the three tutorials as they are written: `python tests/tutorials.py DEMO`.
+"""Run the commands of the tutorials as they are written: `python tests/tutorials.py DEMO`.
 
 DEMO is a finished demo workspace, which stands in for iNaturalist. Its pictures also stand in for a user's own photos.
 `shiftset`, `dvc` and `python` are those on PATH.
@@ -36,6 +36,15 @@ def lay_out_as_own_photos(demo, folder):
             shutil.copy(demo / "synthetic/val" / row["path"], place)
 
 
+def lay_out_training_photos(folder):
+    """`train/CLASS/`, with half of the photos of each class's first two kinds."""
+    for group in (folder / "photos").iterdir():
+        (folder / "train" / group.name).mkdir(parents=True)
+        for kind in sorted(group.iterdir())[:2]:
+            for photo in sorted(kind.iterdir())[::2]:
+                shutil.copy(photo, folder / "train" / group.name)
+
+
 if __name__ == "__main__":
     demo = Path(sys.argv[1])
     with tempfile.TemporaryDirectory() as scratch:
@@ -44,6 +53,8 @@ if __name__ == "__main__":
         follow("inaturalist.md", built, ["1 restored by review", "passed 13 checks", "Finding, on the binary task"])
         lay_out_as_own_photos(demo, own)
         follow("own-photos.md", own, ["The task is binary", "Finding, on", "photos accepted by"])
+        lay_out_training_photos(own)
+        follow("own-model.md", own, ["relatives of its training photos", "predict is right on", "decision", "10 picks"])
         shutil.copytree(demo / "data/manifests", received / "manifests")
         shutil.copytree(demo / "synthetic/val", received / "val")
         follow("receiving.md", received, ["photos are there and unchanged", "These scores are of", "Wrote openood"])

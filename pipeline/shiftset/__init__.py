@@ -8,11 +8,13 @@ from shiftset.io.errors import ShiftsetError
 if TYPE_CHECKING:
     from shiftset.api.benchmark import Benchmark, build
     from shiftset.api.check import Check
+    from shiftset.api.collect import collect
     from shiftset.api.guard import Guard
     from shiftset.benchmark.scoring.results import Scores
 
-__all__ = ["Benchmark", "Check", "Guard", "Scores", "ShiftsetError", "build"]
-_MODULES = {"Benchmark": "benchmark", "Scores": "benchmark", "build": "benchmark", "Check": "check", "Guard": "guard"}
+__all__ = ["Benchmark", "Check", "Guard", "Scores", "ShiftsetError", "build", "collect"]
+_MODULES = dict.fromkeys(("Benchmark", "Scores", "build"), "benchmark")
+_MODULES |= {"Check": "check", "Guard": "guard", "collect": "collect"}
 
 
 def __getattr__(name: str) -> Any:

@@ -4,6 +4,7 @@ import atexit
 import errno
 import gc
 import sys
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -326,7 +327,7 @@ def filter_(
         raise ShiftsetError("--trained-on fits a guard of its own. Leave out --model and --detector.")
 
     from shiftset.api.guard import Guard, read_predictions
-    from shiftset.io.tables import as_text, write_table
+    from shiftset.io.tables import write_table
     from shiftset.project.trained import choose_filter
 
     asked = {name: value for name, value in {"keep": keep, "confidence": confidence}.items() if value is not None}
@@ -346,8 +347,38 @@ def filter_(
     if out:
         write_table(out, rows)
     else:
-        as_text(rows).to_csv(sys.stdout, index=False, lineterminator="\n")
+        _print_csv(rows)
     say("\n".join([guard.describe(rows, with_answers=predictions is not None), *reasons]))
+
+
+@app.command()
+def collect(
+    pool: Annotated[Path, typer.Argument(help="A folder of unlabelled photos. Nothing in it is changed.")],
+    budget: Annotated[int, typer.Option(min=1, help="How many photos you can label.")],
+    out: Annotated[Path | None, typer.Option(help="A new CSV file, with a page beside it. Default: print it.")] = None,
+    trained_on: TrainedOn = None,
+    benchmark: Annotated[Path | None, typer.Option(help="A workspace, or a folder of manifests.")] = None,
+    photos: PhotoRoot = None,
+    device: Device = None,
+    set_: SetSource = None,
+) -> None:
+    """List the unlabelled photos that are most worth labelling, in order."""
+    from shiftset.api.benchmark import Benchmark
+    from shiftset.api.collect import collect
+
+    with suppress(ShiftsetError):
+        work = Workspace.find()
+        benchmark = benchmark or (work.root if work.manifests.exists() or not trained_on else None)
+    opened = Benchmark(benchmark, photos) if benchmark else None
+    picks = collect(pool, budget, trained_on, benchmark=opened, out=out, settings=_chosen(set_, device))
+    if not out:
+        _print_csv(picks)
+
+
+def _print_csv(rows: "pd.DataFrame") -> None:
+    from shiftset.io.tables import as_text
+
+    as_text(rows).to_csv(sys.stdout, index=False, lineterminator="\n")
 
 
 @app.command()

@@ -250,6 +250,12 @@ class Benchmark:
             found.save(out)
         return found
 
+    def collect(self, pool: str | Path, budget: int, *, out: str | Path | None = None) -> pd.DataFrame:
+        """Which photos under `pool` to label next and add to train.csv, as `shiftset.collect` finds them."""
+        from shiftset.api.collect import collect
+
+        return collect(pool, budget, benchmark=self, out=out)
+
     def _without_spare_rows(self, table: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
         """Without the lines for photos of the source that shiftset removed, or put in no manifest."""
         lists = [self.folder / file.name for file in (self._work.removed, self._work.environments)]

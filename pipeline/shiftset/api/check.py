@@ -159,7 +159,9 @@ def check_model(
     scored = graded.scored
     slices = find_slices(name, Slicing(scored, design), scored["mistake"].to_numpy(), scored["prediction"].to_numpy())
     slices = slices.assign(benchmark_id=design.id).reset_index(drop=True)
-    return Check(Checked(name, design, graded, slices, notes, curves), root, guard)
+    return Check(
+        Checked(name, design, graded, slices, notes, curves, guard.threshold if guard else np.nan), root, guard
+    )
 
 
 def _named(classes: Any) -> list[str] | None:

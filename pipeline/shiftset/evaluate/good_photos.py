@@ -79,17 +79,17 @@ def read_good_photos(screen: Screen, folder: Path, embed: Embed) -> GoodPhotos:
     return good.take(~pd.Index(contents[unseen]).duplicated(), "are copies of another")
 
 
-def first_of_repeats(features: np.ndarray, within: float = np.inf) -> np.ndarray:
+def first_of_repeats(features: np.ndarray, within: float = np.inf, share: float = REPEAT) -> np.ndarray:
     """For each photo, an earlier one that it repeats and that is no repeat itself; or else its own number.
 
-    A repeat is far nearer than two of the photos usually are, and no farther than `within`.
+    A repeat is no farther than `within`, nor than a `share` of the distance that two of the photos usually have.
     """
     points = unit(features)
     firsts = np.arange(len(points))
     if len(points) == 1:
         return firsts
     usual = np.median(pdist(points[:: 1 + len(points) // PAIRED]))
-    index = NearestNeighbors(radius=min(REPEAT * usual, within)).fit(points)
+    index = NearestNeighbors(radius=min(share * usual, within)).fit(points)
     for photo, near in enumerate(index.radius_neighbors(return_distance=False)):
         if firsts[photo] == photo:
             firsts[near[(near > photo) & (firsts[near] == near)]] = photo

@@ -8,6 +8,8 @@ from shiftset.benchmark.scoring.results import score_models
 from shiftset.encoders.embedder import Embedder
 from shiftset.encoders.spec import Spec
 from shiftset.evaluate.detectors import fit_temperature, run_detectors
+from shiftset.evaluate.label_curve import CURVE_COLUMNS, label_curve
+from shiftset.evaluate.recommend import USUAL_MODELS
 from shiftset.evaluate.summary import add_card_columns, headline_metrics, method_table, per_photo, summary
 from shiftset.io.console import progress, warn
 from shiftset.io.errors import some
@@ -50,6 +52,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     write_results(out.classification, scores.classification)
     write_results(out.detection, scores.detection)
     write_results(out.slices, scores.slices)
+    write_results(out.label_curve, _label_curve(work, params, rows))
     write_results(out.groups, scores.groups)
     write_results(out.methods, method_table(scores, baselines))
     per_photo(listed, models, design).to_parquet(out.scores)
@@ -62,6 +65,14 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
         manifest_sha256=hashes,
     ).write(out.evaluation)
     return summary(scores, design.id)
+
+
+def _label_curve(work: Workspace, params: Params, rows: pd.DataFrame) -> pd.DataFrame:
+    """On the features of the usual probe, or else of the first."""
+    probes = params.train.probes()
+    for model in (name for name in (*USUAL_MODELS, *probes) if name in probes):
+        return label_curve(model, rows, load_arrays(work.outputs / model, "outputs", 0)["features"])
+    return pd.DataFrame(columns=CURVE_COLUMNS)
 
 
 def _familiar_sets(work: Workspace, params: Params, design: Design, rows: pd.DataFrame) -> list[str]:

@@ -103,7 +103,10 @@ def fit_support(training: TrainingPhotos, level: str, embedder: Embedder) -> Sup
     classes, names = pd.factorize(rows["taxon"], sort=True)
     photos = np.arange(len(rows))
     first_related = pd.Series(photos).groupby(rows["group"]).transform("first").to_numpy()
-    links = [np.stack([photos, firsts]) for firsts in (first_related, first_of_repeats(features))]
+    first_repeated = photos.copy()
+    for own in rows.groupby("taxon").indices.values():  # by class, since a whole class can be as tight as a burst
+        first_repeated[own] = own[first_of_repeats(features[own])]
+    links = [np.stack([photos, firsts]) for firsts in (first_related, first_repeated)]
     held_out = held_out_scores(features, classes, _groups(links, len(rows)))
     if not len(held_out):
         raise ShiftsetError(

@@ -45,6 +45,15 @@ def ensure_repository(work: Workspace) -> None:
         add_rules(work.root / ".gitignore", "# DVC refuses to run if git ignores these.", [f"!/{n}" for n in hidden])
 
 
+def ignore_page(page: Path) -> None:
+    """Keep a page that shows photos out of whichever repository it is written into."""
+    try:
+        Repo.discover(str(page.absolute().parent)).close()
+    except NotGitRepository:
+        return
+    add_rules(page.with_name(".gitignore"), HEADING, [_rule_for(Path(page.name))])
+
+
 def add_rules(file: Path, heading: str, rules: list[str]) -> None:
     """Append to one of git's lists of what to ignore. Nothing is ever taken off."""
     if missing := unlisted(file, rules):
@@ -99,7 +108,11 @@ def _anchored(top: Path, paths: Iterable[Path]) -> list[str]:
     """A pattern for each path in `top`, both as it is spelled and as its links resolve. That of `top` is empty."""
     spellings = {Path(spell(path)) for path in paths for spell in (os.path.abspath, os.path.realpath)}
     inside = sorted(path.relative_to(top) for path in spellings if path.is_relative_to(top))
-    return [re.sub(r"([\\*?\[\] ])", r"\\\1", "".join(f"/{part}" for part in path.parts)) for path in inside]
+    return [_rule_for(path) for path in inside]
+
+
+def _rule_for(path: Path) -> str:
+    return re.sub(r"([\\*?\[\] ])", r"\\\1", "".join(f"/{part}" for part in path.parts))
 
 
 def _ignore(work: Workspace, patterns: list[str]) -> None:

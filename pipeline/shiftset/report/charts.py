@@ -140,6 +140,17 @@ def trade_offs(curves: pd.DataFrame) -> Chart:
     return chart
 
 
+def labels_bought(curve: pd.DataFrame) -> Chart:
+    legend = {"picked by collect": COLOURS[0], "random, with their range": GREY}
+    chart = Chart("Accuracy on the test part, after labelling some of the adapt part.", legend)
+    for model, rows in curve.groupby("model"):
+        with chart.panel(f"On {model}'s features", xlabel="labels bought", ylabel="balanced accuracy") as axes:
+            axes.fill_between(rows["labels"], rows["random_low"], rows["random_high"], color=GREY, alpha=0.2, lw=0)
+            axes.plot(rows["labels"], rows["random"], color=GREY)
+            axes.plot(rows["labels"], rows["picked"], "o-", ms=3.5, color=COLOURS[0])
+    return chart
+
+
 def _charted(run: Run) -> list[tuple[str, str]]:
     """The recommended detector and the paper's, then one of each other model."""
     classic = {(card.name, detector) for card in run.cards for detector in card.classic_detectors}

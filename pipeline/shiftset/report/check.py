@@ -38,6 +38,7 @@ class Checked:
     slices: pd.DataFrame
     notes: list[str]
     curves: pd.DataFrame  # `trade_off` for each `guard`; it has no rows without the training photos
+    threshold: float  # the guard's own
 
     def headline(self) -> str:
         scored = self.graded.scored
@@ -52,8 +53,9 @@ class Checked:
     def doubts(self) -> list[str]:
         """A sentence if its answers could be guesses, as they are when its classes are named in the wrong order."""
         scored = self.graded.scored
-        right_answer = scored["prediction"][~scored["mistake"]].groupby(scored["truth"]).first()
-        labels, names = pd.factorize(scored["truth"].map(right_answer).fillna(scored["truth"]))
+        matched = self.graded.matched
+        right_answer = {taxon: matched.shown(name) for name, taxa in matched.taxa.items() for taxon in taxa}
+        labels, names = pd.factorize(scored["truth"].map(right_answer))
         predicted = names.get_indexer(scored["prediction"]) % (len(names) + 1)
         if beats_chance(labels, predicted, scored["group"].to_numpy()) is False:
             return [f"It is {AT_CHANCE}. Check its preprocessing, and that its classes are named in the right order."]
@@ -93,14 +95,17 @@ class Checked:
         return [f"{text}, going by {cost.unseen:,} such kinds and {cost.seen:,} others of the same classes."]
 
     def guarding(self) -> list[str]:
-        """What each guard lets through when it keeps four photos in five."""
+        """What the guard lets through at its own threshold, and what the model's confidence does if it keeps as many."""
+        if self.curves.empty:
+            return []
+        scored = self.graded.scored
+        share = max((scored["ood_score"] <= self.threshold).mean(), 0.01)
         sentences = []
         for name, curve in self.curves.groupby("guard", sort=False):
-            point = _keeping(curve, 0.8)
-            foreign = f", and {point['foreign']:.0%} of the photos of other classes get in" * pd.notna(point["foreign"])
-            sentences.append(
-                f"If {name} keeps {point['kept']:.0%}, {point['mistakes']:.1%} of those are wrong{foreign}."
-            )
+            point = _keeping(curve, share)
+            text = f"If {name} keeps {point['kept']:.0%} of the photos, {point['mistakes']:.1%} of those are wrong"
+            others = f", and {point['foreign']:.0%} of other classes' photos get in"
+            sentences.append(f"{text}{others if pd.notna(point['foreign']) else ''}.")
         return sentences
 
     def lines(self) -> list[str]:
@@ -113,10 +118,12 @@ class Checked:
 def write_check_page(file: Path, checked: Checked, root: Path | None) -> None:
     """`root` is the folder of the photos' `file`s, if they are at hand."""
     from shiftset.report.charts import trade_offs
+    from shiftset.report.collect import what_to_photograph
     from shiftset.report.review import write_page
 
     values = {
         "checked": checked,
+        "advice": what_to_photograph(checked.slices),
         "blame": blame_sentences(checked.slices),
         "failures": _pictured(checked, root),
         "slices": slice_table(checked.slices, "Slices, by the mistakes that they cause"),

@@ -33,6 +33,7 @@ class Run:
     classification: pd.DataFrame
     detection: pd.DataFrame
     slices: pd.DataFrame
+    label_curve: pd.DataFrame
     groups: pd.DataFrame
     methods: pd.DataFrame
     scores: pd.DataFrame  # of the first seed, with `label` and `photo` (−1 in an extra set)
@@ -67,6 +68,7 @@ class Run:
             classification=read_results(work.classification),
             detection=detection,
             slices=read_results(work.slices),
+            label_curve=read_results(work.label_curve),
             groups=read_results(work.groups),
             methods=read_results(work.methods),
             scores=scores.assign(photo=scores["photo"].fillna(-1).astype(int)),
@@ -159,6 +161,7 @@ class Failing:
     """Where one model fails."""
 
     name: str
+    slices: pd.DataFrame
     sentences: list[str]
     table: Table
     failures: dict[str, Failure]  # the worst, by the name of the view that has their mistakes
@@ -175,7 +178,7 @@ def failing_models(run: Run) -> list[Failing]:
         own = run.slices[run.slices["model"] == model]
         worst = {f"slices/{model}/{place}": failure for place, failure in enumerate(failures(own)[:PICTURED])}
         table = slice_table(own, "Slices, by the mistakes that they cause", folded=model != models[0])
-        found.append(Failing(run.named(model), blame_sentences(own), table, worst))
+        found.append(Failing(run.named(model), own, blame_sentences(own), table, worst))
     return found
 
 

@@ -38,15 +38,19 @@ class Failure:
         return "surroundings" if self.row["level"] == ENVIRONMENT else self.row["level"]
 
     @property
+    def has_partner(self) -> bool:
+        """Whether most of a kind's mistakes are in one environment, or the reverse."""
+        return bool(self.row["mostly"]) and self.row["mostly_count"] > MOSTLY * self.row["mistakes"]
+
+    @property
     def detail(self) -> str:
         row = self.row
         text = f"{row['mistakes']:,} of {row['photos']:,} wrong"
         if row["mistaken_count"] > MOSTLY * row["mistakes"]:
             text += f", {'all' if row['mistaken_count'] == row['mistakes'] else 'mostly'} as “{row['mistaken_for']}”"
-        partner = with_common_names(row["mostly"]) if row["mostly_count"] > MOSTLY * row["mistakes"] else ""
         if row["verdict"] == TANGLED:
             others = "its kinds" if row["level"] == ENVIRONMENT else "its surroundings"
-            return f"{text}. That cannot be told apart from {partner or others}."
+            return f"{text}. That cannot be told apart from {with_common_names(row['mostly']) if self.has_partner else others}."
         return f"{text}."
 
     def __str__(self) -> str:
@@ -98,7 +102,7 @@ def slice_table(slices: pd.DataFrame, title: str, folded: bool = False) -> Table
     rows: list[dict[str, Cell | str]] = [
         {
             "Slice": Cell(slice_name(row), small=row["level"]),
-            "Verdict": Cell(row["verdict"], shaded=row["verdict"] == FAILS),
+            "Verdict": row["verdict"],
             "Photos": count(row["photos"]),
             "Mistakes": count(row["mistakes"]),
             "Its own": figure(max(row["excess"], 0), ",.0f"),

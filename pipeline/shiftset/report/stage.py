@@ -13,9 +13,10 @@ from shiftset.params import Params
 from shiftset.report import cells as words
 from shiftset.report import charts, headline, result_tables
 from shiftset.report.catalogue import catalogue, data_address
+from shiftset.report.collect import curve_table, what_to_photograph, worth_of_picks
 from shiftset.report.findings import verdict
 from shiftset.report.review import data_sections, write_page
-from shiftset.report.run import Run, detector_views, failing_models, mistake_views, slice_views
+from shiftset.report.run import Failing, Run, detector_views, failing_models, mistake_views, slice_views
 from shiftset.report.views import Dataset, removal_views
 from shiftset.schema.features import Arrays
 from shiftset.schema.workspace import Workspace
@@ -28,7 +29,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     data = Dataset.read(work)
     facts = Run.read(work, data)
     failing = failing_models(facts)
-    on_both_pages = data_sections(data) | results(facts, data) | {"failing": failing}
+    on_both_pages = data_sections(data) | results(facts, data, failing)
     views = removal_views(data) | slice_views(facts, data, failing) | mistake_views(facts) | detector_views(facts)
     pairs = reconstruction_pairs(facts.reconstructions)
     photos = {"catalogue": catalogue(work, data, views), "views": views, "pairs": pairs}
@@ -38,7 +39,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     return f"wrote {work.report} ({out.report.stat().st_size / 1e6:.1f} MB). Pass on {work.report_no_photos.name}."
 
 
-def results(facts: Run, data: Dataset) -> dict[str, Any]:
+def results(facts: Run, data: Dataset, failing: list[Failing]) -> dict[str, Any]:
     """All that both pages show."""
     answer = verdict(facts.study, facts.design.task)
     detectors = facts.detection["detector"].unique()
@@ -61,6 +62,13 @@ def results(facts: Run, data: Dataset) -> dict[str, Any]:
         },
         "detector_words": {name: words.DETECTORS.get(name, "its own score") for name in detectors},
         "detector_charts": [draw(facts) for draw in drawers],
+        "failing": failing,
+        "remedy": {
+            "advice": what_to_photograph(failing[0].slices) if failing else "",
+            "worth": worth_of_picks(facts.label_curve) if len(facts.label_curve) else "",
+            "chart": charts.labels_bought(facts.label_curve),
+            "table": curve_table(facts.label_curve),
+        },
         "reliability": charts.reliability_diagrams(facts),
         "map": charts.environment_map(data),
         "versions": {name: version(name) for name in PACKAGES},

@@ -32,7 +32,15 @@ def read_study(work: Workspace) -> dict[str, pd.DataFrame]:
 def read_all_results(work: Workspace) -> dict[str, pd.DataFrame]:
     """Every table that evaluate and study have written, by its path in the results' folder without the suffix."""
     folder = work.scores.parent
-    files = [work.classification, work.detection, work.slices, work.groups, work.methods, work.effects]
+    files = [
+        work.classification,
+        work.detection,
+        work.slices,
+        work.label_curve,
+        work.groups,
+        work.methods,
+        work.effects,
+    ]
     files += work.study.glob("*.csv")
     tables = {
         file.relative_to(folder).with_suffix("").as_posix(): read_results(file) for file in files if file.exists()

@@ -72,6 +72,7 @@ class Workspace:
         self.detection = data / "results/detection.csv"
         self.groups = data / "results/groups.csv"
         self.slices = data / "results/slices.csv"
+        self.label_curve = data / "results/collect.csv"
         self.methods = data / "results/methods.csv"
         self.scores = data / "results/scores.parquet"
         self.evaluation = data / "results/evaluation.json"

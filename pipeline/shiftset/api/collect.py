@@ -1,0 +1,134 @@
+"""`shiftset.collect`: which unlabelled photos to label next."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shiftset.api.benchmark import Benchmark
+from shiftset.benchmark.versions import with_files
+from shiftset.corpus.clean.relatives import PhotoSet, find_relatives
+from shiftset.evaluate.cover import SAMPLE, Cover, stand_ins
+from shiftset.evaluate.good_photos import files_in
+from shiftset.evaluate.training_photos import MOST_FITTED, TrainingPhotos, describer, embed_rows
+from shiftset.io.console import say
+from shiftset.io.errors import ShiftsetError
+from shiftset.io.images import WHOLE
+from shiftset.io.tables import write_table
+from shiftset.params import Embed
+from shiftset.project.git import ignore_page
+from shiftset.project.outside import outside_params, read_training_photos
+from shiftset.report.collect import write_collect_page
+from shiftset.schema.features import with_boxes
+from shiftset.schema.manifests import in_adapt_part
+
+Place = str | PathLike[str]
+MOST_PICKS = SAMPLE // 2
+BLANK = 2  # grey levels; a thumbnail with a smaller standard deviation shows nothing
+SHOWN_WITH = 3  # photos that a pick stands for, on the page
+
+
+def collect(
+    pool: Place,
+    budget: int,
+    trained_on: Place | pd.DataFrame | None = None,
+    *,
+    benchmark: Benchmark | None = None,
+    out: Place | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> pd.DataFrame:
+    """The `budget` photos under the folder `pool` to label first, as `path` and how many others each `stands_for`.
+
+    The labelled photos are `trained_on`, or else the `benchmark`'s train.csv. No copy or relative of those, or of the
+    benchmark's test photos, is picked. With `out`, the table is written there, and a page of the picks beside it.
+    """
+    if not isinstance(budget, int | np.integer) or not 1 <= budget <= MOST_PICKS:
+        raise ShiftsetError(f"The budget is a number of photos from 1 to {MOST_PICKS:,}, not {budget!r}.")
+    if trained_on is None and benchmark is None:
+        raise ShiftsetError("collect needs the photos that are labelled. Give --trained-on, or run it in a workspace.")
+    page = Path(out).with_name(f"{Path(out).stem}.html") if out else None
+    if taken := next((file for file in (out, page) if file and Path(file).exists()), None):
+        raise ShiftsetError(f"{taken} exists, and collect replaces nothing. Choose another name.")
+    if out and Path(out) == page:
+        raise ShiftsetError(f"{out} would be the page. Name the table, such as picks.csv.")
+    files = files_in(Path(pool))
+    params = outside_params(settings, benchmark.workspace if benchmark else None)
+    known = _known_photos(benchmark, None if trained_on is None else read_training_photos(trained_on, params))
+
+    embedder = describer(params)
+    some_labelled = known.labelled.sample(min(len(known.labelled), MOST_FITTED), random_state=0)
+    labelled = embed_rows(embedder, some_labelled, "the training photos")[1]
+    rows, features = embed_rows(embedder, files.assign(box=WHOLE) if "box" in some_labelled else files, str(pool))
+    off_limits = PhotoSet.of_files(with_boxes(known.off_limits["file"], known.off_limits), params.embed)
+    is_new = ~rows["sha256"].duplicated() & ~rows["sha256"].isin(off_limits.hashes)
+    order = rows[is_new].sort_values("sha256").index
+    if order.empty:
+        raise ShiftsetError(f"Every photo of {pool} is a training or test photo. Give a folder of new ones.")
+    new, features = rows.loc[order].reset_index(drop=True), features[order]
+
+    picks, barred = _vetted_picks(Cover.of(features, labelled), budget, _vetting(new, off_limits, params.embed))
+    if not len(picks):
+        raise ShiftsetError(f"Every photo of {pool} is blank, or related to a training or test photo. Give new ones.")
+    stand_in = stand_ins(features, picks, labelled)
+    counts = np.bincount(stand_in[stand_in >= 0], minlength=len(picks))
+    table = pd.DataFrame({"path": new["path"].to_numpy()[picks], "stands_for": counts})
+    summary = (
+        f"{len(picks):,} picks from {len(files):,} photos stand for {counts.sum():,} others. Passed over: "
+        f"{len(files) - len(rows):,} unreadable, {(~is_new).sum():,} exact copies, and {barred:,} candidates that are "
+        "blank or related to a training or test photo."
+    )
+    say(summary)
+    if out and page:
+        write_table(Path(out), table)
+        alike = new[stand_in >= 0].groupby(stand_in[stand_in >= 0])["file"].agg(lambda files: list(files[:SHOWN_WITH]))
+        ignore_page(page)
+        write_collect_page(page, table.assign(file=new["file"].to_numpy()[picks], alike=alike), summary)
+        say(f"Wrote {out}. Open {page} to see them.")
+    return table
+
+
+@dataclass(frozen=True)
+class _Known:
+    """Rows with a whole `file`."""
+
+    labelled: pd.DataFrame
+    off_limits: pd.DataFrame
+
+
+def _known_photos(benchmark: Benchmark | None, training: TrainingPhotos | None) -> _Known:
+    """The adapt part is there to be learnt from, so it is not off limits."""
+    parts = [training.rows] if training else []
+    if benchmark:
+        rows = with_files(benchmark.photos, benchmark.rows())
+        rows = rows.assign(file=f"{benchmark.photos}/" + rows["file"])[~in_adapt_part(rows)]
+        parts = [*(parts or [rows[rows["manifest"] == "train"]]), rows]
+    return _Known(parts[0], pd.concat(parts).filter(["file", "box"]).drop_duplicates())
+
+
+def _vetting(pool: pd.DataFrame, off_limits: PhotoSet, embed: Embed) -> Callable[[np.ndarray], np.ndarray]:
+    """A function that says which of some places in the pool may be picked."""
+
+    def are_fit(places: np.ndarray) -> np.ndarray:
+        rows = pool.iloc[places]
+        photos = PhotoSet.of_files(with_boxes(rows["file"], rows), embed)
+        return (find_relatives(photos, off_limits) < 0) & (photos.grey.std(axis=(1, 2)) >= BLANK)
+
+    return are_fit
+
+
+def _vetted_picks(cover: Cover, budget: int, are_fit: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, int]:
+    """The picks, and how many were barred. Vetting is slow, so it starts with the picks and widens if they fail."""
+    allowed = np.ones(len(cover.similarity), bool)
+    vetted = ~allowed
+    ahead = budget
+    while len(unsure := np.setdiff1d(cover.picks(budget, allowed), np.flatnonzero(vetted))):
+        if vetted.any():
+            ahead *= 2
+            unsure = np.setdiff1d(cover.picks(ahead, allowed), np.flatnonzero(vetted))
+        allowed[unsure] = are_fit(unsure)
+        vetted[unsure] = True
+    return cover.picks(budget, allowed), int((~allowed).sum())

@@ -9,10 +9,15 @@ source:
   ranks: null  # for nested folders, such as [class, order]
   root: null  # the folder that holds a table's photos, seen from the table's own
   columns: {}  # ours: theirs, for a table that is not recognised
-  max_missing: 0.2  # the share of an export's rows that may lack a photo
+  tables: null  # those to read in a folder; [] takes the labels from its folders
+  skip: null  # labels, folders and file names to leave out, such as [-1, masks]
+  max_missing: 0.2  # the share of the photos that may be missing, or in a format that cannot be read
   environment_column: null  # a table column to use in place of clustering
   environments: null  # cluster, to find them even if the source has sites
   crop: null  # box, whole or centre
+  boxes: null  # what a box's four numbers are: sizes, corners or centres
+  box_frame: null  # what its pixels refer to: the stated size, or the photo
+  roles: null  # theirs: role, as `init` read them; ranks, columns and environment_column overrule it
   wildlife: null  # true leaves out people, vehicles and blanks; false keeps them as classes
   keep_doubtful: false  # true also uses the records that the source marks as doubtful
   date_order: null  # day_first or month_first, for dates such as 1/2/2024

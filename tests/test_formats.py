@@ -361,7 +361,7 @@ def test_a_source_without_chordates_is_included_whole(tmp_path):
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        ({}, r"no header with a `path` column. It has nr, klasse.*source\.columns\.path"),
+        ({}, r"(?s)names the photos\? It has nr, klasse.*source\.columns\.path=nr"),
         ({"path": "{Nr}.jpg", "clas": "Klasse"}, "Did you mean class"),
         ({"path": "{Nr}.jpg", "Klasse": "class"}, r"Ours comes first: source\.columns\.class=klasse"),
         ({"path": "{Nr}.jpg", "class": "Klase"}, "Did you mean klasse"),
@@ -381,7 +381,7 @@ def test_damaged_exports_name_the_cause(tmp_path):
     (tmp_path / "d.zip").write_bytes(b"PK")
     export("coco", tmp_path / "e"), export("bioclip", tmp_path / "e")
     causes = {source: "does not name", "b": "lacks the package's observations", "c": "do not fit"}
-    for path, cause in (causes | {"d.zip": "cannot be unpacked", "e": "more than one export"}).items():
+    for path, cause in (causes | {"d.zip": "cannot be unpacked", "e": "more than one way"}).items():
         with pytest.raises(ShiftsetError, match=cause):
             listed(tmp_path / path)
 

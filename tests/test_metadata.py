@@ -36,7 +36,8 @@ WAYS = [
     ("TIFF", "CMYK", {}),
     ("TIFF", "P", {}),
     ("GIF", "P", {"transparency": 3}),
-    ("BMP", "RGB", {}),
+    *((name, "RGB", {}) for name in ("BMP", "PPM", "JPEG2000", "QOI", "SGI", "DDS", "PCX", "DIB", "ICO", "TGA")),
+    ("XBM", "1", {}),
     pytest.param("AVIF", "RGBA", {}, marks=pytest.mark.skipif(not features.check("avif"), reason="needs AVIF")),
 ]
 
@@ -85,12 +86,13 @@ def test_the_place_goes_and_the_picture_stays(format, mode, options, orientation
     assert PLACE not in copy
     assert not Image.open(BytesIO(copy)).getexif().get_ifd(IFD.GPSInfo)
     assert_same_picture(copy, data)
-    assert now_png == (format in ("GIF", "BMP", "AVIF"))
+    assert now_png == (format not in ("JPEG", "MPO", "PNG", "WEBP", "TIFF"))
     assert without_metadata(copy) == (copy, False)
 
 
 def test_every_format_that_is_read_is_tested():
-    assert {getattr(way, "values", way)[0] for way in WAYS} >= set(images.FORMATS)
+    Image.init()
+    assert {getattr(way, "values", way)[0] for way in WAYS} >= images.FORMATS.keys() & Image.SAVE.keys()
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP"])

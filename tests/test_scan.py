@@ -95,8 +95,7 @@ def test_nested_folders(tmp_path):
     assert photos[["class", "order"]].to_numpy().tolist()[1:] == [["Aves", "Passeriformes"], ["Mammalia", ""]]
     assert photos["included"].all()
     assert listed(tmp_path)["order"].tolist() == photos["order"].tolist()
-    with pytest.raises(ShiftsetError, match="one level too high"):
-        listed(tmp_path, ranks="class,order")
+    assert listed(tmp_path, ranks="class,order")["order"].tolist() == photos["order"].tolist()
     with pytest.raises(ShiftsetError, match="Did you mean Aves"):
         listed(tmp_path / "top", include="Avs")
 
@@ -112,8 +111,7 @@ def test_a_table_with_some_ranks(tmp_path):
         ["Aves", "Pica", "Pica pica", "S"],
     ]
     table.write_text(text + "x/a.jpg;Mammalia;;;N\n")
-    with pytest.raises(ShiftsetError, match=r"twice.*x/a\.jpg \(line 6\)"):
-        listed(table)
+    assert list_source(table, Source()).left_out == {"with several labels": 1}
 
 
 def test_a_tables_photos_can_be_elsewhere(tmp_path):
@@ -124,6 +122,7 @@ def test_a_tables_photos_can_be_elsewhere(tmp_path):
 
 def test_absolute_paths_in_parquet_become_relative(tmp_path):
     (tmp_path / "tables").mkdir()
+    plant(tmp_path, "p/x/a.jpg", "p/y/b.jpg")
     rows = {"path": [str(tmp_path / "p/x/a.jpg"), "../p/y/b.jpg"], "class": "Aves", "order": ["A", None]}
     pd.DataFrame(rows).to_parquet(table := tmp_path / "tables/t.parquet")
     listing = list_source(table, Source())
@@ -338,9 +337,10 @@ def test_row_order_changes_nothing(tmp_path):
 def test_photos_are_found_as_the_disk_spells_them(tmp_path):
     plant(tmp_path, *(unicodedata.normalize("NFD", name) for name in ["été/é.jpg", "été/B.JPG"]))
     (tmp_path / "t.csv").write_text("path,class\nété/é.jpg,a\nété/b.jpg,a\nété/gone.jpg,a\n", encoding="utf-8")
-    listing = list_source(tmp_path / "t.csv", Source())
-    assert [(listing.root / path).exists() for path in listing.photos["path"]] == [True, True, False]
-    assert "1 photos are not in" in listing.notes[0]
+    plant(tmp_path, "unlisted/gone.jpg")
+    listing = list_source(tmp_path / "t.csv", Source(max_missing=0.5))
+    assert [(listing.root / path).exists() for path in listing.photos["path"]] == [True, True]
+    assert "1 of the 3 photos" in listing.notes[0]
 
 
 def test_a_linked_folder_that_is_gone_stops_the_listing(tmp_path):

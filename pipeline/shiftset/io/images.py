@@ -13,8 +13,30 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff")
-FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF")
+# Still pictures that Pillow decodes by itself, which EPS is not. TGA has no signature, so it is tried last.
+FORMATS = {
+    "JPEG": ".jpg .jpeg .jpe .jfif .mpo",
+    "PNG": ".png .apng",
+    "WEBP": ".webp",
+    "AVIF": ".avif",
+    "BMP": ".bmp",
+    "GIF": ".gif",
+    "TIFF": ".tif .tiff",
+    "PPM": ".ppm .pgm .pbm .pnm .pfm",
+    "JPEG2000": ".jp2 .j2k .j2c .jpf .jpx",
+    "PSD": ".psd",
+    "QOI": ".qoi",
+    "SGI": ".sgi .rgb",
+    "SUN": ".ras",
+    "DDS": ".dds",
+    "PCX": ".pcx",
+    "DIB": ".dib",
+    "ICO": ".ico",
+    "XBM": ".xbm",
+    "XPM": ".xpm",
+    "TGA": ".tga",
+}
+SUFFIXES = tuple(suffix for suffixes in FORMATS.values() for suffix in suffixes.split())
 MAX_PIXELS = 120_000_000  # above any camera's usual photo, and about half a gigabyte to decode
 MAX_BYTES = 512 * 2**20
 THUMBNAIL = 64  # pixels, the side of the image that networks train on by default
@@ -73,6 +95,8 @@ def decode(data: bytes, least_side: int | None = None) -> Image.Image:
     except Image.DecompressionBombError as error:
         raise Unreadable(f"more than {MAX_PIXELS:,} pixels") from error
     except Image.UnidentifiedImageError as error:
+        if data[4:10] in (b"ftyphe", b"ftypmi"):
+            raise Unreadable("HEIC, which has to be converted to JPEG") from error
         lacks_avif = data[4:11] == b"ftypavi" and "AVIF" not in _installed_formats()
         raise Unreadable("AVIF needs Pillow 11.3 or later" if lacks_avif else "not an image") from error
     except Exception as error:  # Pillow's decoders raise many kinds
@@ -98,6 +122,22 @@ def upright_size(path: str | Path) -> tuple[int, int]:
             return image.size[::-1] if image.getexif().get(ExifTags.Base.Orientation) in ON_ITS_SIDE else image.size
     except Exception as error:  # Pillow's decoders raise many kinds
         raise Unreadable(f"damaged: {error}") from error
+
+
+def time_and_camera(path: str | Path) -> tuple[str, str]:
+    """When EXIF says that the photo was taken, and the camera's make, model and serial number. Either may be ""."""
+    try:
+        with Image.open(path, formats=_installed_formats()) as image:
+            exif = Image.Image.getexif(image)  # PNG's own method would decode the picture to look behind it
+            tags = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
+    except Exception:  # Pillow's decoders raise many kinds, and embed names the file
+        return "", ""
+
+    def text(name: str) -> str:
+        return str(tags.get(ExifTags.Base[name], "")).replace("\0", "").strip()
+
+    camera = " ".join(filter(None, map(text, ("Make", "Model", "BodySerialNumber"))))
+    return text("DateTimeOriginal") or text("DateTimeDigitized") or text("DateTime"), camera
 
 
 def view_hash(sha256: str, box: str) -> str:

@@ -3,10 +3,10 @@
 import csv
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ import pyarrow.parquet
 
 from shiftset.io.errors import ShiftsetError, some
 from shiftset.io.files import ascii_part, atomic, decode_text
+from shiftset.io.images import SUFFIXES
 
 FORMULA = r"'*[=+\-@\t\r]"
 HEADER_WITHIN = 50  # lines
@@ -22,7 +23,8 @@ HEADER_BYTES = 2**18  # ample for those lines
 SEPARATORS = ",;\t|"
 PARQUET = (".parquet", ".pq")
 CELLS_AT_ONCE = 4_000_000  # as Python strings, which take six times the room that they do in a frame
-PHOTO_NAME = re.compile(r"\.(?:jpe?g|png|webp|avif|bmp|gif|tiff?)\b", re.IGNORECASE)
+PHOTO_NAME = re.compile(rf"\.(?:{'|'.join(suffix[1:] for suffix in SUFFIXES)})\b", re.IGNORECASE)
+PATH_HEADINGS = ("path", "file_path", "filepath", "image_path", "file_name", "filename", "image")  # best first
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 
 
@@ -47,11 +49,11 @@ def unguarded(text: pd.Series) -> pd.Series:
 
 
 def read_table(path: Path) -> pd.DataFrame:
-    """Read a CSV or Parquet file that has a `path` column. The index is the line number.
+    """Read a CSV or Parquet file with one of PATH_HEADINGS, which becomes `path`. The index is the line number.
 
     Every cell of a CSV file is text. A Parquet file's numbers stay numbers.
     """
-    return tidy(_read(path, "path", quoted=True), str(path))
+    return tidy(_read(path, PATH_HEADINGS, quoted=True), str(path))
 
 
 def read_texts(path: Path, key: str, quoted: bool = True) -> pd.DataFrame:
@@ -59,13 +61,19 @@ def read_texts(path: Path, key: str, quoted: bool = True) -> pd.DataFrame:
 
     Unless it is `quoted`, a file with tabs and bare headings has quotes only as part of its text.
     """
-    table = _named_columns(_read(path, key, quoted), str(path))
+    table = all_texts(_read(path, [key], quoted), str(path))
     _require_column(table, key, str(path))
+    repeats_header = table[key].str.lower().str.replace(r"[\s_-]+", "_", regex=True) == key
+    return table[(table != "").any(axis=1) & ~repeats_header]
+
+
+def all_texts(table: pd.DataFrame, origin: str) -> pd.DataFrame:
+    """The table with tidy headings, and with every cell as tidy text."""
+    table = _named_columns(table, origin)
     table = pd.DataFrame({name: cell_texts(_tidy_column(column)) for name, column in table.items()})
     for name in table.filter(regex="id$"):  # pandas writes 12.0 for a column of whole numbers that has a gap
         table[name] = table[name].str.replace(r"^(\d+)\.0$", r"\1", regex=True)
-    repeats_header = table[key].str.lower().str.replace(r"[\s_-]+", "_", regex=True) == key
-    return table[(table != "").any(axis=1) & ~repeats_header]
+    return table
 
 
 def possible_headers(path: Path) -> list[list[str]]:
@@ -88,11 +96,13 @@ def _headers_in(start: bytes) -> list[list[str]]:
 def tidy(table: pd.DataFrame, origin: str) -> pd.DataFrame:
     """Undo what spreadsheets and `as_text` do to a table. Columns of numbers stay so, and all others become text."""
     table = _named_columns(table, origin)
-    _require_column(table, "path", origin)
+    heading = next((name for name in PATH_HEADINGS if name in table), "path")
+    _require_column(table, heading, origin)
+    table = table.rename(columns={heading: "path"})
     table = pd.DataFrame({name: _tidy_column(column) for name, column in table.items()})
     pathless = table[table["path"] == ""]
     empty = pathless.index[(pathless.isna() | pathless.isin([""])).all(axis=1)]
-    table = table[~table.index.isin(empty) & (table["path"].str.lower() != "path")]
+    table = table[~table.index.isin(empty) & (table["path"].str.lower() != heading)]
     if len(blank := table.index[table["path"] == ""]):
         raise ShiftsetError(f"{origin} has no path in line {some(blank)}. Fill it in, or delete the line.")
     if len(runaway := table.index[table["path"].str.contains("\n", regex=False)]):
@@ -125,10 +135,10 @@ def numbers(table: pd.DataFrame, column: str, origin: str) -> pd.Series:
     return values
 
 
-def _read(path: Path, key: str, quoted: bool) -> pd.DataFrame:
+def _read(path: Path, keys: Sequence[str], quoted: bool) -> pd.DataFrame:
     if not path.is_file():
         raise ShiftsetError(f"There is no file {path}. Check the name.")
-    return _read_parquet(path) if path.suffix.lower() in PARQUET else _read_csv(path, key, quoted)
+    return _read_parquet(path) if path.suffix.lower() in PARQUET else _read_csv(path, keys, quoted)
 
 
 def _named_columns(table: pd.DataFrame, origin: str) -> pd.DataFrame:
@@ -180,11 +190,11 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     return table.reset_index(drop=table.index.name is None).rename(index=lambda row: row + 1)
 
 
-def _read_csv(path: Path, key: str, quoted: bool) -> pd.DataFrame:
+def _read_csv(path: Path, keys: Sequence[str], quoted: bool) -> pd.DataFrame:
     if (text := decode_text(path.read_bytes())) is None:
         raise ShiftsetError(f'{path} is not a CSV file in UTF-8, UTF-16 or Windows-1252. Save it as "CSV UTF-8".')
     lines = [line + "\n" for line in re.split(r"\r\n?|\n", text)]
-    start, separator = _find_header(lines[:HEADER_WITHIN], key, path)
+    start, separator = _find_header(lines[:HEADER_WITHIN], keys, path)
     bare = not quoted and separator == "\t" and '"' not in lines[start]
     records = _records(lines, start, separator, bare, path)
     _, header = next(records)
@@ -232,13 +242,12 @@ def _headings(line: str, separator: str) -> list[str]:
     return [column_name(cell.strip().strip('"')) for cell in line.split(separator)]
 
 
-def _find_header(lines: list[str], key: str, path: Path) -> tuple[int, str]:
-    """The first line that has the cell `key`, and the separator that shows it."""
-    for number, line in enumerate(lines):
-        for separator in SEPARATORS:
-            if key in _headings(line, separator):
-                return number, separator
-    raise ShiftsetError(f"{path} has no header with a `{key}` column in its first {HEADER_WITHIN} lines. Add one.")
+def _find_header(lines: list[str], keys: Sequence[str], path: Path) -> tuple[int, str]:
+    """The first line that has the best of `keys` as a cell, and the separator that shows it."""
+    for key, (number, line), separator in product(keys, enumerate(lines), SEPARATORS):
+        if key in _headings(line, separator):
+            return number, separator
+    raise ShiftsetError(f"{path} has no header with a `{keys[0]}` column in its first {HEADER_WITHIN} lines. Add one.")
 
 
 def markdown_text(text: object) -> str:

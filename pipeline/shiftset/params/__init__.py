@@ -55,11 +55,16 @@ class Source(Section):
     far_ood: int = Field(default=1000, ge=0)
     ranks: Names | None = None
     root: Text | None = None
-    columns: Annotated[dict[Text, Text], BeforeValidator(lambda value: value or {})] = {}
+    columns: Annotated[dict[Text, Text | None], BeforeValidator(lambda value: value or {})] = {}
+    tables: Annotated[list[Text], BeforeValidator(listed)] | None = None
+    skip: Annotated[list[Text], BeforeValidator(listed)] | None = None
     max_missing: Share = 0.2
     environment_column: Text | None = None
     environments: Annotated[Literal["cluster"] | None, Word] = None
     crop: Annotated[Literal["box", "whole", "centre"] | None, Word] = None
+    boxes: Annotated[Literal["sizes", "corners", "centres"] | None, Word] = None
+    box_frame: Annotated[Literal["stated", "photo"] | None, Word] = None
+    roles: dict[Text, Annotated[Text, Word]] | None = None
     wildlife: bool | None = None
     keep_doubtful: bool = False
     date_order: Annotated[Literal["day_first", "month_first"] | None, Word] = None

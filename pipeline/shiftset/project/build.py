@@ -12,7 +12,7 @@ import pandas as pd
 from shiftset.io.console import say
 from shiftset.io.errors import ShiftsetError
 from shiftset.io.files import atomic, remove, write_text
-from shiftset.io.tables import cell_texts, column_name
+from shiftset.io.tables import PATH_HEADINGS, cell_texts, column_name
 from shiftset.project import settings
 from shiftset.project.create import plan_workspace
 from shiftset.project.git import write_gitignore
@@ -85,7 +85,7 @@ def _require_own_folder(work: Workspace) -> None:
 
 def _root_of(table: pd.DataFrame, changes: Mapping[str, Any]) -> dict[str, str]:
     """A frame lies in no folder, so its relative paths and `source.root` start from the current one."""
-    paths = table[[name for name in table if column_name(name) == "path"]].to_numpy().ravel()
+    paths = table[[name for name in table if column_name(name) in PATH_HEADINGS]].to_numpy().ravel()
     if not changes.get("source.root") and len(paths) and all(map(os.path.isabs, paths)):
         return {}
     return {"source.root": os.path.abspath(os.path.expanduser(changes.get("source.root") or "."))}

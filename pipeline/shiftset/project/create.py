@@ -12,6 +12,7 @@ from shiftset.benchmark.split.preflight import try_split
 from shiftset.benchmark.split.task import choose_task
 from shiftset.corpus.environments.limits import has_value, is_given
 from shiftset.corpus.sources.listing import Listing
+from shiftset.corpus.sources.names import recurs
 from shiftset.corpus.sources.select import list_source
 from shiftset.io.errors import ShiftsetError, some
 from shiftset.io.files import write_text
@@ -69,6 +70,7 @@ def plan_workspace(work: Workspace, source: Path, typed: Mapping[str, Any]) -> W
     listing = list_source(source, params.source)
     included = listing.photos[listing.photos["included"]]
     notes = describe_listing(listing, params)
+    changes |= listing.settings
     if not listing.taxonomy:
         changes.setdefault("source.include", None)
     if not ASKS_FOR_A_TASK & changes.keys():
@@ -136,9 +138,12 @@ def _why_not_binary(listing: Listing, params: Params) -> str:
 
 def _multiclass_tasks(listing: Listing, params: Params) -> Iterator[dict[str, Any]]:
     """By the usual level, or for a camera trap by the finest, and then by each coarser one."""
+    included = listing.photos[listing.photos["included"]]
+    is_named = "class" in listing.levels[1:] and not listing.taxonomy and not params.split.rank
+    if is_named and recurs(included["class"], included[listing.levels[0]]):  # the first level is no coarser label
+        yield MULTICLASS | {"split.rank": "class"}
     if not listing.traps or params.split.rank:
         yield MULTICLASS
-    included = listing.photos[listing.photos["included"]]
     for level in [] if params.split.rank else reversed(listing.levels):
         if _is_varied(included[level]) or level == listing.levels[0]:
             yield MULTICLASS | {"split.rank": level}
@@ -162,7 +167,7 @@ def describe_listing(listing: Listing, params: Params) -> list[str]:
     included = listing.photos[listing.photos["included"]]
     others = (~listing.photos["included"]).sum()
     levels = (f"{level} ({included[level][~included[level].isin(UNKNOWN)].nunique():,})" for level in listing.levels)
-    lines = [*listing.account(), f"Levels, with how many names each has: {', '.join(levels)}."]
+    lines = [*listing.roles, *listing.account(), f"Levels, with how many names each has: {', '.join(levels)}."]
     if is_given(params.cluster, included):
         lines.append(
             f"{included['environment'].nunique():,} environments from the source: {_counted(included['environment'])}."

@@ -57,15 +57,16 @@ def dump(document: Any, indent_lists: bool = False) -> str:
 
 
 def parse(assignments: Sequence[str]) -> dict[str, Any]:
-    """Turn `key=value` arguments into a mapping. Values are YAML; paths are taken as they are typed."""
+    """Turn `key=value` arguments into a mapping. Values are YAML; paths and patterns are taken as they are typed."""
     changes = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise ShiftsetError(f"--set takes key=value, such as cluster.n_clusters=8, not {assignment!r}.")
         is_path = key in ("source.path", "source.root", "embed.cache") or key.startswith("source.extra_ood.")
+        is_pattern = key.startswith("source.columns.") and not text.startswith(("'", '"'))
         try:
-            changes[key] = text if is_path and text != "null" else _yaml().load(text)
+            changes[key] = text if (is_path or is_pattern) and text != "null" else _yaml().load(text)
         except YAMLError as error:
             raise ShiftsetError(f"--set {key}: {text!r} is not a YAML value. Put text in quotes.") from error
     return changes

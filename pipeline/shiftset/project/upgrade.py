@@ -66,6 +66,9 @@ def plan_upgrade(work: Workspace, changes: Mapping[str, Any]) -> Upgrade:
         document, notes = first_release.convert_params(text, work)
     else:
         document = settings.parse_yaml(text, work.params, comments=True)
+    if _names_another_source(document, changes):
+        changes = {"source.roles": None, "source.tables": None, **changes}
+        notes.append("source.roles and source.tables were those of the earlier source, and are now null.")
     params = settings.validate(settings.change(document, changes))
     if added := list(fill(document, _defaults(document, params))):
         notes.append(f"params.yaml gained these, at their defaults: {some(added, NAMED)}.")
@@ -77,6 +80,14 @@ def plan_upgrade(work: Workspace, changes: Mapping[str, Any]) -> Upgrade:
         notes += pipeline_notes
     new_text = settings.dump(document) if changes or notes or respelled else None
     return Upgrade(work, settings.validate(document), new_text, pipeline, notes, outdated)
+
+
+def _names_another_source(document: Any, changes: Mapping[str, Any]) -> bool:
+    """A source that has only moved keeps its name, and with it the roles that `init` wrote."""
+    source = document.get("source")
+    if "source.path" not in changes or not isinstance(source, Mapping) or source.get("roles") is None:
+        return False
+    return Path(str(changes["source.path"])).name != Path(str(source.get("path"))).name
 
 
 def require_current(work: Workspace) -> None:

@@ -1,61 +1,99 @@
-"""Which part of each photo models see: its centre square, the whole frame, or the box around its animal."""
+"""Boxes around animals, from the numbers that a source gives to shares of the upright photo."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from shiftset.corpus.sources.listing import Listing
 from shiftset.corpus.sources.names import without_missing
+from shiftset.corpus.sources.records import ask
 from shiftset.io.errors import ShiftsetError
 from shiftset.io.images import WHOLE, Unreadable, upright_size
+from shiftset.params import Source
 
-BOX_HEADINGS = ("box", "bbox")
 NUMBER = re.compile(r"-?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 LARGEST_SHARE = 1.5  # a detector's shares can pass 1 a little; a box with a larger number is in pixels
+MARGIN = 0.02  # of the frame, by which a box may pass its edge, and a size differ
+SLIPS = 0.1  # the share of boxes that may be wrong without casting doubt on how to read them all
+MEANINGS = {
+    "sizes": "They are left, top, width and height",
+    "corners": "They are left, top, right and bottom",
+    "centres": "They are the centre's x and y, width and height",
+}
 
 
-def choose_boxes(listing: Listing, crop: str | None) -> Listing:
-    """Give the photos a `box`, unless models are to see their centre squares."""
-    photos = listing.photos
-    if crop == "box":
-        given = photos["box"] if "box" in photos else pd.Series("", photos.index)
-        if (given == "").all():
-            raise ShiftsetError("source.crop asks for boxes, and none of the source's photos has one. Set it to null.")
-        boxes = [_in_shares(box, listing.root / path) if box else WHOLE for box, path in zip(given, photos["path"])]
-        listing.photos = photos.assign(box=pd.array(boxes, dtype="str"))
-        whole = boxes.count(WHOLE)
-        others = f" The other {whole:,} are seen whole." if whole else ""
-        listing.facts.append(f"{len(boxes) - whole:,} photos are cropped to their largest box.{others}")
-    elif crop == "whole" or (crop is None and listing.traps):
-        listing.photos = photos.assign(box=WHOLE)
-        listing.facts.append("Models see the whole of each frame, in place of its centre square (source.crop).")
-    return listing
+def largest_boxes(texts: pd.Series, paths: pd.Series, stated: pd.DataFrame, root: Path, source: Source) -> pd.Series:
+    """For each row, its photo's largest box as `PhotoFile` holds it. `stated` has the source's width and height."""
+    sides = without_missing(texts).map(NUMBER.findall)
+    if len(wrong := texts[~sides.map(len).isin([0, 4])]):
+        raise ShiftsetError(f"The box {wrong.iloc[0]!r} is not four numbers. Give left, top, width and height.")
+    sides = sides[sides.map(len) == 4]
+    if sides.empty:
+        raise ShiftsetError("source.crop asks for boxes, and none of the source's photos has one. Set it to null.")
+    numbers = np.array(sides.tolist(), float)
+    files = paths[sides.index]
+    frames = _frames(numbers, files, stated.loc[sides.index].to_numpy(float), root, source)
+    shares = numbers / np.tile(frames, 2)
+    edges = _edges(shares, source.boxes or _meaning(shares, texts[sides.index])).clip(0, 1)
+
+    boxes = pd.DataFrame(np.hstack([edges[:, :2], edges[:, 2:] - edges[:, :2]]), files.to_numpy())
+    boxes = boxes[(boxes[2] > 0) & (boxes[3] > 0)]
+    ordered = boxes.assign(area=boxes[2] * boxes[3]).sort_values(["area", 0, 1, 2]).drop(columns="area")
+    largest = {path: " ".join(f"{round(share, 4):g}" for share in box) for path, *box in ordered.itertuples()}
+    return paths.map(largest).fillna(WHOLE).astype("str")
 
 
-def largest_boxes(boxes: pd.Series, photos: pd.Series) -> pd.Series:
-    """For each row, the largest box among the rows of its photo, or "". A box is left, top, width and height."""
-    given = without_missing(boxes)
-    sides = {text: [float(number) for number in NUMBER.findall(text)] for text in given.unique()}
-    if wrong := [text for text, numbers in sides.items() if len(numbers) not in (0, 4)]:
-        raise ShiftsetError(f"The box {wrong[0]!r} is not four numbers. Give left, top, width and height.")
-    areas = {text: max(box[2], 0) * max(box[3], 0) if box else 0 for text, box in sides.items()}
-    rows = pd.DataFrame({"photo": photos, "box": given, "area": given.map(areas)})
-    largest = rows[rows["area"] > 0].sort_values(["area", "box"]).groupby("photo")["box"].last()
-    return photos.map(largest).astype("str").fillna("")
+def _frames(numbers: np.ndarray, paths: pd.Series, stated: np.ndarray, root: Path, source: Source) -> np.ndarray:
+    """[box, 2]: the width and height that its numbers refer to, or NaN. A stated size also fits a reduced copy."""
+    in_pixels = numbers.max(axis=1) > LARGEST_SHARE
+    sizes = {}
+    for path in paths[in_pixels].unique():
+        with suppress(Unreadable):  # embed will say so
+            sizes[path] = upright_size(root / path)
+    actual = np.array([sizes.get(path, (np.nan, np.nan)) for path in paths], float)
+    stated = np.where(stated > 0, stated, actual)
+    scale = stated / actual
+    differs = (abs(scale - 1) > MARGIN).any(axis=1)
+    is_scaled_copy = (abs(scale[differs, 0] / scale[differs, 1] - 1) <= MARGIN).all()
+    fits_the_photos = (numbers[:, :2] + numbers[:, 2:] <= actual * (1 + MARGIN))[differs].all()
+    if source.box_frame is None and differs.any() and (fits_the_photos or not is_scaled_copy):
+        row = differs.argmax()
+        raise ask(
+            f"{paths[differs].nunique():,} photos are not of the size that the source states: {paths.iloc[row]} is "
+            f"{actual[row, 0]:g} × {actual[row, 1]:g}, and not {stated[row, 0]:g} × {stated[row, 1]:g}.",
+            {
+                "The photos were resized after the boxes were drawn": {"box_frame": "stated"},
+                "The boxes are in pixels of the photos as they are": {"box_frame": "photo"},
+            },
+        )
+    return np.where(in_pixels[:, None], actual if source.box_frame == "photo" else stated, 1)
 
 
-def _in_shares(box: str, file: Path) -> str:
-    """The box within the frame, as `PhotoFile` holds it."""
-    x, y, width, height = map(float, NUMBER.findall(box))
-    frame = (1, 1)
-    if max(x, y, width, height) > LARGEST_SHARE:
-        try:
-            frame = upright_size(file)
-        except Unreadable:  # embed will say so
-            return WHOLE
-    left, right = (min(max(edge / frame[0], 0), 1) for edge in (x, x + width))
-    top, bottom = (min(max(edge / frame[1], 0), 1) for edge in (y, y + height))
-    if right <= left or bottom <= top:
-        return WHOLE
-    return " ".join(f"{round(share, 4):g}" for share in (left, top, right - left, bottom - top))
+def _edges(shares: np.ndarray, meaning: str) -> np.ndarray:
+    """[box, 4]: left, top, right and bottom."""
+    if meaning == "corners":
+        return shares
+    start = shares[:, :2] - (shares[:, 2:] / 2 if meaning == "centres" else 0)
+    return np.hstack([start, start + shares[:, 2:]])
+
+
+def _meaning(shares: np.ndarray, texts: pd.Series) -> str:
+    """Sizes, unless boxes then fall outside their photos: many of them, or a few where another meaning fits all."""
+    outside = {}
+    for meaning in MEANINGS:
+        edges = _edges(shares, meaning)
+        outside[meaning] = (abs(edges - 0.5) > 0.5 + MARGIN).any(axis=1) | (edges[:, 2:] < edges[:, :2]).any(axis=1)
+    as_sizes = outside["sizes"]
+    if as_sizes.mean() <= SLIPS and (as_sizes.sum() < 3 or all(boxes.any() for boxes in outside.values())):
+        return "sizes"
+    readings = {
+        f"{MEANINGS[meaning]}, which cuts off {boxes.sum():,}": {"boxes": meaning}
+        for meaning, boxes in sorted(outside.items(), key=lambda item: item[1].sum())
+        if meaning == "sizes" or boxes.sum() < as_sizes.sum()
+    }
+    problem = (
+        f"{as_sizes.sum():,} of {len(shares):,} boxes fall outside their photos, as {texts[as_sizes].iloc[0]} does."
+    )
+    raise ask(f"{problem} What are the four numbers?", readings)

@@ -28,6 +28,29 @@ HEADINGS = {
     "latitude": ("latitude", "decimal_latitude", "lat", "gps_latitude"),
     "longitude": ("longitude", "decimal_longitude", "lon", "lng", "long", "gps_longitude"),
 }
+DATE_PARTS = ("year", "month", "day")
+
+
+def detail_roles(table: pd.DataFrame) -> dict[str, str]:
+    """The detail that each column gives, going by its heading. Dates and times may each come from several."""
+    roles = {}
+    for role, headings in HEADINGS.items():
+        columns = _columns(table, headings, empty=role in CREDITS) or _columns(table, headings, empty=True)
+        if role == "site":
+            columns = [column for column in columns if not column.str.contains("://").any()][:1]
+            columns += _columns(table, [str(column.name).removesuffix("name") + "id" for column in columns])
+        elif role == "date":
+            columns = columns or _time_as_date(table) or _date_parts(table)
+        elif role != "time":
+            columns = columns[:1]
+        roles = {str(column.name): role for column in columns} | roles
+    return roles
+
+
+def is_usual(heading: str, role: str) -> bool:
+    """Whether `read_details` knows what to do with a column of this heading."""
+    others = {"date": ("time", *DATE_PARTS), "site": [name.removesuffix("name") + "id" for name in HEADINGS["site"]]}
+    return heading.replace("_", "") in {name.replace("_", "") for name in (*HEADINGS[role], *others.get(role, ()))}
 
 
 def read_details(table: pd.DataFrame, date_order: str | None) -> tuple[pd.DataFrame, list[str]]:
@@ -41,7 +64,7 @@ def read_details(table: pd.DataFrame, date_order: str | None) -> tuple[pd.DataFr
         details["field_worker"] = without_missing(columns[0])
     if columns := _columns(table, HEADINGS["group"]):
         details["group"] = one_spelling(_given(columns[0]))
-    if columns := [column for column in _columns(table, HEADINGS["site"]) if not column.str.contains("://").any()]:
+    if columns := _columns(table, HEADINGS["site"]):
         details["site"] = site_names(table, str(columns[0].name))
     if columns := _date_columns(table):
         moments = _moments(columns, _columns(table, HEADINGS["time"]), date_order)
@@ -112,14 +135,22 @@ def _given(cells: pd.Series) -> pd.Series:
 
 
 def _date_columns(table: pd.DataFrame) -> list[pd.Series]:
-    """The columns that may hold a date, best first. One called `time` can also hold a clock time, or `night`."""
-    columns = _columns(table, HEADINGS["date"])
-    if not columns:
-        columns = [column for column in _columns(table, ["time"]) if read_dates(column)["day"].notna().any()]
-    if not columns and len(parts := _columns(table, ["year", "month", "day"])) == 3:
+    """The columns that may hold a date, best first."""
+    columns = _columns(table, HEADINGS["date"]) or _time_as_date(table)
+    if not columns and (parts := _date_parts(table)):
         year, month, day = map(_given, parts)
         columns = [(year + "-" + month + "-" + day).where((year != "") & (month != "") & (day != ""), "")]
     return [_given(column) for column in columns]
+
+
+def _time_as_date(table: pd.DataFrame) -> list[pd.Series]:
+    """A column called `time` can also hold a clock time, or `night`."""
+    return [column for column in _columns(table, ["time"]) if read_dates(column)["day"].notna().any()]
+
+
+def _date_parts(table: pd.DataFrame) -> list[pd.Series]:
+    parts = _columns(table, DATE_PARTS)
+    return parts if len(parts) == len(DATE_PARTS) else []
 
 
 def _moments(dates: list[pd.Series], times: list[pd.Series], order: str | None) -> pd.DataFrame:

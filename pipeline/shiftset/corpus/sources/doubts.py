@@ -17,7 +17,7 @@ SPECIMEN = "of a fossil or a specimen"
 CAPTIVE = "captive or cultivated"
 BY_MACHINE = "with only a machine's guess for a label"
 UNCONFIRMED = "with a label that is marked as uncertain"
-SEVERAL = "of several species"
+SEVERAL = "with several labels"
 UNIDENTIFIED = "not identified"
 BLANK = "blank"
 DOUBTS = (ABSENT, SPECIMEN, CAPTIVE, BY_MACHINE, UNCONFIRMED)
@@ -56,6 +56,10 @@ OTHER_LABELS = {PERSON: re.compile(HOMO_SAPIENS)}
 
 TRUE = r"true|t|yes|y|1|1\.0|wahr|vrai|verdadero|waar"  # a spreadsheet translates these
 FALSE = r"false|f|no|n|0|0\.0|falsch|faux|falso|onwaar"
+DOUBT_HEADINGS = re.compile(  # the columns that `flagged` reads, without their underscores
+    "filepublic|classification(?:probability|method)|basisofrecord|occurrencestatus|captivecultivated|identifiedby"
+    "|qualitygrade|identification(?:qualifier|verificationstatus)"
+)
 SURE = 0.9  # the least probability at which a label is taken for true
 
 
@@ -79,6 +83,8 @@ def flagged(table: pd.DataFrame, keep_doubtful: bool) -> dict[str, pd.Series]:
     """For each reason, whether each record gives it."""
     bare = table.rename(columns=lambda heading: str(heading).replace("_", ""))
     bare = bare.loc[:, ~bare.columns.duplicated()]
+    if not any(map(DOUBT_HEADINGS.fullmatch, bare)):
+        return {}
 
     def says(heading: str, pattern: str) -> pd.Series:
         return first_of(bare, heading).str.lower().str.fullmatch(pattern)

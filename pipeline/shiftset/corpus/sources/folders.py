@@ -1,73 +1,100 @@
-"""A tree of folders as a source, and what each of its levels stands for."""
+"""A tree of folders as records, with a column for each level, and what those levels may stand for."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import cache
+from os.path import splitext
 from pathlib import Path
 
 import pandas as pd
 
-from shiftset.corpus.sources.listing import Listing, filled_levels, level_columns, with_all_ranks
-from shiftset.corpus.sources.names import (
-    HIGH_TAXA,
-    has_scientific_name,
-    is_placeholder,
-    is_taxonomy,
-    one_spelling,
-    taxon_names,
-)
-from shiftset.corpus.sources.records import Records
-from shiftset.corpus.sources.screening import counted, nothing_left, screen_plainly
-from shiftset.corpus.sources.walk import walk
+from shiftset.corpus.sources.guesses import MIN_GROUPS, NUMBERED_BEINGS
+from shiftset.corpus.sources.names import HIGH_TAXA, has_scientific_name, recurs
+from shiftset.corpus.sources.records import Records, ask, examples, first_of
+from shiftset.corpus.sources.roles import ANEW, LABEL_ROLES, our_name
+from shiftset.corpus.sources.sites import MAX_SITES
+from shiftset.corpus.sources.walk import UNREAD_SUFFIXES, Contents, why_unread
 from shiftset.io.errors import ShiftsetError, some
 from shiftset.params import Source
-from shiftset.schema.taxonomy import RANKS, spelling_key
+from shiftset.schema.taxonomy import RANKS
 
 TAXON_FOLDER = re.compile(r"\d+" + r"_([^_/]+)" * 6 + r"_([^/]+)")
-
 
 # Folders that hold someone else's split, such as `train` or `seg_test`. shiftset pools them, and makes its own.
 SPLIT_WORDS = "train|training|val|valid|validation|crossval|dev|eval|test|testing|pred|extra|unlabell?ed|full"
 SPLIT_FOLDER = re.compile(rf"(?:.*[ _-])?({SPLIT_WORDS})(?:[ _-]?(?:set|data|images|\d+))?", re.IGNORECASE)
-ONLY_CHILD = re.compile(rf"{SPLIT_WORDS}|images|imgs|photos|jpe?g", re.IGNORECASE)  # says nothing if it has no sibling
+ONLY_CHILD = re.compile(rf"{SPLIT_WORDS}|.*images|imgs?|photos|jpe?g", re.IGNORECASE)  # says nothing without a sibling
+MASKS = r"masks?|ground[ _-]?truths?|gt(?:fine|coarse)?|segmentation\w*|segs?|annotations?|labels?|trimaps?|depths?"
+MASK_FOLDER = re.compile(
+    rf"(?:(?:{SPLIT_WORDS}|binary)[ _-]?)?(?:{MASKS}|thumb(?:nail)?s?)|.*[ _-]masks", re.IGNORECASE
+)
+MASK_FILE = re.compile(rf"(.+?)([ _.-](?:{MASKS}))(?:_\w+)?\.\w+", re.IGNORECASE)
+BATCH = r"(?:.*[ _-])?(?:batch|part|fold|shard|chunk|set|split|dis[ck]|card|upload|export|folder|images|run)[ _-]?\d+"
+CONDITIONS = r"day|night|left|right|front|back|top|side|low|medium|high|raw|original|augmented|resized|cropped|colou?r"
 LEVELS_BY_DEPTH = {1: ["class"], 2: ["class", "order"], len(RANKS): list(RANKS)}
-RECURRING = 0.5  # the share of second-level folders that must have a namesake for the top folders to be environments
+MANY_PLACES = 100  # more numbered folders than this may as well be individuals
+NAME_START = "name_start"  # the column of what precedes the number in a file's name, as in cat.12.jpg
 
 Names = dict[str, list[str]]  # for the path of each folder that holds photos, the names along it
+Readings = dict[str, dict[str, object]]
 
 
-def from_folders(path: Path, source: Source) -> Listing | None:
+def read_tree(root: Path, contents: Contents, source: Source) -> Records:
     """iNaturalist's `NNNNN_Kingdom_…_epithet` folders, or a level of folders for each level of labels."""
-    if not path.is_dir():
-        return None
-    if source.environment_column or source.root or source.columns:
-        raise ShiftsetError(
-            "source.root, source.columns and source.environment_column need a table as source.path, and "
-            f"{path} holds no export that shiftset knows. Point source.path to the table, or set them to null. "
-            "To take environments from folders, name their level, as in source.ranks=environment,class."
-        )
-    files = walk(path)
-    if not files:
-        raise ShiftsetError(f"{path} holds no photos. Point source.path to the folder above the class folders.")
-    folders = sorted(files)
+    contents.require_whole()
+    if not contents.photos:
+        cure = why_unread(contents.others) or "Point source.path to the folder above the class folders."
+        raise ShiftsetError(f"{root} holds no photos. {cure}")
+    if source.root or source.columns.get("path"):
+        raise ShiftsetError(f"source.root and source.columns.path need a table, and {root} is read as folders.")
+    paths = contents.paths()
+    if unread := [path for path in contents.others if path.lower().endswith(UNREAD_SUFFIXES)]:
+        converted = {splitext(path)[0] for path in paths}
+        paths += [path for path in unread if splitext(path)[0] not in converted]
+    files = pd.Series(paths, dtype="str")
+    folders = files.str.replace(r"[^/]*$", "", regex=True)
 
-    labels, layout = _inaturalist_labels(path, [] if source.ranks else folders), "inaturalist"  # [folder, level]
-    if labels.empty:
-        labels = _nested_labels(path, folders, source.ranks)
-        layout = "nested"
-    strays = sorted(folder + name for folder in folders if folder not in labels.index for name in files[folder])
+    labels = _inaturalist_labels(root, [] if source.ranks else folders.unique().tolist())
+    if not labels.empty:
+        table = labels.reindex(folders, fill_value="").set_axis(files.index)
+        return Records(table, table, [files], layout="inaturalist")
+    if source.skip is None:
+        _ask_about_masks(root, files.tolist())
+    wanted = folders[~skipped(files, source.skip)].unique().tolist()
+    levels, facts = _levels(root, wanted, source)
+    table = levels.reindex(folders, fill_value="").set_axis(files.index)
+    if levels.columns.empty or NAME_START in source.columns.values():
+        table[NAME_START] = files.str.extract(r"([^/]*?)[ _.-]*\(?\d+\)?\.\w+$", expand=False).fillna("")
 
-    records = Records(labels, labels, [labels.index.to_series()])
-    screening, kept, reasons = screen_plainly(records, source)
-    left_out = counted(reasons.repeat([len(files[folder]) for folder in labels.index]))
-    if not kept.any():
-        raise nothing_left(path, left_out)
-    labels = labels[kept]
-    levels = filled_levels(labels)
+    given = [role for name, role in (source.roles or {}).items() if name in table]
+    columns = {}
+    if source.ranks:
+        columns = dict(zip(map(our_name, source.ranks), levels))
+    elif LABEL_ROLES.isdisjoint([*source.columns, *given]):
+        spent = [*source.columns.values(), source.environment_column, *(source.roles or {})]
+        levels = levels.drop(columns=spent, errors="ignore")
+        if levels.columns.empty:
+            raise _without_labels(root, first_of(table, NAME_START), contents)
+        columns = _guess_levels(root, levels)
+    return Records(table, table, [files], facts=facts, columns=columns, layout="nested")
 
-    photos = labels.loc[labels.index.repeat([len(files[folder]) for folder in labels.index])]
-    photos = photos.assign(path=[folder + name for folder in labels.index for name in files[folder]])
-    listing = Listing(path, with_all_ranks(photos), layout, levels, is_taxonomy(labels, levels), strays)
-    return screening.record(listing, left_out)
+
+def skipped(paths: pd.Series, skip: Sequence[str] | None) -> pd.Series:
+    """Whether source.skip names the file, or a folder along its path. `*` stands for any part of a name."""
+    if not skip:
+        return pd.Series(False, paths.index)
+    names = "|".join(re.escape(name.strip("/")).replace(r"\*", "[^/]*") for name in skip)
+    pattern = re.compile(f"(?:^|/)(?:{names})(?:/|$)", re.IGNORECASE)
+    return pd.Series([bool(pattern.search(path)) for path in paths.tolist()], paths.index, bool)
+
+
+def plain_levels(contents: Contents) -> pd.DataFrame | None:
+    """[folder, level], if the folders give labels beyond doubt."""
+    folders = [folder for folder in contents.photos if not any(map(MASK_FOLDER.fullmatch, folder.split("/")))]
+    levels = _usual(_without_wrappers(_without_splits(_along(folders)), 1)) if folders else pd.DataFrame()
+    has_labels = len(levels.drop_duplicates()) > 1 and not levels.columns.empty
+    return levels if has_labels and not _doubt(levels, _usual_roles(levels)) else None
 
 
 def _inaturalist_labels(root: Path, folders: list[str]) -> pd.DataFrame:
@@ -87,27 +114,65 @@ def _inaturalist_labels(root: Path, folders: list[str]) -> pd.DataFrame:
     return pd.DataFrame(list(taxa.values()), index=list(taxa), columns=list(RANKS), dtype="str")
 
 
-def _nested_labels(root: Path, folders: list[str], typed: list[str] | None) -> pd.DataFrame:
-    labels = folder_labels(root, folders, typed)
-    if not is_taxonomy(labels, filled_levels(labels)):
-        return labels.apply(one_spelling)
-    ranks = labels.filter(RANKS).apply(taxon_names)
-    return ranks.assign(environment=one_spelling(labels["environment"])) if "environment" in labels else ranks
+def _ask_about_masks(root: Path, paths: list[str]) -> None:
+    """Masks are known by a word in their folder's name or their own. A word that a class could have is not enough."""
+    suspects = defaultdict(list)  # by what source.skip would call them, the stems of the photos that they may be of
+    stems = set()
+    mask_folder = cache(lambda folder: next(filter(MASK_FOLDER.fullmatch, folder.split("/")), ""))
+    for path in paths:
+        folder, _, name = path.rpartition("/")
+        match = MASK_FILE.fullmatch(name)
+        stem = match[1] if match else name.rpartition(".")[0]
+        if known_as := mask_folder(folder) or (match and f"*{match[2]}*"):
+            suspects[known_as].append(stem)
+        else:
+            stems.add(stem)
+    masks = []
+    for name, own in sorted(suspects.items()):
+        could_be_a_class = name.startswith("*") or name.lower() in ("mask", "label")
+        if stems and (not could_be_a_class or sum(stem in stems for stem in own) > len(own) / 2):
+            masks.append(name)
+    if masks:
+        count = sum(len(suspects[name]) for name in masks)
+        raise _ask_to_skip(f"{count:,} files in {root} look like masks or other companions of its photos", masks)
 
 
-def folder_labels(root: Path, folders: list[str], typed: list[str] | None) -> pd.DataFrame:
-    """[folder, level]: the names that each folder's path gives. A folder that is not deep enough has no row."""
-    whole = {folder: [name.strip() for name in folder.split("/")[:-1]] for folder in folders}
+def _ask_to_skip(problem: str, names: list[str]) -> ShiftsetError:
+    readings: Readings = {"Leave them out": {"skip": names}, "They are photos like the others": {"skip": []}}
+    return ask(f"{problem}: {some(names)}.", readings)
+
+
+def _levels(root: Path, folders: list[str], source: Source) -> tuple[pd.DataFrame, list[str]]:
+    """[folder, level]: the names along each folder that is deep enough, and sentences on the folders that give none."""
+    if not folders:
+        raise ShiftsetError(f"source.skip leaves no photo of {root}. Name fewer folders in it.")
+    whole = _along(folders)
+    least = len(source.ranks or ["class"])
     names = _without_splits(whole)
-    if typed:
-        levels = level_columns(typed)
-        names = names if _usual(names).shape[1] >= len(levels) else whole
-        _check_depth(root, names, len(levels))
-    else:
-        names = _without_wrappers(names)
-        levels = _guess_levels(root, _usual(names))
-    deep = {folder: along[: len(levels)] for folder, along in names.items() if len(along) >= len(levels)}
-    return pd.DataFrame(list(deep.values()), index=list(deep), columns=levels, dtype="str")
+    names = _without_wrappers(names if _usual(names).shape[1] >= least or not source.ranks else whole, least)
+    usual = _usual(names)
+    if source.ranks and max(map(len, names.values())) < least:
+        raise ShiftsetError(f"No photo in {root} is {least} folders deep. Name fewer levels in source.ranks.")
+    depth = max(usual.shape[1], len(source.ranks or []))
+    before = sum(name.startswith("folder_") for name in source.roles or {})
+    if source.tables == [] and before not in (0, depth) and depth != len(source.ranks or []):
+        raise ask(f"{root} now has {depth} levels of folders, and source.roles is for {before}.", ANEW)
+    in_environments = "environment" in map(our_name, source.ranks or [])  # which `train` and `test` may then be
+    if source.skip is None and not in_environments and (odd := _out_of_step(names, usual)):
+        raise _ask_to_skip(f"Some folders in {root} do not lie on the same levels as the rest", odd)
+
+    enough = least if source.ranks else depth
+    rows = {folder: [*along, *[""] * depth][:depth] for folder, along in names.items() if len(along) >= enough}
+    levels = pd.DataFrame(list(rows.values()), list(rows), [f"folder_{at + 1}" for at in range(depth)], dtype="str")
+    passed = {name for folder in rows for name in Counter(whole[folder]) - Counter(names[folder])}
+    facts = [f"These folders are pooled or passed over: {some(sorted(passed), 8)}."] if passed else []
+    if deeper := [folder for folder in rows if len(names[folder]) > depth]:
+        facts.append(f"{len(deeper):,} deeper folders count as part of the one above them: {some(deeper, 3)}.")
+    return levels, facts
+
+
+def _along(folders: list[str]) -> Names:
+    return {folder: [name.strip() for name in folder.split("/")[:-1]] for folder in folders}
 
 
 def _usual(names: Names) -> pd.DataFrame:
@@ -134,43 +199,125 @@ def _are_splits(siblings: set[str], parent: tuple[str, ...]) -> bool:
     if len(siblings) == 1:
         (name,) = siblings
         return bool(ONLY_CHILD.fullmatch(name) or (name in parent and SPLIT_FOLDER.fullmatch(name)))
-    matches = [SPLIT_FOLDER.fullmatch(name) for name in siblings]
-    return all(matches) and len({match[1].lower() for match in matches if match}) > 1
+    return all(map(SPLIT_FOLDER.fullmatch, siblings)) and len(_split_words(siblings)) > 1
 
 
-def _without_wrappers(names: Names) -> Names:
+def _split_words(names: set[str]) -> set[str]:
+    return {match[1].lower() for name in names if (match := SPLIT_FOLDER.fullmatch(name))}
+
+
+def _without_wrappers(names: Names, least: int) -> Names:
     """Leave out the top folders that hold everything, such as `PACS/kfold`, unless they are named after a taxon."""
-    while (usual := _usual(names)).shape[1] not in (0, 1, len(RANKS)) and usual[0].nunique() == 1:
+    while (usual := _usual(names)).shape[1] > least and usual[0].nunique() == 1:
         top = usual[0].iloc[0]
-        if top in HIGH_TAXA or has_scientific_name([top], "class"):
+        if top in HIGH_TAXA or has_scientific_name([top], "class") or usual.shape[1] == len(RANKS):
             break
         names = {folder: along[1:] for folder, along in names.items() if along[:1] == [top]}
     return names
 
 
-def _check_depth(root: Path, names: Names, n_levels: int) -> None:
-    if max(map(len, names.values())) < n_levels:
-        raise ShiftsetError(f"No photo in {root} is {n_levels} folders deep. Name fewer levels in source.ranks.")
-    usual = _usual(names)
-    if usual.shape[1] > n_levels and len(tops := {folder.partition("/")[0] for folder in usual.index}) == 1:
-        raise ShiftsetError(f"{root} looks one level too high. Point source.path to {root / tops.pop()}.")
+def _out_of_step(names: Names, usual: pd.DataFrame) -> list[str]:
+    """The few folders that lie beside `train` and `test`, or else those that hold the classes once more."""
+    for _, level in usual.items():
+        siblings = set(level.unique())
+        others = sorted(name for name in siblings if not SPLIT_FOLDER.fullmatch(name))
+        words = _split_words(siblings)
+        if len(words) > 1 and words & {"train", "training"} and 0 < len(others) <= len(words):
+            return others
+    depth = usual.shape[1]
+    classes = set(usual[depth - 1].unique()) if depth else set()
+    holders = {along[depth - 1] for along in names.values() if len(along) > depth and along[-1] in classes}
+    return sorted(holders - classes)
 
 
-def _guess_levels(root: Path, usual: pd.DataFrame) -> list[str]:
-    environment = ["environment"] if _tops_are_environments(usual) else []
-    if labels := LEVELS_BY_DEPTH.get(usual.shape[1] - len(environment)):
-        return environment + labels
-    raise ShiftsetError(
-        f"Cannot tell the labels of the photos in {root}: most lie under {usual.shape[1]} levels of names, as in "
-        f"{usual.index[0] or 'the top folder'}. Put them in class, environment/class or class/order folders, "
-        "or name each level, as in --set source.ranks=class,order,family."
-    )
+def _usual_roles(levels: pd.DataFrame) -> list[str]:
+    """The role of each level in the layouts that need no setting, or []."""
+    names = [column for _, column in levels.items()]
+    in_environments = len(names) > 1 and not has_scientific_name(names[0].unique(), "class") and recurs(*names[1::-1])
+    labels = LEVELS_BY_DEPTH.get(len(names) - in_environments, [])
+    return ["environment"] * in_environments + labels if labels else []
 
 
-def _tops_are_environments(usual: pd.DataFrame) -> bool:
-    """Whether the same folders recur under several top folders. In a hierarchy, each has one parent."""
-    if usual.shape[1] < 2 or has_scientific_name(usual[0].unique(), "class"):
-        return False
-    second = usual[[0, 1]].drop_duplicates()[1]
-    named = second[~is_placeholder(second)].map(spelling_key)
-    return bool(named.duplicated(keep=False).mean() > RECURRING)
+def _looks_like(names: pd.Series, above: pd.Series | None, below: pd.Series | None) -> str:
+    """What a level's names look like, if not labels. The others are the levels next to it."""
+    distinct = pd.Series(names.unique(), dtype="str").str.lower()
+    stems = distinct.str.replace(r"[ _-]*\d+", "", regex=True)
+    if distinct.str.fullmatch(BATCH).mean() > 0.5:
+        return "batches"
+    if above is None and below is None:
+        return ""
+    if distinct.str.fullmatch(rf"(?:{NUMBERED_BEINGS})[ _-]?\d+").mean() > 0.5:
+        return "individuals"
+    if below is not None and (names.str.lower() == below.str[0].str.lower()).all():
+        return "initials"
+    if distinct.str.fullmatch(CONDITIONS).all():
+        return "conditions"
+    if len(distinct) > 1 and stems.nunique() == 1 and stems[0] not in ("class", "label", "category", "c", "n"):
+        numbers = pd.to_numeric(distinct, errors="coerce")
+        are_classes = numbers.min() == 0 or (
+            numbers.min() == 1 and above is not None and len(numbers) > max(5, above.nunique())
+        )
+        return "" if below is None and are_classes else "serial numbers"
+    return ""
+
+
+def _likenesses(levels: pd.DataFrame) -> list[str]:
+    padded = [None, *(column for _, column in levels.items()), None]
+    return [
+        _looks_like(names, above, below)
+        for above, names, below in zip(padded, padded[1:], padded[2:])
+        if names is not None
+    ]
+
+
+def _doubt(levels: pd.DataFrame, roles: list[str]) -> str:
+    """Why the levels may not have these roles, or ""."""
+    if not roles:
+        return f"most lie under {levels.shape[1]} levels of names"
+    if len(roles) >= len(RANKS) or (len(roles) == 2 and has_scientific_name(levels.iloc[:, 0].unique(), "class")):
+        return ""
+    for at, (role, likeness) in enumerate(zip(roles, _likenesses(levels))):
+        names = levels.iloc[:, at]
+        may_be_places = (
+            role == "environment" and likeness in ("serial numbers", "conditions") and names.nunique() < MANY_PLACES
+        )
+        if likeness and not may_be_places:
+            return f"those of {names.name} look like {likeness}"
+        if role == "order" and recurs(names, levels.iloc[:, at - 1]):
+            return f"the names of {names.name} recur under several parents"
+    return ""
+
+
+def _guess_levels(root: Path, levels: pd.DataFrame) -> dict[str, str]:
+    """The level for each role, if there is only one plausible reading."""
+    roles = _usual_roles(levels)
+    doubt = _doubt(levels, roles)
+    if not doubt:
+        return dict(zip(roles, levels))
+    likenesses = dict(zip(levels, _likenesses(levels)))
+    readings: Readings = {}
+    for heading in reversed([name for name in levels if not likenesses[name]]):
+        keys: dict[str, object] = {"ranks": ["class"]} if heading == "folder_1" else {"columns.class": heading}
+        readings[f"{heading} gives the classes"] = keys
+        for other in [name for name in levels if name != heading and likenesses[name] != "initials"]:
+            if 1 < levels[other].nunique() <= MAX_SITES and recurs(levels[heading], levels[other]):
+                readings[f"{heading} does, and {other} the environments"] = keys | {"columns.environment": other}
+            parts = [heading, other] if other > heading else [other]  # each class may number its own from 1
+            if likenesses[other] and len(levels[parts].drop_duplicates()) >= MIN_GROUPS:
+                group = "/".join(f"{{{part}}}" for part in parts)
+                readings[f"{heading} does, and each of {other} stays together"] = keys | {"columns.group": group}
+    every = roles or list(RANKS[2:])[: levels.shape[1]]
+    readings[f"The levels are {', '.join(every)}"] = {"ranks": every}
+    shown = "".join(f"\n  {name}: {examples(levels[name])}" for name in levels)
+    raise ask(f"Cannot tell which folders of {root} are the classes, since {doubt}.{shown}", readings)
+
+
+def _without_labels(root: Path, starts: pd.Series, contents: Contents) -> ShiftsetError:
+    problem = f"The photos in {root} are not in class folders, and no table there lists them."
+    if 1 < starts[starts != ""].nunique() <= len(starts) / 5:
+        return ask(problem, {f"Their names start with the class ({examples(starts)})": {"columns.class": NAME_START}})
+    stems = {Path(path).stem for path in contents.paths()}
+    if sidecars := [path for path in contents.others if Path(path).stem in stems]:
+        problem += f" shiftset does not read a file of annotations for each photo, such as {sidecars[0]}."
+    cure = "Export the labels as COCO or as a CSV file of `path` and `label`, or sort the photos into class folders."
+    return ShiftsetError(" ".join(filter(None, [problem, why_unread(contents.others), cure])))

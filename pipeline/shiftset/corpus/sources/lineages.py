@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pandas as pd
 
-from shiftset.corpus.sources.names import FISH_ORDERS
+from shiftset.corpus.sources.names import FISH_ORDERS, one_spelling, taxon_names
 from shiftset.schema.taxonomy import RANKS, UNKNOWN, commonest_first
 
 Lineage = tuple[str, ...]  # a name for each of RANKS
@@ -13,6 +13,14 @@ Lineage = tuple[str, ...]  # a name for each of RANKS
 # stand for a plant and for an animal.
 DECIDING_RANKS = RANKS[: RANKS.index("order") + 1]
 UNIQUE_RANKS = ("phylum", "class", "order", "family", "species")
+
+
+def as_lineages(labels: pd.DataFrame) -> pd.DataFrame:
+    """The seven ranks, with species as binomials and the gaps that other rows settle filled in."""
+    ranks = labels.reindex(columns=list(RANKS), fill_value="").astype("str").apply(taxon_names)
+    epithet = ~ranks["species"].isin(UNKNOWN) & ~ranks["species"].str.contains("[ _]")
+    binomials = (ranks["genus"] + " " + ranks["species"]).str.strip()
+    return complete(ranks.assign(species=one_spelling(ranks["species"].mask(epithet, binomials))))
 
 
 def complete(ranks: pd.DataFrame) -> pd.DataFrame:

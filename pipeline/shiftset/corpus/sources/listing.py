@@ -1,6 +1,6 @@
 """What every kind of source gives, and the steps that they share in making it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,7 +10,6 @@ from shiftset.io.errors import ShiftsetError, some
 from shiftset.schema.taxonomy import RANKS, level_column
 
 COORDINATES = ("latitude", "longitude")
-LABEL_HEADINGS = ("class_name", "label_name", "label", "category")  # the best one is the level of a table with no rank
 
 
 @dataclass
@@ -36,11 +35,18 @@ class Listing:
     traps: bool = False  # whether the photos come from fixed cameras, where the animal is not in the middle
     refusal: str = ""  # why the source is understood but cannot be scanned
     guessed_date: str = ""  # one of the dates that could have the day or the month first, if there are any
+    unused: dict[str, int] = field(default_factory=dict)  # how many other files and rows there are, by kind
+    roles: list[str] = field(default_factory=list)  # a line on each folder level and column, with examples
+    settings: dict[str, object] = field(default_factory=dict)  # those that make a later scan read the source alike
 
     def account(self) -> list[str]:
         """The facts, and the counts of what is left out."""
-        counts = ", ".join(f"{count:,} {reason}" for reason, count in self.left_out.items())
-        return self.facts + ([f"Left out: {counts}."] if counts else [])
+        counts = {"Left out": self.left_out, "Not used": self.unused}
+        return self.facts + [f"{title}: {tally(kinds)}." for title, kinds in counts.items() if kinds]
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
 
 
 def level_columns(typed: Sequence[str]) -> list[str]:

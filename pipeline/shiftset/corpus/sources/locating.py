@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from shiftset.corpus.sources.folders import MASK_FOLDER
+from shiftset.corpus.sources.records import TABLE, Records
 from shiftset.corpus.sources.walk import check_links, walk
 from shiftset.io.images import SUFFIXES
 from shiftset.io.paths import loosely
@@ -20,25 +22,22 @@ EXACT = 1000  # the fit of a path that leads straight to a file, above any numbe
 NUMBERED = re.compile(r"(.+)[_-]\d+")  # 9001_2, the second photo of observation 9001
 
 
-def locate(typed: pd.Series, base: Path, fixed: bool) -> tuple[Path, pd.Series]:
-    """The root and each photo's path from it. `typed` paths are absolute, or relative to `base`.
+def _locate(typed: pd.Series, base: Path, fixed: bool) -> tuple[Path, pd.Series]:
+    """The root, and the path from it of each photo that is where it is `typed` to be: absolute, or seen from `base`.
 
     The root is `base` if nearly all photos lie below it, or if any does and it is `fixed`. Otherwise it is the deepest
     folder that holds nearly all. The path of a photo outside the root starts with `../`.
     """
     spelled = cache(_entries)
-    if not any(os.path.isabs(path) or ".." in path.split("/") for path in typed.tolist()):
-        paths = [_as_on_disk(f"{base}/", path, spelled) for path in typed.tolist()]
-        root = base
-    else:
-        files = [_as_on_disk("", os.path.abspath(base / path).replace(os.sep, "/"), spelled) for path in typed.tolist()]
-        folders = Counter(os.path.dirname(file) for file in files)
-        root = _root(folders, Path(os.path.abspath(base)), fixed)
-        routes = {folder: _route(root, Path(folder)) for folder in folders}
-        paths = [routes[folder] + name for folder, name in map(os.path.split, files)]
-    above = {folder for path in set(map(os.path.dirname, paths)) for folder in (Path(path), *Path(path).parents)}
-    check_links([str(root / folder) for folder in above] + [str(folder) for folder in root.parents])
-    return root, pd.Series(paths, typed.index, dtype="str")
+    files = typed.map(lambda path: _as_on_disk(os.path.abspath(os.path.join(base, path)).replace(os.sep, "/"), spelled))
+    there = [os.path.isfile(file) for file in files.tolist()]
+    above = {up for folder in set(map(os.path.dirname, files.tolist())) for up in (Path(folder), *Path(folder).parents)}
+    check_links(map(str, above))
+    parts = [os.path.split(file) for file in files[there].tolist()]
+    folders = Counter(folder for folder, _ in parts)
+    root = _root(folders, base, fixed) if folders else base
+    routes = {folder: _route(root, Path(folder)) for folder in folders}
+    return root, pd.Series([routes[folder] + name for folder, name in parts], typed.index[there], "str")
 
 
 def _root(folders: Counter[str], base: Path, fixed: bool) -> Path:
@@ -64,14 +63,14 @@ def _route(root: Path, folder: Path) -> str:
     return "".join(f"{name}/" for name in way.parts)
 
 
-def _as_on_disk(base: str, path: str, entries: Callable[[str], dict[str, list[str]]]) -> str:
+def _as_on_disk(path: str, entries: Callable[[str], dict[str, list[str]]]) -> str:
     """The path with the disk's letter case and encoding of accents, which macOS and Windows overlook. Else as it is."""
-    if os.path.lexists(base + path):
+    if os.path.lexists(path):
         return path
     found = ""
     for name in path.split("/"):
-        if not os.path.lexists(f"{base}{found}{name}" or "/"):
-            alike = entries(base + found).get(loosely(name), [])
+        if not os.path.lexists(f"{found}{name}" or "/"):
+            alike = entries(found).get(loosely(name), [])
             if len(alike) != 1:
                 return path
             name = alike[0]
@@ -138,30 +137,46 @@ def _match(wanted: Name, table: Index, disk: Index) -> tuple[str, int]:
     return AMBIGUOUS if files else "", 0
 
 
-def find_photos(
-    photos: pd.Series, names: list[pd.Series], observations: pd.Series | None, base: Path, fixed: bool
-) -> tuple[Path, pd.Series]:
+def find_photos(records: Records, photos: pd.Series, base: Path, fixed: bool) -> tuple[Path, pd.Series]:
     """The root, and each row's path from it, AMBIGUOUS or "". Rows with the same value in `photos` show one photo.
 
-    Each of `names` is one way in which the files may be named, best first. If more files are named after
-    `observations`, a row is repeated for each file of its observation.
+    Each way of naming the files is tried in turn. If more files are named after the observations, a row is repeated
+    for each file of its observation.
     """
-    there = names[0][[bool(name) and os.path.isfile(os.path.join(base, name)) for name in names[0].tolist()]]
-    root, paths = locate(there, base, fixed) if len(there) else (Path(os.path.abspath(base)), there)
+    typed = records.names[0]
+    root, paths = _locate(typed[typed != ""], Path(os.path.abspath(base)), fixed)
     found = pd.DataFrame({"path": paths, "fit": EXACT}).reindex(photos.index).fillna({"path": "", "fit": 0})
-    if len(there) == len(photos) or not root.is_dir():
+    if len(paths) == len(photos) or not root.is_dir() or root == root.parent:  # a whole disk is never searched
         return root, _uncontested(found, photos)
 
-    disk = Index(folder + name for folder, files in walk(root).items() for name in files)
-    for way in names:
+    at_its_word = records.layout == TABLE and len(paths) > len(photos) / 2
+    disk = Index(photos_beside(root, paths) if at_its_word else _photos_below(root, typed))
+    for way in records.names:
         pending = way[found["path"].isin(["", AMBIGUOUS]) & (way != "")]
         matches = _match_all(way, pending, disk)
         found.update(matches[matches["path"] != ""])
     by_name = _uncontested(found, photos)
-    if observations is None:
+    if records.observations is None:
         return root, by_name
-    by_observation = _files_of(observations, disk)
+    by_observation = _files_of(records.observations, disk)
     return root, max(by_name, by_observation, key=lambda paths: len(set(paths.tolist()) - {"", AMBIGUOUS}))
+
+
+def photos_beside(root: Path, paths: Iterable[str]) -> list[str]:
+    """The photos in the folders that hold these. A user's own table that is mostly right has no others."""
+    folders = [folder for folder in {path[: path.rfind("/") + 1] for path in paths} if os.path.isdir(root / folder)]
+    names = ((folder, name) for folder in folders for name in os.listdir(root / folder))
+    return [folder + name for folder, name in names if name[0] != "." and name.lower().endswith(SUFFIXES)]
+
+
+def _photos_below(root: Path, typed: pd.Series) -> list[str]:
+    """All but those in folders of masks that the table does not name, since a mask has its photo's name."""
+    contents = walk(root)
+    check_links(contents.links)
+    named = {"mask", *"/".join(typed.map(os.path.dirname).unique()).lower().split("/")}  # the first can be a class
+    folders = {name for folder in contents.photos for name in folder.split("/")}
+    masks = {name for name in folders if MASK_FOLDER.fullmatch(name) and name.lower() not in named}
+    return [path for path in contents.paths() if masks.isdisjoint(path.split("/"))]
 
 
 def _match_all(way: pd.Series, pending: pd.Series, disk: Index) -> pd.DataFrame:

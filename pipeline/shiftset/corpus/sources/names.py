@@ -47,6 +47,7 @@ PLACEHOLDERS = ("indet", "unknown", "unidentified", "undetermined", "incertae se
 
 
 CLASS_HEADINGS = ("cls", "taxon_class", "taxonomic_class")  # where the rank goes when `class` is taken
+RECURRING = 0.5  # the share of names that have a namesake elsewhere, above which they are no part of a hierarchy
 BINOMIAL = r"[A-Z][a-z]+[ _][a-z-]+(?:[ _][a-z-]+)?"
 
 
@@ -67,7 +68,7 @@ def one_spelling(names: pd.Series) -> pd.Series:
     """Give all spellings of a name the commonest one."""
     chosen: dict[str, str] = {}
     spellings = {name: chosen.setdefault(spelling_key(name), printable(name)) for name in commonest_first(names)}
-    return names.map(spellings).astype("str")
+    return names if all(given == usual for given, usual in spellings.items()) else names.map(spellings).astype("str")
 
 
 def without_missing(cells: pd.Series) -> pd.Series:
@@ -87,20 +88,29 @@ def taxon_names(names: pd.Series) -> pd.Series:
     return one_spelling(names)
 
 
-def settle_class(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """The table with the rank, if it has it, under `class`, and a sentence on each column that has moved."""
-    ranks = [rank for rank in RANKS if rank != "class" and rank in table and (table[rank] != "").any()]
+def recurs(names: pd.Series, parents: pd.Series) -> bool:
+    """Whether most names are found under several parents, as classes are in environments. In a hierarchy, few are."""
+    below = pd.DataFrame({"parent": parents, "name": names}).drop_duplicates()["name"]
+    named = below[~is_placeholder(below)].map(spelling_key)
+    return bool(named.duplicated(keep=False).mean() > RECURRING)
+
+
+def rank_roles(table: pd.DataFrame) -> tuple[dict[str, str], list[str]]:
+    """The rank that each column holds, and a sentence on each that does not hold the one that it is called."""
+    roles = {rank: rank for rank in RANKS if rank in table}
+    ranks = [rank for rank in roles if rank != "class" and (table[rank] != "").any()]
     if not ranks or not is_taxonomy(table, ranks):
-        return table, []
+        return roles, []
     facts = []
     if "class" in table and _holds_species(table, ranks):
         facts.append("The column `class` holds species, and is not read as the rank of that name.")
         has_binomials = "species" in ranks and ("genus" in ranks or table["species"].str.contains("[ _]").any())
-        table = table.drop(columns="class").assign(species=table["species" if has_binomials else "class"])
-    if "class" not in table and (headings := [name for name in CLASS_HEADINGS if name in table]):
+        roles = {rank: rank for rank in roles if rank not in ("class", "species")}
+        roles["species" if has_binomials else "class"] = "species"
+    if "class" not in roles.values() and (headings := [name for name in CLASS_HEADINGS if name in table]):
         facts.append(f"The rank of class is read from `{headings[0]}`.")
-        table = table.assign(**{"class": table[headings[0]]})
-    return table, facts
+        roles[headings[0]] = "class"
+    return roles, facts
 
 
 def _holds_species(table: pd.DataFrame, ranks: list[str]) -> bool:

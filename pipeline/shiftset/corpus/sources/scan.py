@@ -25,7 +25,7 @@ RENAMED = {"2021_valid": "val", "2021_train_mini": "train_mini", "2021_train": "
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
     source = params.source
-    listing = list_source(work.locate(source.path), source)
+    listing = list_source(work.locate(source.path), source, settled=source.roles is not None)
     if listing.refusal:
         raise ShiftsetError(listing.refusal)
     if listing.strays:

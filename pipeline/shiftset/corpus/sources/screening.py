@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from shiftset.corpus.sources.details import HEADINGS, read_details, settle_date_order
+from shiftset.corpus.sources.details import HEADINGS
 from shiftset.corpus.sources.doubts import (
     ANYONE,
     BLANK,
+    DOUBT_HEADINGS,
     DOUBTS,
     FALSE,
     HOMO_SAPIENS,
@@ -23,21 +24,17 @@ from shiftset.corpus.sources.doubts import (
     marks_of,
     words_of,
 )
-from shiftset.corpus.sources.listing import LABEL_HEADINGS, Listing
-from shiftset.corpus.sources.names import is_placeholder, one_spelling
+from shiftset.corpus.sources.names import is_placeholder, without_missing
 from shiftset.corpus.sources.records import Records, first_of
-from shiftset.corpus.sources.sites import has_fixed_cameras
 from shiftset.corpus.sources.wildlife import is_wildlife, wild_animals
 from shiftset.io.dates import read_dates
-from shiftset.io.errors import ShiftsetError, some
-from shiftset.io.tables import column_name
 from shiftset.params import Source
 from shiftset.schema.groups import taken_near
-from shiftset.schema.taxonomy import ENVIRONMENT_LEVELS, RANKS, finest_taxon, level_column
 
 # Headings of columns that say what a photo shows, and of those that can name an animal or a person without doing so.
-THE_SUBJECT = re.compile("common|vernacular|scientific|species|taxon|animal|observation_?type")
+THE_SUBJECT = re.compile("common|vernacular|scientific|species|taxon|animal|observation_?type|^(genus|label|category)$")
 NOT_THE_SUBJECT = re.compile("host|associated|remark|note|comment|descr|path|file|url|by$|user|observer|photographer")
+TICK = re.compile(rf"(?:is|has|contains)?_?(?:{ANYONE})_?(?:present|presence|visible)?")
 MIN_ANIMALS = 0.25  # the share of animals among the names in any other column that says what a photo shows
 MAX_NAMES = 20_000  # a column with more holds ids or free text
 PEOPLE_FOLDER = re.compile(f"{ANYONE}|{HOMO_SAPIENS}")
@@ -45,134 +42,80 @@ PEOPLE_FOLDER = re.compile(f"{ANYONE}|{HOMO_SAPIENS}")
 
 @dataclass
 class Screening:
-    """What the records say of themselves.
-
-    `rows` has, for each record, its `taxon`, `group`, `camera` and `moment`, and its `mark`: the reason that it gives
-    for leaving its photo out, or "".
-    """
-
-    rows: pd.DataFrame
+    taxa: pd.Series  # for each record, a number that those with the same labels share
+    marks: pd.Series  # the reason that each record gives for leaving its photo out, or ""
     wildlife: bool
-    source: Source  # with the order of day and month, if any record settles it
-    guessed_date: str  # a date that could be read in either order, or ""
-
-    def record(self, listing: Listing, left_out: dict[str, int]) -> Listing:
-        """Put in the listing what was left out, and how to overrule that."""
-        listing.left_out = left_out
-        listing.guessed_date = self.guessed_date
-        if self.wildlife and self.source.wildlife is None and left_out.keys() & {PERSON, VEHICLE}:
-            listing.facts.append("This reads as a wildlife survey, so people and vehicles are out (source.wildlife).")
-        if left_out.keys() & set(DOUBTS):
-            listing.facts.append("Records that the source marks as doubtful are out (source.keep_doubtful).")
-        return listing
+    consulted: list[str]  # the headings of the source's other columns that had a say
 
 
-def screen(records: Records, source: Source) -> Screening:
-    ours = records.ours.reset_index(drop=True)
-    theirs = records.theirs.reset_index(drop=True)
-    typed = [name for name in source.ranks or [] if column_name(name) not in ENVIRONMENT_LEVELS]
-    headings = dict.fromkeys([*RANKS, *LABEL_HEADINGS, *map(column_name, typed), *map(level_column, typed)])
-    labels = pd.DataFrame({level: one_spelling(first_of(ours, level)) for level in headings if level in ours})
-    others = ours.drop(columns=labels.columns)
-    source, guessed_date = settle_date_order(others, source)
-    details = read_details(others, source.date_order)[0]
-    further_names = [] if records.wildlife else _further_names(theirs.drop(columns=labels.columns, errors="ignore"))
+def screen(records: Records, labels: pd.DataFrame, source: Source, fixed_cameras: bool) -> Screening:
+    """What the records say of themselves. `labels` has their index, and a column for each level."""
+    theirs = records.theirs.drop(columns=labels.columns, errors="ignore")
+    further_names = [] if records.wildlife else _further_names(theirs)
+    lineages = labels.groupby(list(labels), sort=False).ngroup()
+    distinct = labels[~lineages.duplicated()].apply(without_missing).reset_index(drop=True)
 
     wildlife = source.wildlife
     if wildlife is None:
-        names = [name for column in [*map(labels.get, labels), *further_names] for name in column.unique()]
-        as_survey = bool(records.traps) or "species" in labels
-        of_organisms = records.wildlife or (first_of(labels, "kingdom", "phylum", "genus") != "").any()
-        wildlife = bool(of_organisms) or is_wildlife(names, as_survey, has_fixed_cameras(details))
+        names = [name for column in [*map(distinct.get, distinct), *further_names] for name in column.unique()]
+        as_survey = records.traps or "species" in labels or bool(source.columns.get("site"))
+        of_organisms = any((first_of(part, "kingdom", "phylum", "genus") != "").any() for part in (distinct, theirs))
+        wildlife = records.wildlife or of_organisms or is_wildlife(names, as_survey, fixed_cameras)
 
-    words = [column.reset_index(drop=True) for column in [*records.marks, _people_folders(records.names[0])]]
-    applies = _marked_by_labels(labels, words, wildlife, ours.index)
+    applies = _marked_by_labels(distinct, wildlife).iloc[lineages].set_axis(labels.index)
+    for column in [*records.marks, _people_folders(records.names[0])]:
+        marks = marks_of(column, wildlife)
+        for reason in set(marks.unique()) - {"", UNIDENTIFIED}:
+            applies[reason] |= marks == reason
+    applies[UNIDENTIFIED] &= ~applies[BLANK]
     for column in further_names:
         marks = marks_of(column, wildlife)
         applies[PERSON] |= marks == PERSON
         applies[VEHICLE] |= marks == VEHICLE
-    if wildlife:
-        applies[PERSON] |= _ticked_as_person(theirs)
+    ticks = _ticks(theirs) if wildlife else []
+    for heading in ticks:
+        applies[PERSON] |= theirs[heading].str.lower().str.fullmatch(TRUE)
     for reason, flags in flagged(theirs, source.keep_doubtful).items():
         applies[reason] |= flags
 
-    moments = read_dates(first_of(details, "date"))
-    site = details.get("site", first_of(ours, *ENVIRONMENT_LEVELS))
-    rows = pd.DataFrame(
-        {
-            "taxon": finest_taxon(labels, list(labels)) if len(labels.columns) else "",
-            "mark": _first_reason(applies, ours.index),
-            "group": first_of(details, "group"),
-            "camera": site.mask(site == "", first_of(details, "field_worker", "rights_holder")),
-            "moment": moments["day"] + moments["time"],
-        }
-    )
-    return Screening(rows, wildlife, source, guessed_date)
+    doubts = [heading for heading in theirs if DOUBT_HEADINGS.fullmatch(heading.replace("_", ""))]
+    consulted = [*(str(column.name) for column in further_names), *ticks, *doubts]
+    return Screening(lineages, _first_reason(applies), wildlife, consulted)
 
 
-def reasons_by_photo(rows: pd.DataFrame) -> pd.Series:
-    """For each of a screening's rows, why its `photo` is left out, or "". A photo has a row for each thing in it."""
-    photos = rows["photo"]
-    marks = rows["mark"]
-    groups = rows["group"]
+def reasons_by_photo(table: pd.DataFrame, ids: pd.Series, taxa: pd.Series, marks: pd.Series) -> pd.Series:
+    """For each record, why its photo is left out, or "". A photo has a record for each thing in it, all with its id."""
+    photos = pd.Series(pd.factorize(ids)[0], ids.index)
 
     def on_any_row(chosen: pd.Series) -> pd.Series:
-        return photos.isin(photos[chosen].unique())
+        return photos.isin(photos[chosen]) if chosen.any() else chosen
 
-    applies = {reason: on_any_row(marks == reason) for reason in REASONS}
+    applies = pd.DataFrame({reason: on_any_row(marks == reason) for reason in REASONS})
     private = applies[PERSON] | applies[VEHICLE]
-    frames = rows[~photos.duplicated()]
-    in_time = taken_near(frames.rename(columns={"camera": "site"}), private[frames.index])
-    in_sequence = groups.isin(groups[private].unique()) & (groups != "")
-    applies[WITH_PERSON] = on_any_row(in_sequence | in_time.reindex(rows.index, fill_value=False))
+    if private.any():
+        groups = first_of(table, "group")
+        in_sequence = groups.isin(groups[private].unique()) & (groups != "")
+        frames = table[~photos.duplicated()]
+        moments = read_dates(first_of(frames, "date"))
+        cameras = first_of(frames, "site", "environment", "field_worker", "rights_holder")
+        timed = pd.DataFrame({"site": cameras, "moment": moments["day"] + moments["time"], "taxon": taxa[frames.index]})
+        in_time = taken_near(timed, private[frames.index]).reindex(table.index, fill_value=False)
+        applies[WITH_PERSON] = on_any_row(in_sequence | in_time)
 
-    seen = rows["taxon"].where(marks == "", UNIDENTIFIED).where(marks.isin(["", UNIDENTIFIED]))  # NaN without an animal
+    seen = taxa.where(marks == "", -1).where(marks.isin(["", UNIDENTIFIED]))  # NaN without an animal
     applies[SEVERAL] |= seen.groupby(photos).transform("nunique") > 1
     trusted = on_any_row(marks == "")
     for overruled in (BLANK, *DOUBTS):
         applies[overruled] &= ~trusted
-    return _first_reason(applies, rows.index)
+    return _first_reason(applies)
 
 
-def screen_plainly(records: Records, source: Source) -> tuple[Screening, pd.Series, pd.Series]:
-    """For folders and plain tables, where `other` or `mixed` is a class like any: which rows stay, and why not."""
-    screening = screen(records, source)
-    rows = screening.rows.assign(photo=records.names[0].to_numpy())
-    as_classes = dict.fromkeys([SEVERAL, UNIDENTIFIED], "")
-    reasons = reasons_by_photo(rows).replace(as_classes)
-    kept = (reasons == "") & (rows["mark"].replace(as_classes) == "")
-    reasons = reasons.mask(rows["photo"].duplicated(), "")
-    return screening, kept.set_axis(records.ours.index), reasons.set_axis(records.ours.index)
-
-
-def counted(reasons: pd.Series, order: tuple[str, ...] = REASONS) -> dict[str, int]:
-    counts = reasons.value_counts()
-    return {reason: int(counts[reason]) for reason in order if reason in counts}
-
-
-def nothing_left(origin: object, left_out: dict[str, int]) -> ShiftsetError:
-    reasons = some((f"{count:,} {reason}" for reason, count in left_out.items()), len(left_out))
-    cure = "Mend source.path or source.root."
-    if left_out.keys() & set(DOUBTS):
-        cure = "To use doubtful records, set source.keep_doubtful=true."
-    elif left_out.keys() <= set(REASONS):
-        cure = "If those are the classes of your task, set source.wildlife=false."
-    return ShiftsetError(f"{origin} leaves no photo of one animal: {reasons}. {cure}")
-
-
-def _marked_by_labels(
-    labels: pd.DataFrame, words: list[pd.Series], wildlife: bool, index: pd.Index
-) -> dict[str, pd.Series]:
-    """For each reason, whether each record's labels or further `words` give it."""
-    of_labels = [marks_of(labels[level], wildlife) for level in labels]
-    marks = pd.DataFrame(dict(enumerate([*of_labels, *(marks_of(column, wildlife) for column in words)])), index)
-    applies = {reason: (marks == reason).any(axis=1) for reason in REASONS}
-    # A finer rank that is unknown does not undo a coarser one that is known. No labels at all are explained later.
-    named = pd.Series(not of_labels, index)
-    for level, mark in zip(labels, of_labels):
-        named |= (labels[level] != "") & ~is_placeholder(labels[level]) & (mark == "")
-    applies[UNIDENTIFIED] = ~named & ~applies[BLANK]
-    return applies
+def _marked_by_labels(labels: pd.DataFrame, wildlife: bool) -> pd.DataFrame:
+    """[lineage, reason]: whether the labels give it. A finer rank that is unknown does not undo a coarser one."""
+    marks = labels.apply(marks_of, traps=wildlife)
+    applies = pd.DataFrame({reason: (marks == reason).any(axis=1) for reason in REASONS})
+    named = (labels != "") & ~labels.apply(is_placeholder) & (marks == "")
+    return applies.assign(**{UNIDENTIFIED: ~named.any(axis=1)})
 
 
 def _further_names(table: pd.DataFrame) -> list[pd.Series]:
@@ -199,18 +142,15 @@ def _people_folders(paths: pd.Series) -> pd.Series:
     return folders.map({folder: min(names & of_people, default="") for folder, names in along.items()}).astype("str")
 
 
-def _ticked_as_person(table: pd.DataFrame) -> pd.Series:
-    """Whether a column of yes and no, such as `contains_human`, says that a person is in the photo."""
-    ticked = pd.Series(False, table.index)
-    for heading in table.filter(regex=rf"^(?:is|has|contains)?_?(?:{ANYONE})_?(?:present|presence|visible)?$"):
-        cells = first_of(table, heading).str.lower()
-        if cells.str.fullmatch(f"{TRUE}|{FALSE}|").all():
-            ticked |= cells.str.fullmatch(TRUE)
-    return ticked
+def _ticks(table: pd.DataFrame) -> list[str]:
+    """The columns of yes and no, such as `contains_human`, that say whether a person is in the photo."""
+    headings = filter(TICK.fullmatch, table)
+    return [name for name in headings if first_of(table, name).str.lower().str.fullmatch(f"{TRUE}|{FALSE}|").all()]
 
 
-def _first_reason(applies: dict[str, pd.Series], index: pd.Index) -> pd.Series:
-    reasons = pd.Series("", index, dtype="str")
+def _first_reason(applies: pd.DataFrame) -> pd.Series:
+    reasons = pd.Series("", applies.index, dtype="str")
     for reason in reversed(REASONS):
-        reasons = reasons.mask(applies[reason], reason)
+        if applies[reason].any():
+            reasons = reasons.mask(applies[reason], reason)
     return reasons

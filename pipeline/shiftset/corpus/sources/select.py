@@ -1,51 +1,43 @@
 """Choosing the photos of a benchmark: one part of the tree, and a sample of the rest."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from shiftset.corpus.sources.boxes import choose_boxes
-from shiftset.corpus.sources.exports import from_export
-from shiftset.corpus.sources.folders import from_folders
 from shiftset.corpus.sources.listing import Listing
 from shiftset.corpus.sources.names import CLASSES, HIGH_TAXA, KINGDOM_SYNONYMS
-from shiftset.corpus.sources.sightings import from_table
+from shiftset.corpus.sources.readers import read_source
 from shiftset.corpus.sources.sites import hide_places, without_environments
 from shiftset.corpus.sources.walk import tails
+from shiftset.corpus.sources.wildlife import are_animals
 from shiftset.io.dates import ORDERS, unknown_order
-from shiftset.io.errors import ShiftsetError, some
+from shiftset.io.errors import some
 from shiftset.io.hashes import derive
+from shiftset.io.images import WHOLE
 from shiftset.params import Source
 from shiftset.schema.groups import together
 from shiftset.schema.taxonomy import UNKNOWN, find_taxon, spelling_key
 
-# The kinds of source, tried in this order. Each gives None for a path that is not of its kind.
-SOURCES: tuple[Callable[[Path, Source], Listing | None], ...] = (from_export, from_table, from_folders)
 
+def list_source(path: Path, source: Source, settled: bool = False) -> Listing:
+    """Every photo of the source that can be placed, with a column `included`.
 
-def list_source(path: Path, source: Source) -> Listing:
-    """Every photo of the source that can be placed, with a column `included`."""
-    listing = _read(path, source)
+    If the roles are `settled`, source.roles has them all, and no column or level is given one by a guess.
+    """
+    listing = read_source(path, source, settled)
     if listing.guessed_date:
-        one, other = (_read(path, source.model_copy(update={"date_order": order})) for order in ORDERS)
+        one, other = (read_source(path, source.model_copy(update={"date_order": order}), settled) for order in ORDERS)
         if not _groups(one).equals(_groups(other)):
             raise unknown_order(f"{listing.guessed_date} in {path}", "that decides which photos belong together")
         listing.photos = listing.photos.assign(guessed_date=listing.guessed_date)
     if source.environments == "cluster":
         listing = without_environments(listing)
-    return _include(choose_boxes(hide_places(listing), source.crop), _lineage(listing, source.include))
-
-
-def _read(path: Path, source: Source) -> Listing:
-    for read in SOURCES:
-        if listing := read(path, source):
-            if listing.photos.empty:
-                raise ShiftsetError(f"{path} lists no photo with a label. Add some, or mend source.path.")
-            return listing
-    raise ShiftsetError(f"There is nothing at {path}. Mend source.path, or run `shiftset fetch` to download it.")
+    if source.crop == "whole" or (source.crop is None and listing.traps):
+        listing.photos = listing.photos.assign(box=WHOLE)
+        listing.facts.append("Models see the whole of each frame, in place of its centre square (source.crop).")
+    return _include(hide_places(listing), _lineage(listing, source.include))
 
 
 def _groups(listing: Listing) -> pd.DataFrame:
@@ -89,7 +81,9 @@ def _include(listing: Listing, lineage: str) -> Listing:
         unsure &= photos[level].isin([*UNKNOWN, *photos[level][within].unique()])
     listing.strays += list(photos["path"][unsure])
     listing.photos = photos.assign(included=within)[~unsure]
-    listing.include = lineage if listing.taxonomy else "/".join(matched)
+    names = (name for level in levels for name in photos[level].unique())
+    is_borne_out = listing.taxonomy and (not trusted or (photos["kingdom"] != "").any() or are_animals(names))
+    listing.include = lineage if is_borne_out else "/".join(matched)
     if not matched:
         listing.notes += _misplaced_trust(photos, trusted)
     return listing

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from shiftset.corpus.sources.doubts import BLANK, HOMO_SAPIENS, HUMAN, PERSON, VEHICLE, marks_of, words_of
-from shiftset.corpus.sources.names import ENDINGS, has_scientific_name
+from shiftset.corpus.sources.names import CLASSES, ENDINGS, has_scientific_name
 
 # A label is known by its last word, so that a house mouse is an animal and a bird house is a thing.
 WILD = (
@@ -64,6 +64,13 @@ def is_wildlife(labels: Iterable[str], as_survey: bool = False, fixed_cameras: b
     if from_traps:
         return as_survey or len(traffic) > 0
     return says_human and len(others) > 1
+
+
+def are_animals(labels: Iterable[str]) -> bool:
+    """Whether some label is a known class of animals or an animal's English name, and none a class of other things."""
+    names = pd.Series(sorted({words_of(label) for label in labels}), dtype="str")
+    kingdoms = {CLASSES[name][0] for name in names.str.capitalize() if name in CLASSES}
+    return kingdoms == {"Animalia"} if kingdoms else not _ending_in(names, WILD).empty
 
 
 def wild_animals(names: pd.Series) -> pd.Series:

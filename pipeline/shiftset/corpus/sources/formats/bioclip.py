@@ -15,7 +15,7 @@ def recognise(file: Path) -> Path | None:
 
 
 def read(file: Path, _: Source) -> Records:
-    """The columns have our names. Where `class` holds the species and `cls` the class, `settle_class` sees to it."""
+    """The columns have our names. Where `class` holds the species and `cls` the class, `rank_roles` sees to it."""
     table = read_texts(file, next(name for name in NAMES if has_columns(file, name)))
     return Records(table, table, [as_paths(first_of(table, name)) for name in NAMES if name in table])
 

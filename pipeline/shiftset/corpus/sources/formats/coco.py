@@ -1,6 +1,5 @@
-"""COCO Camera Traps: one JSON file of images, categories, and the annotations that join them."""
+"""COCO, and COCO Camera Traps: one JSON file of images, categories, and the annotations that join them."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ import pandas as pd
 
 from shiftset.corpus.sources.details import site_names
 from shiftset.corpus.sources.folders import TAXON_FOLDER
+from shiftset.corpus.sources.guesses import INDIVIDUAL, ask_about_namesakes
 from shiftset.corpus.sources.records import Format, Records, as_paths, first_of, joined, within
 from shiftset.corpus.sources.wildlife import is_wildlife
 from shiftset.io.errors import ShiftsetError, some
@@ -54,6 +54,9 @@ def read(file: Path, source: Source) -> Records:
     sequence = first_of(table, "seq_id", "sequence_id")
     in_the_field = bool((site != "").any() or (sequence != "").any())
     wildlife = is_wildlife(table["name"].unique(), in_the_field) if source.wildlife is None else source.wildlife
+    used = labels.drop_duplicates("category_id")["name"]
+    if used.duplicated().any() and not (wildlife or source.ranks or "label" in source.columns):  # one name, one animal
+        raise ask_about_namesakes(file, "name", "category_id", used[used.duplicated()])
     ours = _ranks(table, wildlife).assign(
         site=site,
         group=within(site, sequence),
@@ -62,8 +65,9 @@ def read(file: Path, source: Source) -> Records:
         license=licence.map(licences).astype("str").fillna(licence.mask(licence.str.isdigit(), "")),
         latitude=first_of(table, "latitude"),
         longitude=first_of(table, "longitude"),
-        box=_boxes(table, file),
+        box=first_of(table, "bbox", "bbox_relative"),
     )
+    ours = ours.assign(**table.filter(regex=f"^(?:{INDIVIDUAL})$"))
     corrupt = first_of(table, "corrupt").str.lower().isin(["true", "1"]).map({True: "corrupt", False: ""})
     names = [as_paths(table["file_name"]), table["image_id"]]
     traps = (wildlife or in_the_field) and "image_dir_name" not in table
@@ -95,19 +99,4 @@ def _ranks(table: pd.DataFrame, wildlife: bool) -> pd.DataFrame:
     return ranks.assign(species=species.mask(species.str.contains(" "), species.str.capitalize()))
 
 
-def _boxes(table: pd.DataFrame, file: Path) -> pd.Series:
-    """In shares of the size that the file gives, so that they also fit reduced copies of the photos."""
-    widths, heights = (pd.to_numeric(first_of(table, side), errors="coerce").tolist() for side in ("width", "height"))
-    boxes = first_of(table, "bbox_relative").tolist()
-    for row, pixels in enumerate(first_of(table, "bbox").tolist()):
-        try:
-            sides = [float(side) for side in json.loads(pixels.replace("'", "") or "[]")]
-        except (ValueError, TypeError) as error:
-            raise ShiftsetError(f"{file}: the bbox {pixels} is not a list of four numbers. Mend it.") from error
-        in_pixels = max(sides, default=0) > 1 and widths[row] > 0 and heights[row] > 0
-        frame = [widths[row], heights[row]] * 2 if in_pixels else [1] * 4
-        boxes[row] = " ".join(str(side / length) for side, length in zip(sides, frame)) or boxes[row]
-    return pd.Series(boxes, table.index, dtype="str")
-
-
-FORMAT = Format("coco_camera_traps", "COCO Camera Traps", recognise, read)
+FORMAT = Format("coco_camera_traps", "COCO", recognise, read)

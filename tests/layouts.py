@@ -36,6 +36,8 @@ def fields(at, name, n):
         "split": SPLITS[n % 3],
         "half": SPLITS[2 * (n % 2)],
         "style": ("art", "photo")[n % 2],
+        "letter": "xy"[n % 2],
+        "odd": n % 2,
         "third": n % 3 + 1,
         "pair": n // 2,
         "synset": f"n0{at}44",
@@ -88,12 +90,16 @@ LAYOUTS = {
     "office-31": Layout(photos("{style}/images/{name}/{n}.jpg")),
     "intel scenes": Layout(photos("seg_{half}/seg_{half}/{name}/{n}.jpg"), empty("seg_pred/seg_pred/{n}.jpg")),
     "state farm": Layout(photos("imgs/train/c{at}/{n}.jpg"), empty("imgs/test/t{n}.jpg")),
-    "gtsrb": Layout(photos("Images/0000{at}/{n}.ppm")),
+    "gtsrb": Layout(photos("Images/0000{at}/{n}.ppm"), {"Images/00000/GT.csv": "Filename;ClassId\n0.ppm;0\n1.ppm;0"}),
     "sun397": Layout(photos("{initial}/{name}/{n}.jpg"), asks=True),
-    "histology by patient": Layout(photos("patient{pair}/{name}/{n}.png"), asks=True),
-    "frames by video": Layout(photos("{name}/video_{pair}/{n}.png"), asks=True),
+    "histology by patient": Layout(photos("patient{pair}/{name}/{n}.png"), asks=True, groups=18),
+    "frames by video": Layout(photos("{name}/video_{pair}/{n}.png"), asks=True, groups=18),
+    "faces": Layout(photos("subject{at}/{n}.pgm")),
     "classes by year": Layout(photos("{name}/202{third}/{n}.jpg"), asks=True),
     "classes by view": Layout(photos("{name}/{third}/{n}.jpg"), asks=True),
+    "lettered batches": Layout(photos("{name}/{letter}/{n}.jpg"), asks=True),
+    "batches from 0": Layout(photos("{name}/{odd}/{n}.jpg"), asks=True),
+    "plantvillage": Layout(photos("color/{name}/{n}.jpg") | photos("grayscale/{name}/{n}.jpg"), asks=True),
     "folds": Layout(photos("fold_{third}/{name}/{n}.jpg"), asks=True),
     "mvtec": Layout(photos("{half}/{name}/{n}.png"), MASKS, asks=True),
     "busi": Layout(photos("{name}/{name} ({n}).png"), empty("{name}/{name} ({n})_mask.png"), asks=True),
@@ -141,6 +147,10 @@ LAYOUTS = {
         {"labels.csv": lines("id,breed", "a{n},{name}"), "sample_submission.csv": lines("id,breed", "b{n},bowl")}
         | empty("test/b{n}.jpg"),
     ),
+    "kaggle with two of each id": Layout(
+        photos("train/{n}.jpg"), {"train.csv": lines("id,label", "{n},{at}")} | empty("test/{n}.jpg"), asks=True
+    ),
+    "a test folder without labels": Layout(photos("train/{name}/{n}.jpg"), empty("test/unknown/t{n}.jpg")),
     "kaggle with masks": Layout(FLAT, {"t.csv": lines("id,target", "{n},{at}")} | empty("masks/{n}.png")),
     "ham10000": Layout(
         photos("images_part_{third}/I{n}.jpg"),
@@ -181,7 +191,8 @@ LAYOUTS = {
     ),
     "partly labelled": Layout(
         FLAT,
-        {"t.csv": lines("path,label", "images/{n}.jpg,{at}") + lines("", "more/{n}.jpg,-1")} | empty("more/{n}.jpg"),
+        {"t.csv": lines("path,label", "images/{n}.jpg,{at}") + lines("", "images/x{n}.jpg,-1")}
+        | empty("images/x{n}.jpg"),
         asks=True,
     ),
     "label studio": Layout(FLAT, {"export.json": AS_JSON}),

@@ -50,6 +50,8 @@ def printable(name: str) -> str:
 
 def spelling_key(name: str) -> str:
     """What all spellings of a name share, whatever their letter case, spacing, encoding of accents or padding zeros."""
+    if name.isascii() and name[:1].isalpha():  # a short way for the 20,000 names of a large taxonomy
+        return " ".join(name.lower().replace("_", " ").split()).removesuffix(".")
     plain = printable(unicodedata.normalize("NFKC", name).casefold().replace("_", " ")).removesuffix(".")
     if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", plain):  # a spreadsheet's thousands separators
         return plain.replace(",", "")

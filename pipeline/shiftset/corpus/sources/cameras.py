@@ -47,7 +47,8 @@ def add_from_files(reading: Reading, paths: pd.Series, root: Path, source: Sourc
 
     if (wanted := is_wanted("id_folder", "group")) is not False:
         ids = _id_folders(paths)
-        if wanted or ids.nunique() >= MIN_GROUPS:
+        coarser = max(labels.nunique(), first_of(table, "environment").nunique())  # the folders may be just those
+        if wanted or ids.nunique() >= max(MIN_GROUPS, coarser + 1):
             take("id_folder", "group", ids)
 
     exif = pd.DataFrame({"camera": ""}, table.index)

@@ -33,7 +33,7 @@ DATE_PARTS = ("year", "month", "day")
 
 def detail_roles(table: pd.DataFrame) -> dict[str, str]:
     """The detail that each column gives, going by its heading. Dates and times may each come from several."""
-    roles = {}
+    roles: dict[str, str] = {}
     for role, headings in HEADINGS.items():
         columns = _columns(table, headings, empty=role in CREDITS) or _columns(table, headings, empty=True)
         if role == "site":

@@ -24,14 +24,22 @@ TAXON_FOLDER = re.compile(r"\d+" + r"_([^_/]+)" * 6 + r"_([^/]+)")
 # Folders that hold someone else's split, such as `train` or `seg_test`. shiftset pools them, and makes its own.
 SPLIT_WORDS = "train|training|val|valid|validation|crossval|dev|eval|test|testing|pred|extra|unlabell?ed|full"
 SPLIT_FOLDER = re.compile(rf"(?:.*[ _-])?({SPLIT_WORDS})(?:[ _-]?(?:set|data|images|\d+))?", re.IGNORECASE)
-ONLY_CHILD = re.compile(rf"{SPLIT_WORDS}|.*images|imgs?|photos|jpe?g", re.IGNORECASE)  # says nothing without a sibling
+# Folders that say nothing if they have no sibling.
+ONLY_CHILD = re.compile(rf"{SPLIT_WORDS}|.*images|imgs?|photos|jpe?g|unknown", re.IGNORECASE)
 MASKS = r"masks?|ground[ _-]?truths?|gt(?:fine|coarse)?|segmentation\w*|segs?|annotations?|labels?|trimaps?|depths?"
 MASK_FOLDER = re.compile(
     rf"(?:(?:{SPLIT_WORDS}|binary)[ _-]?)?(?:{MASKS}|thumb(?:nail)?s?)|.*[ _-]masks", re.IGNORECASE
 )
 MASK_FILE = re.compile(rf"(.+?)([ _.-](?:{MASKS}))(?:_\w+)?\.\w+", re.IGNORECASE)
 BATCH = r"(?:.*[ _-])?(?:batch|part|fold|shard|chunk|set|split|dis[ck]|card|upload|export|folder|images|run)[ _-]?\d+"
-CONDITIONS = r"day|night|left|right|front|back|top|side|low|medium|high|raw|original|augmented|resized|cropped|colou?r"
+NO_LABELS = {
+    "individuals": rf"(?:{NUMBERED_BEINGS})[ _-]?\d+",
+    "versions of a photo": r"(?:raw|originals?|aug(?:mented)?|resized|cropped|colou?r|gr[ae]yscale)(?:[ _-].*)?",
+    "conditions": r"day|night|left|right|front|back|top|side|low|medium|high",
+}
+SERIAL = "serial numbers or letters"
+CLASS_STEMS = ("class", "label", "category", "c", "n")  # as in class_3, or ImageNet's n01440764
+SEVERITIES = 5
 LEVELS_BY_DEPTH = {1: ["class"], 2: ["class", "order"], len(RANKS): list(RANKS)}
 MANY_PLACES = 100  # more numbered folders than this may as well be individuals
 NAME_START = "name_start"  # the column of what precedes the number in a file's name, as in cat.12.jpg
@@ -45,7 +53,7 @@ def read_tree(root: Path, contents: Contents, source: Source) -> Records:
     contents.require_whole()
     if not contents.photos:
         cure = why_unread(contents.others) or "Point source.path to the folder above the class folders."
-        raise ShiftsetError(f"{root} holds no photos. {cure}")
+        raise ShiftsetError(f"{root} holds no photos. {next(iter(contents.problems), cure)}")
     if source.root or source.columns.get("path"):
         raise ShiftsetError(f"source.root and source.columns.path need a table, and {root} is read as folders.")
     paths = contents.paths()
@@ -89,12 +97,13 @@ def skipped(paths: pd.Series, skip: Sequence[str] | None) -> pd.Series:
     return pd.Series([bool(pattern.search(path)) for path in paths.tolist()], paths.index, bool)
 
 
-def plain_levels(contents: Contents) -> pd.DataFrame | None:
-    """[folder, level], if the folders give labels beyond doubt."""
+def tree_levels(contents: Contents) -> tuple[pd.DataFrame, bool]:
+    """[folder, level], which is empty if the folders cannot be labels, and whether they are so beyond doubt."""
     folders = [folder for folder in contents.photos if not any(map(MASK_FOLDER.fullmatch, folder.split("/")))]
     levels = _usual(_without_wrappers(_without_splits(_along(folders)), 1)) if folders else pd.DataFrame()
-    has_labels = len(levels.drop_duplicates()) > 1 and not levels.columns.empty
-    return levels if has_labels and not _doubt(levels, _usual_roles(levels)) else None
+    if levels.empty or len(levels.drop_duplicates()) < 2:
+        return pd.DataFrame(), False
+    return levels, not _doubt(levels, _usual_roles(levels))
 
 
 def _inaturalist_labels(root: Path, folders: list[str]) -> pd.DataFrame:
@@ -241,24 +250,25 @@ def _usual_roles(levels: pd.DataFrame) -> list[str]:
 def _looks_like(names: pd.Series, above: pd.Series | None, below: pd.Series | None) -> str:
     """What a level's names look like, if not labels. The others are the levels next to it."""
     distinct = pd.Series(names.unique(), dtype="str").str.lower()
-    stems = distinct.str.replace(r"[ _-]*\d+", "", regex=True)
     if distinct.str.fullmatch(BATCH).mean() > 0.5:
         return "batches"
     if above is None and below is None:
         return ""
-    if distinct.str.fullmatch(rf"(?:{NUMBERED_BEINGS})[ _-]?\d+").mean() > 0.5:
-        return "individuals"
     if below is not None and (names.str.lower() == below.str[0].str.lower()).all():
         return "initials"
-    if distinct.str.fullmatch(CONDITIONS).all():
-        return "conditions"
-    if len(distinct) > 1 and stems.nunique() == 1 and stems[0] not in ("class", "label", "category", "c", "n"):
-        numbers = pd.to_numeric(distinct, errors="coerce")
-        are_classes = numbers.min() == 0 or (
-            numbers.min() == 1 and above is not None and len(numbers) > max(5, above.nunique())
-        )
-        return "" if below is None and are_classes else "serial numbers"
-    return ""
+    for likeness, pattern in NO_LABELS.items():
+        if distinct.str.fullmatch(pattern).mean() > 0.5:
+            return likeness
+    stems = set(distinct.str.replace(r"[ _-]*\d+", "", regex=True))
+    are_letters = distinct.str.fullmatch("[a-z]").all()
+    if len(distinct) < 2 or not (are_letters or (len(stems) == 1 and stems.isdisjoint(CLASS_STEMS))):
+        return ""
+    # Classes can be numbered or lettered too, but then lie lowest and are no fewer than their environments.
+    first = pd.to_numeric(distinct, errors="coerce").min()
+    could_be_classes = are_letters or first == 0 or (first == 1 and len(distinct) > SEVERITIES)
+    if could_be_classes and below is None and above is not None and len(distinct) >= above.nunique():
+        return ""
+    return SERIAL
 
 
 def _likenesses(levels: pd.DataFrame) -> list[str]:
@@ -278,9 +288,7 @@ def _doubt(levels: pd.DataFrame, roles: list[str]) -> str:
         return ""
     for at, (role, likeness) in enumerate(zip(roles, _likenesses(levels))):
         names = levels.iloc[:, at]
-        may_be_places = (
-            role == "environment" and likeness in ("serial numbers", "conditions") and names.nunique() < MANY_PLACES
-        )
+        may_be_places = role == "environment" and likeness in (SERIAL, "conditions") and names.nunique() < MANY_PLACES
         if likeness and not may_be_places:
             return f"those of {names.name} look like {likeness}"
         if role == "order" and recurs(names, levels.iloc[:, at - 1]):
@@ -319,5 +327,7 @@ def _without_labels(root: Path, starts: pd.Series, contents: Contents) -> Shifts
     stems = {Path(path).stem for path in contents.paths()}
     if sidecars := [path for path in contents.others if Path(path).stem in stems]:
         problem += f" shiftset does not read a file of annotations for each photo, such as {sidecars[0]}."
+    elif contents.problems:
+        return ShiftsetError(f"The photos in {root} are not in class folders. {contents.problems[0]}")
     cure = "Export the labels as COCO or as a CSV file of `path` and `label`, or sort the photos into class folders."
     return ShiftsetError(" ".join(filter(None, [problem, why_unread(contents.others), cure])))

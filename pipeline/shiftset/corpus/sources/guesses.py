@@ -26,6 +26,7 @@ INDIVIDUAL = rf"(?:{BEINGS})(?:_?name)?|(?:{NUMBERED_BEINGS})_?(?:id|uid|no|nr|n
 NO_INDIVIDUAL = re.compile(
     r"width|height|size|(?:^|_)(?:age|[xywh]\d?|count|n|at)(?:_|$)|m(?:in|ax)$|box|area|score|conf|year|month|day|date"
     r"|time|hour|fold|split|frame|taxon|species|common|scientific|vernacular|class|label|categ|note|comment|descr|text"
+    rf"|url|licen|site|camera|station|deployment|location|country|breed|kind|type|^(?:{'|'.join(RANKS)})$"
 )
 TICKED = ("1", "1.0", "true")
 UNTICKED = ("0", "0.0", "false", "", "-1", "-1.0")
@@ -101,6 +102,7 @@ def _one_hot(table: pd.DataFrame, file: Path) -> dict[str, str]:
     if len(ticks) > 1 and (ticked(table[ticks]).sum(axis=1) == 1).mean() >= MOSTLY:
         return roles
     repeating = [name for name in table if 1 < table[name].nunique() <= max(2, len(table) / 2)]
+    repeating = [name for name in repeating if not table[name].str.startswith("{").all()]
     readings: dict[str, dict[str, object]] = {
         f"`{name}` does ({examples(table[name])})": {"ranks": [name]} for name in repeating[:OFFERED]
     }
@@ -124,7 +126,7 @@ def group_roles(table: pd.DataFrame, levels: pd.DataFrame, file: Path) -> dict[s
     labels = finest_taxon(levels, list(levels))
     table = table.apply(without_missing)
     repeating = [name for name in table if table[name][table[name] != ""].duplicated().any()]
-    named = [name for name in repeating if re.fullmatch(INDIVIDUAL, name) and table[name].nunique() > 1]
+    named = [name for name in repeating if re.fullmatch(INDIVIDUAL, name) and not _determines(labels, table[name])]
     is_grouped = any(name in repeating for name in usual)
     candidates = named or [name for name in repeating if not is_grouped and _repeats_like_an_id(table[name], labels)]
     if not candidates:

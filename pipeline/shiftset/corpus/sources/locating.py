@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from shiftset.corpus.sources.folders import MASK_FOLDER
-from shiftset.corpus.sources.records import TABLE, Records
+from shiftset.corpus.sources.records import TABLE, Records, ask
 from shiftset.corpus.sources.walk import check_links, walk
 from shiftset.io.images import SUFFIXES
 from shiftset.io.paths import loosely
@@ -155,11 +155,23 @@ def find_photos(records: Records, photos: pd.Series, base: Path, fixed: bool) ->
         pending = way[found["path"].isin(["", AMBIGUOUS]) & (way != "")]
         matches = _match_all(way, pending, disk)
         found.update(matches[matches["path"] != ""])
+    if (found["path"] == AMBIGUOUS).mean() > 0.5:
+        _ask_for_the_folder(root, typed, disk)
     by_name = _uncontested(found, photos)
     if records.observations is None:
         return root, by_name
     by_observation = _files_of(records.observations, disk)
     return root, max(by_name, by_observation, key=lambda paths: len(set(paths.tolist()) - {"", AMBIGUOUS}))
+
+
+def _ask_for_the_folder(root: Path, typed: pd.Series, disk: Index) -> None:
+    """If several folders each have a file for most of the names, as `train` and `test` do when both count from 0."""
+    stems = {Name.of(name).stem for name in typed.tolist()}
+    held = Counter(os.path.dirname(path) for path, name in disk.names.items() if name.stem in stems)
+    folders = sorted(folder for folder, count in held.items() if folder and count > len(typed) / 2)
+    if len(folders) > 1:
+        readings = {f"Those in {folder}": {"root": str(root / folder)} for folder in folders}
+        raise ask(f"Several folders of {root} have photos with the table's names. Which does it mean?", readings)
 
 
 def photos_beside(root: Path, paths: Iterable[str]) -> list[str]:

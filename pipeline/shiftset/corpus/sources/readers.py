@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from shiftset.corpus.sources.folders import SPLIT_WORDS, TAXON_FOLDER, plain_levels, read_tree
+from shiftset.corpus.sources.folders import SPLIT_WORDS, TAXON_FOLDER, read_tree, tree_levels
 from shiftset.corpus.sources.formats import (
     bioclip,
     camtrap_dp,
@@ -28,6 +28,7 @@ from shiftset.corpus.sources.sightings import list_records
 from shiftset.corpus.sources.walk import Contents, walk, why_unread
 from shiftset.io.errors import ShiftsetError, some
 from shiftset.io.images import SUFFIXES
+from shiftset.io.tables import column_name
 from shiftset.params import Source
 
 # Tried in this order on each file. What none of them knows is read as a table of the user's own.
@@ -67,71 +68,82 @@ def _from_folder(folder: Path, source: Source, settled: bool) -> Listing:
         tables = _choose_tables(folder, contents, source)
     else:
         files = [folder / name for name in source.tables]
-        if gone := [file.name for file in files if not file.is_file()]:
+        if gone := [file.name for file in files if not file.is_file() or not file.is_relative_to(folder)]:
             raise ShiftsetError(f"{folder} has no {some(gone)}. Mend source.tables, or set it to null.")
         tables = _exports_among(files) or dict.fromkeys(files, own_table.FORMAT)
+    names = [file.relative_to(folder).as_posix() for file in tables]
+    has_parts = any(kind.layout not in (TABLE, coco.FORMAT.layout) for kind in tables.values())
+    contents.others = [name for name in contents.others if name not in names and not (has_parts and _is_table(name))]
     if tables:
         listing = _from_tables(tables, folder, source, settled, contents)
     else:
         listing = list_records(read_tree(folder, contents, source), folder, folder, source, settled, contents)
-    names = [file.relative_to(folder).as_posix() for file in tables]
     listing.settings["source.tables"] = names
-    if all(kind.layout in (TABLE, coco.FORMAT.layout) for kind in tables.values()):  # others read files beside them
-        suffixes = Counter(Path(name).suffix.lower() for name in contents.others if name not in names)
-        listing.unused |= {f"{suffix or 'other'} files": count for suffix, count in suffixes.most_common()}
     return listing
+
+
+def _is_table(name: str) -> bool:
+    return name.lower().endswith(METADATA)
 
 
 def _choose_tables(folder: Path, contents: Contents, source: Source) -> Tables:
     """The tables that describe the folder's photos, or none if its folders do."""
-    shallow = [Path(name) for name in contents.others if name.count("/") <= TABLE_DEPTH]
-    counts = Counter((name.parent, name.suffix) for name in shallow)
-    names = [name for name in shallow if counts[name.parent, name.suffix] <= MAX_TABLES or name.suffix == ".csv"]
+    names = [Path(name) for name in contents.others if name.count("/") <= TABLE_DEPTH and _is_table(name)]
+    counts = Counter((name.parent, name.suffix) for name in names)
     files = [
-        folder / name for name in names if name.suffix.lower() in METADATA and "submission" not in name.name.lower()
+        folder / name for name in names if counts[name.parent, name.suffix] <= MAX_TABLES or name.match("images_*")
     ]
-    files = [file for file in files if file.is_file() and not coco.describes_a_tree(file)]
+    files = [file for file in files if file.is_file() and "submission" not in file.name.lower()]
+    files = [file for file in files if not coco.describes_a_tree(file)]
     names_its_levels = source.ranks and not source.root and any(contents.photos)
-    exports = {} if names_its_levels else _exports_among([file for file in files if file.parent == folder])
-    if exports:
+    if not names_its_levels and (exports := _exports_among([file for file in files if file.parent == folder])):
         return _one_set(exports, folder)
-    if not files or any(TAXON_FOLDER.search(name) for name in contents.photos):
+    if not files or any(map(TAXON_FOLDER.search, contents.photos)):
         return {}
 
-    levels = plain_levels(contents)
-    if levels is not None and source.ranks:
-        return {}
-    stems = set() if source.root else {Name.of(path).stem for path in contents.paths()}
-    read = {}
-    for file, kind in (
-        _exports_among(files) or dict.fromkeys(filter(own_table.recognise, files), own_table.FORMAT)
-    ).items():
+    candidates = _exports_among(files) or dict.fromkeys(filter(own_table.recognise, files), own_table.FORMAT)
+    if candidates and (source.root or source.columns.get("path")):
+        return _one_set(candidates, folder)
+    read = _tables_of_photos(candidates, contents, source)
+    tables = {file: candidates[file] for file in read}
+    levels, is_plain = tree_levels(contents)
+    if not tables or levels.empty:
+        return _one_set(tables, folder)
+    if source.ranks:
+        has_them = all(column_name(name) in table for name in source.ranks for table in read.values())
+        return _one_set(tables, folder) if has_them and not is_plain else {}
+    says_more = any(_says_more(table, levels) for table in read.values())
+    if says_more == is_plain:
+        raise _ask_which(tables, folder, {"The folders do": {"tables": []}})
+    return {} if is_plain else _one_set(tables, folder)
+
+
+def _tables_of_photos(candidates: Tables, contents: Contents, source: Source) -> dict[Path, pd.DataFrame]:
+    """The columns of those that name the folder's photos. What is wrong with the others is noted in `contents`."""
+    stems = {Name.of(path).stem for path in contents.paths()} if candidates else set()
+    tables = {}
+    for file, kind in candidates.items():
         try:
             records = kind.read(file, source)
-        except ShiftsetError:
-            if not contents.photos and file.suffix.lower() in (".parquet", ".pq"):  # which says where they are
-                raise
+        except ShiftsetError as error:
+            contents.problems.append(str(error))
         else:
-            if source.root or source.columns.get("path") or _names_photos(records, stems):
-                read[file] = kind, records
-    tables = {file: kind for file, (kind, _) in read.items()}
-    if levels is None or source.root or source.columns.get("path"):
-        return _one_set(tables, folder)
-    if any(_says_more(records.ours, levels) for _, records in read.values()):
-        raise _ask_which(tables, folder, {"The folders do": {"tables": []}})
-    return {}
+            if _names_photos(records, stems):
+                tables[file] = records.ours
+    return tables
 
 
 def _names_photos(records: Records, stems: set[str]) -> bool:
     columns = records.names or [column for _, column in records.theirs.items()]
     samples = (as_paths(column[:: max(1, len(column) // 200)]) for column in columns)
-    has_labels = len(records.ours.columns) > 1
+    has_labels = len(records.ours.columns) > 1 or bool(records.names)
     return has_labels and any(names.map(lambda name: Name.of(name).stem in stems).mean() > 0.5 for names in samples)
 
 
 def _says_more(table: pd.DataFrame, levels: pd.DataFrame) -> bool:
     """Whether a table has individuals, or labels that are neither the names of folders nor as many as those."""
     labels = [table[name].str.lower() for name in table if LABEL_LIKE.fullmatch(name) or name == "species"]
+    labels = [cells for cells in labels if cells.nunique() > 1]
     agrees = any(
         cells.isin(names.str.lower()).mean() >= 0.5
         or (cells.nunique() == names.nunique() and cells.str.isdigit().all())

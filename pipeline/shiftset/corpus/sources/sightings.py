@@ -1,5 +1,7 @@
 """From records to a listing, with one row for each photo of one thing that is on the disk, and a count of the rest."""
 
+from collections import Counter
+from os.path import splitext
 from pathlib import Path
 
 import pandas as pd
@@ -65,7 +67,9 @@ def list_records(
     photos = _one_row_each(_with_boxes(photos, listing, reading, source))
     _place(listing, photos, reading, file, source)
     _apply_trap_rules(listing, records, source, wildlife, fixed_cameras)
-    listing.unused = _unused(rows, root, contents if root == base and not source.root else None, records.is_tree)
+    listing.unused = _unused(
+        rows, root, contents if records.is_tree or (root == base.absolute() and not source.root) else None
+    )
     listing.roles = reading.explained()
     listing.settings["source.roles"] = reading.roles
     return listing
@@ -266,14 +270,14 @@ def _apply_trap_rules(listing: Listing, records: Records, source: Source, wildli
         listing.facts.append("Records that the source marks as doubtful are out (source.keep_doubtful).")
 
 
-def _unused(rows: pd.DataFrame, root: Path, contents: Contents | None, is_tree: bool) -> dict[str, int]:
-    """The rows that repeat a photo, and the photos without a row: in the source's folder, or else beside the others."""
-    if is_tree:
-        return {}
+def _unused(rows: pd.DataFrame, root: Path, contents: Contents | None) -> dict[str, int]:
+    """The rows that repeat a photo, and the files without a row: in the source's folder, or else beside the photos."""
     listed = set(rows["path"].tolist()) - {"", AMBIGUOUS}
     photos = contents.paths() if contents else photos_beside(root, listed)
     counts = {
         "further rows of the same photos": int(rows["photo"].duplicated().sum()),
-        "photos that no row names": sum(path not in listed for path in photos),
+        "photos that no row names": len(set(photos) - listed),
     }
+    suffixes = Counter(splitext(path)[1].lower() for path in contents.others if path not in listed) if contents else {}
+    counts |= {f"{suffix or 'other'} files": count for suffix, count in sorted(suffixes.items())}
     return {kind: count for kind, count in counts.items() if count}

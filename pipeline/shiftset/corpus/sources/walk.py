@@ -43,9 +43,10 @@ class Contents:
     others: list[str] = field(default_factory=list)  # the paths of all other files, except hidden ones
     links: list[str] = field(default_factory=list)  # neither to a folder nor to a photo, unless their target is gone
     faults: list[str] = field(default_factory=list)  # why some folders were passed over
+    problems: list[str] = field(default_factory=list)  # why some tables could not be read
 
     def paths(self) -> list[str]:
-        return [folder + name for folder in sorted(self.photos) for name in sorted(self.photos[folder])]
+        return [folder + name for folder, names in sorted(self.photos.items()) for name in sorted(names)]
 
     def require_whole(self) -> None:
         if self.faults:

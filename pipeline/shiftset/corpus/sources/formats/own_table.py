@@ -20,7 +20,14 @@ LISTED = re.compile(rf'"?(.+?{PHOTO_NAME.pattern})"?(?:\s*[\s,;]\s*(.*))?', re.I
 
 
 def recognise(file: Path) -> Path | None:
-    return file if file.suffix.lower() in (*TABLES, *JSON) else None
+    """Whether it may list photos, going by its first lines."""
+    if file.suffix.lower() not in TABLES:
+        return file if file.suffix.lower() in JSON else None
+    return (
+        file
+        if any(_has_a_photo(cells) or set(cells) & set(NAMING_HEADINGS) for cells in possible_headers(file))
+        else None
+    )
 
 
 def read(file: Path, source: Source) -> Records:
@@ -54,7 +61,8 @@ def _from_list(file: Path) -> pd.DataFrame:
     for number, line in enumerate((decode_text(file.read_bytes()) or "").splitlines(), 1):
         if match := LISTED.fullmatch(line.strip()):
             rest = match[2] or ""
-            cells = re.split(r"\s+" if re.search(r"\s[-\d.]+$", rest) else r"[\t,;]", rest)
+            by_spaces = "\t" not in line and re.search(r"\s[-\d.]+$", rest)
+            cells = re.split(r"[\s,;]+" if by_spaces else r"[\t,;]", rest)
             rows[number] = [match[1], *(cell.strip('" ,;') for cell in cells)]
         elif rows and line.strip(" \t,;"):
             raise ShiftsetError(f"{file} is a list of photos, and line {number} names none. Mend it, or delete it.")

@@ -39,9 +39,10 @@ def offered(path, *assignments):
     return {" ".join(answer): list_source(path, source_of(*assignments, *answer)) for answer in answers}
 
 
-def is_right(listing, layout):
+def is_right(listing, layout, root):
     """Whether it has the layout's photos, in classes and groups that are the layout's under any names."""
     rows = listing.photos
+    rows = rows.assign(path=[(listing.root / path).relative_to(root).as_posix() for path in rows["path"]])
     if set(rows["path"]) != layout.truth.keys() or listing.refusal:
         return False
     pairs = set(zip(rows[listing.levels[0]], rows["path"].map(layout.truth)))
@@ -54,7 +55,7 @@ def test_a_public_layout_is_read_rightly_or_asked_about(name, tmp_path):
     layout = LAYOUTS[name]
     path = layout.write(tmp_path)
     listings = offered(path).values() if layout.asks else [list_source(path, Source())]
-    assert any(is_right(listing, layout) for listing in listings)
+    assert any(is_right(listing, layout, tmp_path) for listing in listings)
 
 
 @pytest.mark.parametrize("name", UNREAD)
@@ -79,7 +80,7 @@ def test_files_that_are_no_tables(tmp_path):
 )
 def test_numbers_and_letters_that_are_places_or_classes_are_not_asked_about(pattern, tmp_path):
     layout = Layout(photos(pattern))
-    assert is_right(list_source(layout.write(tmp_path), Source()), layout)
+    assert is_right(list_source(layout.write(tmp_path), Source()), layout, tmp_path)
 
 
 def test_a_class_called_mask_is_no_companion(tmp_path):

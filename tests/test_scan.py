@@ -117,7 +117,7 @@ def test_a_table_with_some_ranks(tmp_path):
 def test_a_tables_photos_can_be_elsewhere(tmp_path):
     (table := tmp_path / "t.csv").write_text("path,class,order\nx/a.jpg,Aves,A\n")
     assert list_source(table, Source(root="photos")).root == tmp_path / "photos"
-    assert list_source(table, Source(root=str(tmp_path.parent))).root == tmp_path.parent
+    assert list_source(table, Source(root=str(tmp_path / "elsewhere"))).root == tmp_path / "elsewhere"
 
 
 def test_absolute_paths_in_parquet_become_relative(tmp_path):

@@ -29,10 +29,11 @@ NO_INDIVIDUAL = re.compile(
     rf"|url|licen|site|camera|station|deployment|location|country|breed|kind|type|^(?:{'|'.join(RANKS)})$"
 )
 TICKED = ("1", "1.0", "true")
-UNTICKED = ("0", "0.0", "false", "", "-1", "-1.0")
+UNTICKED = ("0", "0.0", "false", "-1", "-1.0")
 MOSTLY = 0.8  # of the rows
+SLIPS = 0.05  # the share of a one-hot column's cells that may hold something else
 MIN_GROUPS = 10  # a column with fewer values may as well name surroundings
-OFFERED = 8  # columns in one question
+OFFERED = 8  # readings in one question
 
 
 def path_roles(table: pd.DataFrame, file: Path) -> dict[str, str]:
@@ -96,8 +97,8 @@ def ask_about_namesakes(file: Path, names: str, numbers: str, shared: pd.Series)
 
 def _one_hot(table: pd.DataFrame, file: Path) -> dict[str, str]:
     """Columns of 0 and 1 are the classes if most rows have one 1."""
-    ticks = [name for name in table if table[name].str.lower().isin([*TICKED, *UNTICKED]).all()]
-    ticks = [name for name in ticks if (table[name] != "").any()]
+    filled = {name: table[name][without_missing(table[name]) != ""].str.lower() for name in table}
+    ticks = [name for name, cells in filled.items() if cells.isin([*TICKED, *UNTICKED]).mean() > 1 - SLIPS]
     roles = dict.fromkeys(ticks, "one_hot")
     if len(ticks) > 1 and (ticked(table[ticks]).sum(axis=1) == 1).mean() >= MOSTLY:
         return roles

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from shiftset.corpus.sources.folders import MASK_FOLDER
+from shiftset.corpus.sources.guesses import OFFERED
 from shiftset.corpus.sources.records import TABLE, Records, ask
 from shiftset.corpus.sources.walk import check_links, walk
 from shiftset.io.images import SUFFIXES
@@ -169,7 +170,7 @@ def _ask_for_the_folder(root: Path, typed: pd.Series, disk: Index) -> None:
     stems = {Name.of(name).stem for name in typed.tolist()}
     held = Counter(os.path.dirname(path) for path, name in disk.names.items() if name.stem in stems)
     folders = sorted(folder for folder, count in held.items() if folder and count > len(typed) / 2)
-    if len(folders) > 1:
+    if 1 < len(folders) <= OFFERED:
         readings = {f"Those in {folder}": {"root": str(root / folder)} for folder in folders}
         raise ask(f"Several folders of {root} have photos with the table's names. Which does it mean?", readings)
 

@@ -67,9 +67,12 @@ def list_records(
     photos = _one_row_each(_with_boxes(photos, listing, reading, source))
     _place(listing, photos, reading, file, source)
     _apply_trap_rules(listing, records, source, wildlife, fixed_cameras)
-    listing.unused = _unused(
-        rows, root, contents if records.is_tree or (root == base.absolute() and not source.root) else None
-    )
+    if not records.is_tree:
+        listing.unused = _unused(rows, root, contents if root == base.absolute() and not source.root else None)
+    if contents:
+        others = set(contents.others).difference(rows["path"].tolist() if contents.others else [])
+        suffixes = Counter(splitext(path)[1].lower() or "other" for path in others)
+        listing.unused |= {f"{suffix} files": count for suffix, count in sorted(suffixes.items())}
     listing.roles = reading.explained()
     listing.settings["source.roles"] = reading.roles
     return listing
@@ -271,13 +274,11 @@ def _apply_trap_rules(listing: Listing, records: Records, source: Source, wildli
 
 
 def _unused(rows: pd.DataFrame, root: Path, contents: Contents | None) -> dict[str, int]:
-    """The rows that repeat a photo, and the files without a row: in the source's folder, or else beside the photos."""
+    """The rows that repeat a photo, and the photos without a row: in the source's folder, or else beside the photos."""
     listed = set(rows["path"].tolist()) - {"", AMBIGUOUS}
     photos = contents.paths() if contents else photos_beside(root, listed)
     counts = {
         "further rows of the same photos": int(rows["photo"].duplicated().sum()),
         "photos that no row names": len(set(photos) - listed),
     }
-    suffixes = Counter(splitext(path)[1].lower() for path in contents.others if path not in listed) if contents else {}
-    counts |= {f"{suffix or 'other'} files": count for suffix, count in sorted(suffixes.items())}
     return {kind: count for kind, count in counts.items() if count}

@@ -1,9 +1,9 @@
 """Measure cleaning against planted truths and model-made labels.
 
-    python benchmarks/cleaning.py WORKSPACE [duplicates] [versions] [many] [camera] [labels] [unclear] [copies] [sketches]
+    python benchmarks/cleaning.py WORKSPACE [MEASUREMENT ...]
 
-WORKSPACE has been run up to `clean`: on Office-Caltech for the last two, on any photos for `versions`, `many` and
-`labels`, and on the stand-in tree for the rest.
+WORKSPACE has been run up to `clean`: on Office-Caltech for `copies` and `sketches`, on the stand-in tree for
+`duplicates`, `camera` and `unclear`, and on any photos for `versions`, `many` and `labels`.
 """
 
 import os
@@ -25,8 +25,8 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from augmenting import VERSIONS
 from shiftset.benchmark.audit.twins import find_twins
 from shiftset.corpus.clean import rules
-from shiftset.corpus.clean.families import first_of_group
 from shiftset.corpus.clean.evidence import Evidence
+from shiftset.corpus.clean.families import first_of_group
 from shiftset.corpus.clean.rules import Findings
 from shiftset.encoders.embedder import Embedder
 from shiftset.io.hashes import hash_files
@@ -50,12 +50,15 @@ def with_pictures(
             picture.save(file, quality=85)
         hashes, judged = hash_files(list(map(str, files))), embed_files(files)
         embeddings = [judged["embedding"]]
+        attention = None
         if second_opinion:
             second = Embedder(Embed(), DEFAULTS.second_encoder).collect(dict(zip(hashes, map(str, files))), hashes)[0]
             embeddings.append(second["embedding"])
+            attention = np.concatenate([evidence.attention, second["attention"]])
         evidence = replace(
             evidence,
             embeddings=[np.concatenate(parts) for parts in zip(evidence.embeddings, embeddings)],
+            attention=attention,
             cues={cue: np.concatenate([evidence.cues[cue], judged[cue]]) for cue in ("area", "pixels")},
         )
         paths = [os.path.relpath(file.resolve(), Path(evidence.root).resolve()) for file in files]
@@ -245,6 +248,9 @@ def copies(standin: StandIn) -> None:
     truth = photos["copy"].map({1: "a copy", 0: "no copy"}).fillna("not labelled").mask(repeated, "the same file")
     removed = pd.read_parquet(standin.work.status)["reason"] == "duplicate"
     table("Removed as duplicates", truth[removed].value_counts().reset_index())
+    pairs = pd.read_parquet(standin.work.pairs)
+    sizes = np.bincount(first_of_group(pairs, len(photos))[~removed])
+    print(f"{sizes[sizes > 1].sum()} of the other photos are in groups, of which the largest has {sizes.max()}.")
 
 
 def sketch(image: Image.Image) -> Image.Image:

@@ -12,7 +12,7 @@ from made_up import benchmark_of, corpus_of, wildlife
 from shiftset import ShiftsetError
 from shiftset.benchmark.audit import checks, measures
 from shiftset.benchmark.audit.contrasts import mix_distance, separability
-from shiftset.benchmark.audit.explain import _surroundings, explain
+from shiftset.benchmark.audit.explain import _kinds, _surroundings, explain
 from shiftset.benchmark.audit.measures import measure_shifts
 from shiftset.benchmark.scoring.predictions import Predictions
 from shiftset.benchmark.scoring.results import score_models
@@ -217,10 +217,16 @@ def test_outside_a_taxonomy_the_audit_speaks_of_the_sources_own_level():
     assert "species" not in text
 
 
-def test_a_high_auroc_on_few_photos_is_not_called_low():
+def test_a_high_separation_on_few_photos_is_not_called_low():
     high, low = (_surroundings(Shift(scene=scene, scene_p=0.03), "da.csv", "train.csv", "") for scene in (0.94, 0.1))
-    assert high.endswith("AUROC 0.97, but on too few photos to rule out chance.")
-    assert low.endswith("only AUROC 0.55, where 0.5 is chance.")
+    assert high.endswith("0.94 on a scale from 0 to 1, but on too few photos to rule out chance.")
+    assert low.endswith("only 0.10 on a scale from 0 to 1.")
+
+
+def test_sentences_give_the_figures_that_the_table_holds():
+    shift = Shift(scene=0.41, scene_p=0.005, subject=0.63, subject_p=0.005, species=0.17, species_p=0.005)
+    assert re.findall(r"0\.\d+", _surroundings(shift, "da.csv", "train.csv", "species")) == ["0.41", "0.17"]
+    assert re.findall(r"0\.\d+", _kinds(shift)) == ["0.63", "0.41"]
 
 
 def test_each_planted_shift_is_named_and_no_other():

@@ -53,7 +53,7 @@ class Size(Record):
     model_config = ConfigDict(extra="allow")
 
     n: int
-    margin: float | None  # how far a balanced accuracy on it may be off
+    margin: float | None  # about the widest that any model's interval for balanced accuracy reaches on it
     borrowed: int
 
 

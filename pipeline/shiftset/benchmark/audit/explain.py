@@ -39,22 +39,24 @@ def _borders_differ(shift: Shift) -> bool:
     return _shown(shift.scene, shift.scene_p, LEAST_SEPARATION)
 
 
-def _auroc(separation: float) -> str:
-    return f"AUROC {(1 + separation) / 2:.2f}"
+def _scaled(value: float) -> str:
+    """The figure as audit.json and the report's table hold it."""
+    return f"{value:.2f} on a scale from 0 to 1"
 
 
 def _unconvincing(separation: float) -> str:
     if separation < LEAST_SEPARATION:
-        return f"only {_auroc(separation)}, where 0.5 is chance"
-    return f"{_auroc(separation)}, but on too few photos to rule out chance"
+        return f"only {_scaled(separation)}"
+    return f"{_scaled(separation)}, but on too few photos to rule out chance"
 
 
 def _precision(sizes: dict[str, Size], finest: str) -> str:
     margins = {name: margin for name in TESTS if (margin := sizes[name].margin) is not None}
     widest = max(margins, key=margins.__getitem__)
     return (
-        f"The least certain test set is {widest}.csv: photos of one {finest} or group are so alike that a balanced "
-        f"accuracy on it may be off by as much as ±{margins[widest]:.2f}."
+        f"The least certain test set is {widest}.csv. Its widest margin, ±{margins[widest]:.2f} in balanced accuracy, "
+        f"is that of a model which gets half of it wrong, a whole {finest} or group at a time. A better model's is "
+        "narrower, and is given with its scores."
     )
 
 
@@ -64,7 +66,7 @@ def _surroundings(shift: Shift, name: str, against: str, finest: str) -> str:
     elif _borders_differ(shift):
         line = (
             f"{name} has other surroundings than {against}: among photos of one {finest}, the border alone tells "
-            f"them apart with {_auroc(shift.scene)}."
+            f"them apart, by {_scaled(shift.scene)}."
         )
     else:
         line = (
@@ -73,7 +75,7 @@ def _surroundings(shift: Shift, name: str, against: str, finest: str) -> str:
         )
     if _shown(shift.species, shift.species_p, LEAST_MIX):
         line += (
-            f" Its mix by {finest} differs, by {shift.species:.2f} on a scale from 0 to 1, so a plain drop on it "
+            f" Its mix by {finest} differs, by {_scaled(shift.species)}, so a plain drop on it "
             "also counts that change; the matched drop and the study do not."
         )
     return line
@@ -85,7 +87,7 @@ def _kinds(shift: Shift) -> str:
     elif _shown(shift.subject, shift.subject_p, LEAST_SEPARATION):
         line = (
             "The unseen kinds of ood.csv look different from the seen ones: within one label and environment, the "
-            f"embedding tells them apart with {_auroc(shift.subject)}."
+            f"embedding tells them apart, by {_scaled(shift.subject)}."
         )
     else:
         line = (
@@ -93,7 +95,7 @@ def _kinds(shift: Shift) -> str:
             f"embedding reaches {_unconvincing(shift.subject)}."
         )
     if shift.scene and _borders_differ(shift):
-        line += f" Its borders differ too ({_auroc(shift.scene)}), although its environments are the training ones."
+        line += f" Its borders differ too ({shift.scene:.2f}), although its environments are the training ones."
     return line
 
 

@@ -1,8 +1,8 @@
 """The audit's own search for versions of training photos in the other manifests.
 
-It reads nothing that cleaning concluded. Cleaning asks which photos of the whole source belong together, within limits on
-a group's size. This asks of each photo outside train.csv which training photos it is most like, and opens those. A match
-fails a run, so it must be closer than one that only keeps two photos together.
+It reads nothing that cleaning concluded. Cleaning asks which photos of the whole source belong together, within limits
+on a group's size. This asks of each photo outside train.csv which training photos it is most like. A find fails a run,
+so both files are always opened, and to be a look-alike is not enough.
 """
 
 from pathlib import Path

@@ -89,8 +89,9 @@ def are_slight(poses: np.ndarray) -> np.ndarray:
 
 
 def greys(pixels: np.ndarray) -> np.ndarray:
-    """(n, side, side) uint8 from colour pictures."""
-    return (pixels.reshape(-1, 3).astype(np.float32) @ LUMA + 0.5).astype(np.uint8).reshape(pixels.shape[:-1])
+    """(n, side, side) uint8 from colour pictures. The plain mean changes less than luma when hues are turned."""
+    red, green, blue = np.moveaxis(pixels, -1, 0)
+    return ((red.astype(np.uint16) + green + blue + 1) // 3).astype(np.uint8)
 
 
 def detail(views: np.ndarray) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Which photos stay together: copies, versions and look-alikes.
 
-A *family* is one exposure with its copies and versions, and is never divided. Look-alikes, such as the frames of a burst
-or one product in two colours, join families into groups of limited size. Every frame of a fixed camera matches every
-other, so to follow all matches would make one group of a whole site.
+A *family* is one exposure with its copies and versions, and is never divided. Look-alikes, such as the frames of a
+burst or one product in two colours, join families into groups of limited size. Every frame of a fixed camera matches
+every other, so to follow all matches would make one group of a whole site.
 """
 
 from collections.abc import Callable, Sequence
@@ -20,11 +20,11 @@ from shiftset.corpus.clean.matching import MIN_SCORE, Matcher, grey_thumbnails, 
 from shiftset.corpus.clean.stems import namesakes
 
 NEIGHBOURS = 3  # that each photo is compared with
-MORE_NEIGHBOURS = 15  # in a source that an augmenter has been over
-AUGMENTED = 0.002  # the share of photos with a turned or cut-out twin that shows this
+MORE_NEIGHBOURS = 12  # for a photo that may have relatives
+AUGMENTED = 0.002  # the share of photos with a turned or cut-out twin that shows an augmenter at work
 TWIN_SCORE = 0.9  # which hardly any pair reaches by chance
-STANDING_FOR_MANY = 3  # photos of each set of matching ones that are compared again
-CLOSE_LOOKS = 3  # best matches of a family that are opened, so that a site's thousand frames cost no million looks
+STANDING_FOR_MANY = 3  # photos of each set of matching ones
+CLOSE_LOOKS = 3  # fruitless ones that a family takes, so that a site's thousand frames cost no million looks
 LARGEST_GROUP = 12  # families; a camera trap's burst has up to ten frames
 
 
@@ -39,36 +39,38 @@ def match_photos(photos: pd.DataFrame, evidence: Evidence, threshold: float) -> 
 
     matches = _search(photos["path"][~repeated], evidence)
     suspects = matches[(matches["score"] >= threshold) & are_slight(poses_of(matches))]
-    count = len(evidence.area)
-    confirmed = _confirmed(suspects, np.arange(count), Closeup.of(photos, evidence.root, evidence.pixels).are_copies)
+    closeup = Closeup.of(photos, evidence.root, evidence.pixels)
+    confirmed = _confirmed(suspects, len(evidence.area), closeup.are_copies)
     matches = pd.concat([exact.assign(namesakes=False), matches.assign(copy=matches.index.isin(confirmed))])
     return matches.astype({"a": int, "b": int, "copy": bool}).sort_values(["a", "b"], ignore_index=True)
 
 
 def _search(paths: pd.Series, evidence: Evidence) -> pd.DataFrame:
-    """Compare each photo with its neighbours and namesakes, and look further where that shows a need.
-
-    A photo with many versions has no other neighbours, and heavy edits take a version far from its original.
-    """
+    """Compare each photo with its namesakes and a few neighbours, and look further only where that finds something."""
     count = len(evidence.area)
     matcher = Matcher(evidence.embeddings[0], grey_thumbnails(evidence.pixels, np.arange(count)))
     rows = paths.index.to_numpy()
     named = namesakes(paths).assign(likely=True)
-    proposed = pd.concat([matcher.neighbours(rows, rows, NEIGHBOURS), named])
-    matches = matcher.match(proposed)
+    matches = matcher.match(pd.concat([matcher.neighbours(rows, rows, NEIGHBOURS), named]))
 
+    def also(pairs: pd.DataFrame) -> pd.DataFrame:
+        known = matches[matches["score"] >= MIN_SCORE]
+        found = pd.concat([matches, matcher.match(pairs[~_among(pairs, known)])], ignore_index=True)
+        return found.sort_values("score", ascending=False, kind="stable").drop_duplicates(["a", "b"])
+
+    # A photo with one relative may have more. If an augmenter has been over the source, any photo may.
+    asking = np.unique(matches.loc[look_alike(matches), ["a", "b"]])
+    twins = matches[matches["score"] >= TWIN_SCORE]
+    if len(np.unique(twins.loc[~are_slight(poses_of(twins)), ["a", "b"]])) > AUGMENTED * len(rows):
+        matcher.learn_edits(twins)
+        asking = rows
+    matches = also(pd.concat([matcher.neighbours(asking, rows, MORE_NEIGHBOURS), named[named["a"].isin(asking)]]))
+
+    # Many versions that are edited alike are each other's only neighbours, so a few of them look beyond the rest.
     scene = first_of_group(matches[look_alike(matches)], count)
     few_of_each = pd.Series(rows).groupby(scene[rows]).head(STANDING_FOR_MANY).to_numpy()
-    asking = few_of_each[np.bincount(scene)[scene[few_of_each]] > NEIGHBOURS]
-    twins = matches[matches["score"] >= TWIN_SCORE]
-    turned = twins[~are_slight(poses_of(twins))]
-    if len(np.unique(turned[["a", "b"]])) > AUGMENTED * len(rows):
-        matcher.learn_edits(twins)
-        asking = few_of_each
-    if len(asking):
-        further = matcher.neighbours(asking, few_of_each, MORE_NEIGHBOURS)
-        further = further[(scene[further["a"]] != scene[further["b"]]) & ~_among(further, proposed)]
-        matches = pd.concat([matches, matcher.match(further)], ignore_index=True)
+    crowded = few_of_each[np.bincount(scene)[scene[few_of_each]] > MORE_NEIGHBOURS / 2]
+    matches = also(matcher.neighbours(crowded, few_of_each, MORE_NEIGHBOURS))
     return matches.assign(namesakes=_among(matches, named))
 
 
@@ -78,23 +80,27 @@ def _among(pairs: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
     return own.isin(known)
 
 
-def _confirmed(suspects: pd.DataFrame, family: np.ndarray, look: Callable[[pd.DataFrame], np.ndarray]) -> list[int]:
-    """The index of those `suspects` that join two families and pass the `look`. `family` has each row's first relative.
+def _confirmed(suspects: pd.DataFrame, count: int, look: Callable[[pd.DataFrame], np.ndarray]) -> list[int]:
+    """The index of enough `suspects` that pass the `look` to link each family, among `count` rows.
 
-    Each family looks at its best few matches, and at a few more each time that it has grown.
+    As in Borůvka's algorithm, each family looks at its best match with another. It stops after a few fruitless looks.
     """
     confirmed: list[int] = []
-    asking = np.unique(family)
-    while len(asking):
+    family = np.arange(count)
+    looks_left = np.full(count, CLOSE_LOOKS)  # by a family's first row
+    while True:
         between = suspects.assign(a=family[suspects["a"]], b=family[suspects["b"]]).query("a != b")
-        best = both_ways(between).drop_duplicates(["a", "b"]).groupby("a").head(CLOSE_LOOKS)
-        chosen = best.index[best["a"].isin(asking)].unique()
+        best = both_ways(between).drop_duplicates("a")
+        best = best[looks_left[best["a"]] > 0]
+        if best.empty:
+            return confirmed
+        chosen = best.index.unique()
         passed = chosen[look(suspects.loc[chosen])]
         confirmed += list(passed)
-        family = first_of_group(between.loc[passed], len(family))[family]
-        asking = np.unique(family[between["a"][passed]])
+        family = first_of_group(between.loc[passed], count)[family]
+        looks_left[best["a"]] -= 1
+        looks_left[family[between["a"][passed]]] = CLOSE_LOOKS
         suspects = suspects.drop(chosen)
-    return confirmed
 
 
 def kept_together(
@@ -113,7 +119,7 @@ def kept_together(
     divided = (np.bincount(scene)[scene] > LARGEST_GROUP) | np.isin(scene, scene[similar["a"][apart]])
 
     suspects = possible[divided[possible["a"]] | (scene[possible["a"]] != scene[possible["b"]])]
-    versions = possible.loc[_confirmed(suspects, np.arange(count), closeup.are_versions)]
+    versions = possible.loc[_confirmed(suspects, count, closeup.are_versions)]
     lookalikes = in_small_groups(similar[~apart], first_of_group(versions, count), embeddings)
     pairs = pd.concat([copies, pd.concat([versions, lookalikes]).assign(copy=False)])[["a", "b", "copy"]]
     return pairs.drop_duplicates().sort_values(["a", "b"], ignore_index=True)

@@ -38,6 +38,7 @@ class Matcher:
     @threadpool_limits.wrap(1)
     def __init__(self, embedding: np.ndarray, grey: np.ndarray) -> None:
         self.grey = grey
+        self.overhang = outlines.NEAR
         parts = blocks(len(grey))
         self.patterns = np.concatenate(in_threads(lambda part: outlines.patterns(grey[part]), parts))
         self.outlines = outlines.central(self.patterns)
@@ -47,7 +48,11 @@ class Matcher:
 
     @threadpool_limits.wrap(1)
     def learn_edits(self, twins: pd.DataFrame) -> None:
-        """Discount what these versions differ by, so that versions which are edited alike become neighbours too."""
+        """Discount what these versions differ by, so that others which are edited alike become neighbours too.
+
+        Crops are from now on looked for further out, which takes longer.
+        """
+        self.overhang = outlines.FAR
         sample = twins.iloc[:: ceil(len(twins) / FIT_ON)]
         self.keys = unit(self.keys @ whitening(self.keys[sample["a"]] - self.keys[sample["b"]], EDIT_SHRINKAGE))
 
@@ -84,9 +89,9 @@ class Matcher:
     def _fit_outlines(self, tries: pd.DataFrame) -> dict[str, np.ndarray]:
         moving, fixed = tries["moving"].to_numpy(), tries["fixed"].to_numpy()
         rows, places = np.unique(moving, return_inverse=True)
-        fit, poses = outlines.best_poses(self.patterns[rows], places, self.outlines[fixed])
+        fit, poses = outlines.best_poses(self.patterns[rows], places, self.outlines[fixed], self.overhang)
         # Before a fixed camera an animal may fill the middle, which is all that outlines see.
-        in_place = (unit(self.patterns[moving]) * unit(self.patterns[fixed])).sum(axis=1) >= MIN_ROUGH
+        in_place = (self.patterns[moving] * self.patterns[fixed]).sum(axis=1) >= MIN_ROUGH
         return {"fit": fit, "in_place": in_place} | _columns(poses)
 
     def _align_roughly(self, tries: pd.DataFrame) -> dict[str, np.ndarray]:

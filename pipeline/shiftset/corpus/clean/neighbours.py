@@ -50,13 +50,15 @@ def nearest(queries: np.ndarray, vectors: np.ndarray, count: int) -> np.ndarray:
 
     Large sets are cut into cells by k-means, and each query is compared with the vectors of its nearest cells.
     """
+    if not len(queries):
+        return np.empty((0, count), int)
     index = _index(vectors)
     found = in_threads(lambda part: index.search(queries[part], count)[1], blocks(len(queries)), "Finding neighbours")
     return np.concatenate(found)
 
 
 def whitening(residuals: np.ndarray, shrinkage: float) -> np.ndarray:
-    """The matrix that discounts the directions of `residuals`, such as pose within a kind, as in discriminant analysis."""
+    """The matrix that discounts what `residuals` vary in, such as pose within a kind, as in discriminant analysis."""
     covariance = residuals.T @ residuals / len(residuals)
     sphere = np.eye(len(covariance)) * max(covariance.diagonal().mean(), 1e-9)
     factor = np.linalg.cholesky((1 - shrinkage) * covariance + shrinkage * sphere)

@@ -9,17 +9,19 @@ from functools import cache
 from itertools import product
 
 import numpy as np
+from numpy.polynomial.polynomial import polyvander2d
 
 from shiftset.corpus.clean.alignment import detail, places, smoother
 from shiftset.io.arrays import unit
-from shiftset.io.images import THUMBNAIL
 
 SIDE = 16  # samples along a side of the picture that outlines are taken from
 RADIUS = 0.5  # of the disc, in sides. Its weight fades towards the rim, which leaves out filled corners.
 DEGREE = 10
 ANGLES = 24
 ZOOMS = (1.0, 0.83, 0.68, 0.56)  # about equal ratios. Refining reaches on to a crop of half of each side.
-STEP = 0.08  # between two shifts, as a share of the zoom
+STEP = 0.09  # between two shifts, as a share of the zoom
+NEAR, FAR = 1, 3  # an `overhang`: the shifts beyond the frame, where a crop from the end of an oblong photo lies
+FLAT = 2.0  # grey levels between samples that make no edge
 SIGNATURE = 96  # numbers
 ZOOM_PRIOR, TILT_PRIOR = (
     0.1,
@@ -28,14 +30,21 @@ ZOOM_PRIOR, TILT_PRIOR = (
 
 
 def patterns(grey: np.ndarray) -> np.ndarray:
-    """(n, SIDE²): what the outlines of thumbnails are taken from. Contrast is evened out, so no black patch decides."""
-    shrink = smoother(places(SIDE, 1), np.array([1 / SIDE]), THUMBNAIL)[0]
-    return detail(shrink @ grey.astype(np.float32) @ shrink.T).reshape(len(grey), SIDE**2)
+    """(n, SIDE²): what the outlines of thumbnails are taken from. No filled corner or black patch outweighs the rest.
+
+    It is the sum of the broad detail, and of how the directions of finer edges spread, whatever their strength.
+    """
+    fine = _shrunk(grey.astype(np.float32), 2 * SIDE)
+    down, across = np.gradient(fine, axis=(1, 2))
+    steepness = np.sqrt(down**2 + across**2 + FLAT**2)
+    spread = np.gradient(down / steepness, axis=1) + np.gradient(across / steepness, axis=2)  # negative at a light spot
+    broad, edges = detail(_shrunk(fine, SIDE)), _shrunk(spread, SIDE, radius=1.6)
+    return unit(unit(broad.reshape(len(grey), SIDE**2)) - unit(edges.reshape(len(grey), SIDE**2)))
 
 
 def central(patterns: np.ndarray) -> np.ndarray:
     """(n, weights): each photo's outline in the middle of its frame."""
-    return unit(patterns @ _readers()[:, 0])
+    return unit(patterns @ _readers(NEAR)[:, 0])
 
 
 def signatures(outlines: np.ndarray) -> np.ndarray:
@@ -47,12 +56,15 @@ def signatures(outlines: np.ndarray) -> np.ndarray:
     return (_turned(outlines) @ templates).max(axis=1)
 
 
-def best_poses(patterns: np.ndarray, moving: np.ndarray, outlines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def best_poses(
+    patterns: np.ndarray, moving: np.ndarray, outlines: np.ndarray, overhang: int
+) -> tuple[np.ndarray, np.ndarray]:
     """For each of `outlines`, its best correlation with a part of the pattern at the place `moving`, and that pose."""
-    readers = _readers()
+    views_tried = _views(overhang)
+    readers = _readers(overhang)
     views = (patterns @ readers.reshape(len(readers), -1)).reshape(len(patterns), *readers.shape[1:])
-    views /= np.sqrt(np.einsum("pvw,pvw->pv", views, views) + 1e-6)[..., None]
-    views *= (_views()[:, :1] ** ZOOM_PRIOR).astype(np.float32)
+    views /= np.sqrt(np.einsum("pvw,pvw->pv", views, views) + 1e-9)[..., None]
+    views *= (views_tried[:, :1] ** ZOOM_PRIOR).astype(np.float32)
     turned = _turned(outlines) * (1 - TILT_PRIOR * np.abs(_turns()[:, 0].prod(axis=1, keepdims=True))).astype(
         np.float32
     )
@@ -63,8 +75,8 @@ def best_poses(patterns: np.ndarray, moving: np.ndarray, outlines: np.ndarray) -
         table = (turned[own].reshape(-1, turned.shape[2]) @ views[photo].T).reshape(len(own), -1)
         best[own] = table.argmax(axis=1)
         fits[own] = table[np.arange(len(own)), best[own]]
-    turn, view = np.divmod(best, len(_views()))
-    zoom, shift = np.split(_views()[view], [1], axis=1)
+    turn, view = np.divmod(best, len(views_tried))
+    zoom, shift = np.split(views_tried[view], [1], axis=1)
     return fits, np.dstack([zoom[..., None] * _turns()[turn], shift]).astype(np.float32)
 
 
@@ -74,12 +86,17 @@ def _turned(outlines: np.ndarray) -> np.ndarray:
     return (outlines @ turners.reshape(len(turners), -1)).reshape(len(outlines), *turners.shape[1:])
 
 
+def _shrunk(pictures: np.ndarray, side: int, radius: float = 1) -> np.ndarray:
+    sampler = smoother(places(side, 1), np.array([radius / side]), pictures.shape[1])[0]
+    return sampler @ pictures @ np.ascontiguousarray(sampler.T)
+
+
 @cache
-def _views() -> np.ndarray:
+def _views(overhang: int) -> np.ndarray:
     """(views, 3): zoom, shift down and shift across. The first is the middle of the whole frame."""
     views = []
     for zoom in ZOOMS:
-        steps = int((1 - zoom) / 2 / (STEP * zoom)) + 1  # the last reaches beyond the frame
+        steps = int((1 - zoom) / 2 / (STEP * zoom)) + overhang
         shifts = sorted(STEP * zoom * np.arange(-steps, steps + 1), key=abs)
         views += product([zoom], shifts, shifts)
     return np.array(views)
@@ -94,9 +111,9 @@ def _turns() -> np.ndarray:
 
 
 @cache
-def _readers() -> np.ndarray:
+def _readers(overhang: int) -> np.ndarray:
     """(SIDE², views, weights), which takes a pattern to its outlines."""
-    return np.stack([_basis((_grid() - view[1:]) / view[0]) for view in _views()], axis=1).astype(np.float32)
+    return np.stack([_basis((_grid() - view[1:]) / view[0]) for view in _views(overhang)], axis=1).astype(np.float32)
 
 
 @cache
@@ -105,6 +122,7 @@ def _turners() -> np.ndarray:
     return np.stack([_basis(_grid()).T @ _basis(_grid() @ turn.T) for turn in _turns()], axis=1).astype(np.float32)
 
 
+@cache
 def _grid() -> np.ndarray:
     return np.array(list(product(places(SIDE, 1), repeat=2)), np.float64)
 
@@ -122,4 +140,5 @@ def _orthonormaliser() -> np.ndarray:
 def _monomials(points: np.ndarray) -> np.ndarray:
     down, across = points.T / RADIUS
     fade = np.maximum(1 - down**2 - across**2, 0)
-    return np.stack([fade * down**i * across**j for i in range(DEGREE + 1) for j in range(DEGREE + 1 - i)], axis=1)
+    low_degree = np.add.outer(range(DEGREE + 1), range(DEGREE + 1)).ravel() <= DEGREE
+    return fade[:, None] * polyvander2d(down, across, [DEGREE, DEGREE])[:, low_degree]

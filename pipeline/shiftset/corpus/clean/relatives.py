@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from shiftset.corpus.clean.alignment import greys
-from shiftset.corpus.clean.matching import Matcher, grey_thumbnails, look_alike
+from shiftset.corpus.clean.matching import MIN_SCORE, Matcher, grey_thumbnails, look_alike, poses_of
+from shiftset.corpus.clean.versions import change
 from shiftset.encoders.embedder import Embedder
 from shiftset.io.hashes import hash_files
 from shiftset.io.images import THUMBNAIL, PhotoFile, view_hash
@@ -75,6 +77,17 @@ def find_relatives(photos: PhotoSet, others: PhotoSet) -> np.ndarray:
         matcher = Matcher(embedding, np.concatenate([others.grey[known], photos.grey[part]]))
         among, rows = np.split(np.arange(len(embedding)), [len(known)])
         matches = matcher.match(matcher.neighbours(rows, among, NEIGHBOURS))
-        best = matches[look_alike(matches)].sort_values("score", kind="stable").groupby("b")["a"].last()
+        best = _related(matches, matcher.grey).sort_values("score", kind="stable").groupby("b")["a"].last()
         found[part[best.index - len(known)]] = known[best]
     return found
+
+
+def _related(matches: pd.DataFrame, grey: np.ndarray) -> pd.DataFrame:
+    """The look-alikes, and those weaker matches whose thumbnails are versions of each other. No file is opened."""
+    alike = look_alike(matches)
+    weak = matches[~alike & (matches["score"] >= MIN_SCORE)]
+    changes = []
+    for moving, fixed, pose in zip(weak["moving"], weak["fixed"], poses_of(weak)):
+        one, other = (Image.fromarray(grey[row]).convert("RGB") for row in (moving, fixed))
+        changes.append(change(one, other, pose))
+    return pd.concat([matches[alike], weak[np.array(changes) <= 1]])

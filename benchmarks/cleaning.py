@@ -136,7 +136,7 @@ def planted_versions(standin: StandIn, originals: pd.DataFrame, edits: np.ndarra
             groups = first_of_group(named.pairs, len(paths))
             found[column] = groups[planted] == groups[originals.index]
             print(f"With {column}, the largest group has {np.bincount(groups).max()} photos.")
-    return found
+    return found.assign(**{"audit alone": found["audit"] & ~found["no names"]})
 
 
 def linked_as_versions(paths: pd.Series, planted: np.ndarray, originals: pd.DataFrame, findings: Findings) -> pd.Series:

@@ -21,7 +21,7 @@ from shiftset.corpus.clean.stems import namesakes
 
 NEIGHBOURS = 3  # that each photo is compared with
 MORE_NEIGHBOURS = 12  # for a photo that may have relatives
-AUGMENTED = 0.002  # the share of photos with a turned or cut-out twin that shows an augmenter at work
+AUGMENTED = 0.01  # the share of photos with a turned or cut-out twin that shows an augmenter at work
 TWIN_SCORE = 0.9  # which hardly any pair reaches by chance
 STANDING_FOR_MANY = 3  # photos of each set of matching ones
 CLOSE_LOOKS = 3  # fruitless ones that a family takes, so that a site's thousand frames cost no million looks

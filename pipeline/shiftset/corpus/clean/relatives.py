@@ -7,6 +7,7 @@ import pandas as pd
 from PIL import Image
 
 from shiftset.corpus.clean.alignment import greys
+from shiftset.corpus.clean.closeup import PLAINLY_DIFFERENT
 from shiftset.corpus.clean.matching import MIN_SCORE, Matcher, grey_thumbnails, look_alike, poses_of
 from shiftset.corpus.clean.versions import change
 from shiftset.encoders.embedder import Embedder
@@ -83,11 +84,11 @@ def find_relatives(photos: PhotoSet, others: PhotoSet) -> np.ndarray:
 
 
 def _related(matches: pd.DataFrame, grey: np.ndarray) -> pd.DataFrame:
-    """The look-alikes, and those weaker matches whose thumbnails are versions of each other. No file is opened."""
+    """The look-alikes, and those weaker matches whose thumbnails pass for versions. No file is opened."""
     alike = look_alike(matches)
     weak = matches[~alike & (matches["score"] >= MIN_SCORE)]
     changes = []
     for moving, fixed, pose in zip(weak["moving"], weak["fixed"], poses_of(weak)):
         one, other = (Image.fromarray(grey[row]).convert("RGB") for row in (moving, fixed))
         changes.append(change(one, other, pose))
-    return pd.concat([matches[alike], weak[np.array(changes) <= 1]])
+    return pd.concat([matches[alike], weak[np.array(changes) <= PLAINLY_DIFFERENT]])

@@ -14,7 +14,7 @@ from shiftset.schema.records import Clustering
 from shiftset.schema.workspace import Workspace
 
 NO_ENVIRONMENT = -1
-WAYS = ("outing", "burst", "group", "look-alike", "copy")  # of belonging together
+WAYS = ("outing", "burst", "group", "look-alike", "copy")  # of belonging together; versions count as look-alikes
 JUDGED = ("label", "unclear")  # removals that rest on a model's opinion, and so could flatter that model
 NO_LINKS = np.empty((2, 0), np.int64)
 

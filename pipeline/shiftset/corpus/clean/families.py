@@ -23,7 +23,7 @@ NEIGHBOURS = 3  # that each photo is compared with
 MORE_NEIGHBOURS = 12  # for a photo that may have relatives
 AUGMENTED = 0.01  # the share of photos with a turned or cut-out twin that shows an augmenter at work
 TWIN_SCORE = 0.9  # which hardly any pair reaches by chance
-STANDING_FOR_MANY = 3  # photos of each set of matching ones
+STANDING_FOR_MANY = 3  # photos that stand for a large set of matching ones
 CLOSE_LOOKS = 3  # fruitless ones that a family takes, so that a site's thousand frames cost no million looks
 LARGEST_GROUP = 12  # families; a camera trap's burst has up to ten frames
 
@@ -53,25 +53,31 @@ def _search(paths: pd.Series, evidence: Evidence) -> pd.DataFrame:
     named = namesakes(paths).assign(likely=True)
     matches = matcher.match(pd.concat([matcher.neighbours(rows, rows, NEIGHBOURS), named]))
 
-    def also(pairs: pd.DataFrame) -> pd.DataFrame:
-        known = matches[matches["score"] >= MIN_SCORE]
-        found = pd.concat([matches, matcher.match(pairs[~_among(pairs, known)])], ignore_index=True)
-        return found.sort_values("score", ascending=False, kind="stable").drop_duplicates(["a", "b"])
-
     # A photo with one relative may have more. If an augmenter has been over the source, any photo may.
     asking = np.unique(matches.loc[look_alike(matches), ["a", "b"]])
     twins = matches[matches["score"] >= TWIN_SCORE]
     if len(np.unique(twins.loc[~are_slight(poses_of(twins)), ["a", "b"]])) > AUGMENTED * len(rows):
         matcher.learn_edits(twins)
         asking = rows
-    matches = also(pd.concat([matcher.neighbours(asking, rows, MORE_NEIGHBOURS), named[named["a"].isin(asking)]]))
+    further = pd.concat([matcher.neighbours(asking, rows, MORE_NEIGHBOURS), named[named["a"].isin(asking)]])
+    matches = _extended(matches, further, matcher)
 
     # Many versions that are edited alike are each other's only neighbours, so a few of them look beyond the rest.
     scene = first_of_group(matches[look_alike(matches)], count)
     few_of_each = pd.Series(rows).groupby(scene[rows]).head(STANDING_FOR_MANY).to_numpy()
     crowded = few_of_each[np.bincount(scene)[scene[few_of_each]] > MORE_NEIGHBOURS / 2]
-    matches = also(matcher.neighbours(crowded, few_of_each, MORE_NEIGHBOURS))
+    matches = _extended(matches, matcher.neighbours(crowded, few_of_each, MORE_NEIGHBOURS), matcher)
     return matches.assign(namesakes=_among(matches, named))
+
+
+def _extended(matches: pd.DataFrame, pairs: pd.DataFrame, matcher: Matcher) -> pd.DataFrame:
+    """`matches`, with those among `pairs` that it lacks."""
+    known = matches[matches["score"] >= MIN_SCORE]
+    return _best_of_each_pair(pd.concat([matches, matcher.match(pairs[~_among(pairs, known)])], ignore_index=True))
+
+
+def _best_of_each_pair(matches: pd.DataFrame) -> pd.DataFrame:
+    return matches.sort_values("score", ascending=False, kind="stable").drop_duplicates(["a", "b"])
 
 
 def _among(pairs: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
@@ -143,8 +149,7 @@ def close_matches(matches: pd.DataFrame, count: int) -> pd.DataFrame:
     original = first_of_group(matches[matches["copy"]], count)
     close = matches[matches["score"] >= MIN_SCORE]
     a, b = np.sort(original[close[["a", "b"]].to_numpy()], axis=1).T
-    pairs = close.assign(a=a, b=b)[a != b].astype({"moving": int, "fixed": int})
-    return pairs.sort_values("score", ascending=False, kind="stable").drop_duplicates(["a", "b"])
+    return _best_of_each_pair(close.assign(a=a, b=b)[a != b]).astype({"moving": int, "fixed": int})
 
 
 def told_apart(pairs: pd.DataFrame, keys: Sequence[pd.Series]) -> np.ndarray:

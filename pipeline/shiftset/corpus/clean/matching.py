@@ -26,7 +26,7 @@ SHRINKAGE = 0.1  # of the mean variance, added to each axis's so that the fainte
 EDIT_SHRINKAGE = 0.5  # of the covariance between versions, towards a sphere
 OUTLINE_WEIGHT = 0.6  # beside the embedding's 1
 OUTLINE_SHARE = 1 / 3  # further neighbours by outline alone, for each one by both
-MIN_FIT = 0.52  # of outlines. About a tenth of unrelated pairs reach it.
+MIN_FIT = 0.52  # the correlation of outlines, below which a pair is not aligned
 ROUGH, ROUGH_STEPS, FINE_STEPS = 16, 4, 1  # samples along a side, and Gauss-Newton steps
 MIN_ROUGH = 0.6  # the correlation of rough detail
 PAIRS_AT_ONCE = 64  # few enough to stay in the processor's cache
@@ -77,9 +77,8 @@ class Matcher:
         tries = pd.DataFrame({"moving": moving, "fixed": fixed, "likely": np.tile(pairs["likely"], 2)})
         tries = tries.groupby(["moving", "fixed"], as_index=False).any()
         tries = _in_pieces(self._fit_outlines, tries, 8 * PAIRS_AT_ONCE)
-        tries = tries.assign(
-            a=np.minimum(tries["moving"], tries["fixed"]), b=np.maximum(tries["moving"], tries["fixed"])
-        )
+        ends = tries[["moving", "fixed"]].to_numpy()
+        tries = tries.assign(a=ends.min(axis=1), b=ends.max(axis=1))
         better_way = tries.index.isin(_better_way(tries).index)
         tries = tries[(tries["fit"] >= MIN_FIT) | (better_way & (tries["likely"] | tries["in_place"]))]
         tries = _in_pieces(self._align_roughly, tries, 4 * PAIRS_AT_ONCE)

@@ -65,9 +65,8 @@ def best_poses(
     views = (patterns @ readers.reshape(len(readers), -1)).reshape(len(patterns), *readers.shape[1:])
     views /= np.sqrt(np.einsum("pvw,pvw->pv", views, views) + 1e-9)[..., None]
     views *= (views_tried[:, :1] ** ZOOM_PRIOR).astype(np.float32)
-    turned = _turned(outlines) * (1 - TILT_PRIOR * np.abs(_turns()[:, 0].prod(axis=1, keepdims=True))).astype(
-        np.float32
-    )
+    tilt = np.abs(_turns()[:, 0].prod(axis=1, keepdims=True))  # cosine times sine, which is 0 at every quarter turn
+    turned = _turned(outlines) * (1 - TILT_PRIOR * tilt).astype(np.float32)
     fits = np.empty(len(moving), np.float32)
     best = np.empty(len(moving), int)
     for photo in np.unique(moving):

@@ -43,7 +43,7 @@ class Findings:
 
     @cached_property
     def matches(self) -> pd.DataFrame:
-        """As `match_photos`."""
+        """As `families.match_photos`."""
         return match_photos(self.photos, self.evidence, self.duplicate_threshold)
 
     @cached_property

@@ -26,7 +26,7 @@ SHRINKAGE = 0.1  # of the mean variance, added to each axis's so that the fainte
 EDIT_SHRINKAGE = 0.5  # of the covariance between versions, towards a sphere
 OUTLINE_WEIGHT = 0.6  # beside the embedding's 1
 OUTLINE_SHARE = 1 / 3  # further neighbours by outline alone, for each one by both
-MIN_FIT = 0.52  # of outlines. About a tenth of unrelated pairs reach it.
+MIN_FIT = 0.52  # the correlation of outlines, below which a pair is not aligned
 ROUGH, ROUGH_STEPS, FINE_STEPS = 16, 4, 1  # samples along a side, and Gauss-Newton steps
 MIN_ROUGH = 0.6  # the correlation of rough detail
 PAIRS_AT_ONCE = 64  # few enough to stay in the processor's cache
@@ -38,6 +38,7 @@ class Matcher:
     @threadpool_limits.wrap(1)
     def __init__(self, embedding: np.ndarray, grey: np.ndarray) -> None:
         self.grey = grey
+        self.overhang = outlines.NEAR
         parts = blocks(len(grey))
         self.patterns = np.concatenate(in_threads(lambda part: outlines.patterns(grey[part]), parts))
         self.outlines = outlines.central(self.patterns)
@@ -47,7 +48,11 @@ class Matcher:
 
     @threadpool_limits.wrap(1)
     def learn_edits(self, twins: pd.DataFrame) -> None:
-        """Discount what these versions differ by, so that versions which are edited alike become neighbours too."""
+        """Discount what these versions differ by, so that others which are edited alike become neighbours too.
+
+        Crops are from now on looked for further out, which takes longer.
+        """
+        self.overhang = outlines.FAR
         sample = twins.iloc[:: ceil(len(twins) / FIT_ON)]
         self.keys = unit(self.keys @ whitening(self.keys[sample["a"]] - self.keys[sample["b"]], EDIT_SHRINKAGE))
 
@@ -72,9 +77,8 @@ class Matcher:
         tries = pd.DataFrame({"moving": moving, "fixed": fixed, "likely": np.tile(pairs["likely"], 2)})
         tries = tries.groupby(["moving", "fixed"], as_index=False).any()
         tries = _in_pieces(self._fit_outlines, tries, 8 * PAIRS_AT_ONCE)
-        tries = tries.assign(
-            a=np.minimum(tries["moving"], tries["fixed"]), b=np.maximum(tries["moving"], tries["fixed"])
-        )
+        ends = tries[["moving", "fixed"]].to_numpy()
+        tries = tries.assign(a=ends.min(axis=1), b=ends.max(axis=1))
         better_way = tries.index.isin(_better_way(tries).index)
         tries = tries[(tries["fit"] >= MIN_FIT) | (better_way & (tries["likely"] | tries["in_place"]))]
         tries = _in_pieces(self._align_roughly, tries, 4 * PAIRS_AT_ONCE)
@@ -84,9 +88,9 @@ class Matcher:
     def _fit_outlines(self, tries: pd.DataFrame) -> dict[str, np.ndarray]:
         moving, fixed = tries["moving"].to_numpy(), tries["fixed"].to_numpy()
         rows, places = np.unique(moving, return_inverse=True)
-        fit, poses = outlines.best_poses(self.patterns[rows], places, self.outlines[fixed])
+        fit, poses = outlines.best_poses(self.patterns[rows], places, self.outlines[fixed], self.overhang)
         # Before a fixed camera an animal may fill the middle, which is all that outlines see.
-        in_place = (unit(self.patterns[moving]) * unit(self.patterns[fixed])).sum(axis=1) >= MIN_ROUGH
+        in_place = (self.patterns[moving] * self.patterns[fixed]).sum(axis=1) >= MIN_ROUGH
         return {"fit": fit, "in_place": in_place} | _columns(poses)
 
     def _align_roughly(self, tries: pd.DataFrame) -> dict[str, np.ndarray]:

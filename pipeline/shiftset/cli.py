@@ -166,14 +166,29 @@ def score(
     out: Annotated[Path | None, typer.Option(help="A folder for the whole tables.")] = None,
     draws: Annotated[int, typer.Option(min=100, max=20_000, help="Bootstrap draws.")] = 1000,
     keep: Annotated[float, typer.Option(min=0.01, max=1, help="Share of val.csv that the threshold accepts.")] = 0.95,
+    baseline: Annotated[
+        Path | None, typer.Option(help="Predictions to be no worse than, or the command fails.")
+    ] = None,
+    max_drop: Annotated[float | None, typer.Option(help="The loss that --baseline allows, such as 0.02.")] = None,
 ) -> None:
     """Score the predictions of models that were trained on train.csv alone. For any other, use check."""
     from shiftset.api.benchmark import Benchmark
 
     opened = Benchmark(benchmark)
+    if max_drop is not None and not baseline:
+        raise ShiftsetError("--max-drop needs the predictions to compare with. Give them as --baseline.")
+    if baseline:
+        if len(predictions) > 1:
+            raise ShiftsetError("With --baseline, give the predictions of one new model.")
+        gate = opened.gate(predictions[0], baseline, max_drop or 0.0, draws)
+        if out:
+            opened.score({"new": predictions[0], "baseline": baseline}, draws=draws, keep=keep).save(out)
+        print(gate)
+        raise typer.Exit(0 if gate.passed else 1)
+
     scores = opened.score(predictions, draws=draws, keep=keep)
     _show(
-        scores.classification,
+        scores.classification[~scores.classification["manifest"].isin(["train", "val"])],
         ["balanced_accuracy", "matched_drop", "accuracy", "f1", "recall_1", "recall_0", "calibration_error"],
     )
     _show(scores.detection, ["auroc", "aupr_out", "aupr_in", "fpr95_ood_positive", "fpr95_id_positive"])

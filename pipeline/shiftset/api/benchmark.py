@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 
 from shiftset.benchmark.overview import as_html, overview
+from shiftset.benchmark.scoring.gate import Gate, compare_with_baseline
 from shiftset.benchmark.scoring.outside import line_up, reversals
-from shiftset.benchmark.scoring.predictions import stack_seeds
+from shiftset.benchmark.scoring.predictions import Predictions, stack_seeds
 from shiftset.benchmark.scoring.results import Scores, score_models
 from shiftset.benchmark.versions import adopt, check_manifests, verify_photos, with_files
 from shiftset.io.errors import ShiftsetError, choose, some
@@ -280,6 +281,26 @@ class Benchmark:
         class. Given several tables, as a list or by name, it also finds their paired `differences`.
         """
         rows = self.rows()
+        models, notes = self._lined_up(predictions, rows)
+        design = replace(self.design, id=self.id)
+        pairs = list(combinations([model.name for model in models], 2))
+        scores = score_models(rows, design, models, manifest_hashes(self.folder), draws, keep, pairs)
+        scores.warnings = notes + reversals(scores, chance=1 / len(self.design.classes))
+        return scores
+
+    def gate(self, new: Table, baseline: Table, max_drop: float = 0.0, draws: int = 1000) -> Gate:
+        """Whether `new` is shown to lose more than `max_drop` against `baseline`, on any test manifest or slice.
+
+        Both are predictions tables, as `score` takes them. Print the result for a table in Markdown.
+        """
+        rows = self.rows()
+        models, _ = self._lined_up({"the new model": new, "the baseline": baseline}, rows)
+        return compare_with_baseline(rows, replace(self.design, id=self.id), models[0], models[1], max_drop, draws)
+
+    def _lined_up(
+        self, predictions: Table | Sequence[Table] | Mapping[str, Table], rows: pd.DataFrame
+    ) -> tuple[list[Predictions], list[str]]:
+        """Each table's predictions in the order of `rows`, and notes on what they leave out."""
         models = []
         notes = []
         for name, given in _named(predictions).items():
@@ -293,11 +314,7 @@ class Benchmark:
             detectors = {"ood_score": outputs["ood_score"]} if "ood_score" in outputs else {}
             models.append(stack_seeds(name, [(outputs, detectors)]))
             notes += own_notes
-        design = replace(self.design, id=self.id)
-        pairs = list(combinations([model.name for model in models], 2))
-        scores = score_models(rows, design, models, manifest_hashes(self.folder), draws, keep, pairs)
-        scores.warnings = notes + reversals(scores, chance=1 / len(self.design.classes))
-        return scores
+        return models, notes
 
 
 def _named(predictions: Table | Sequence[Table] | Mapping[str, Table]) -> Mapping[str, Table]:

@@ -25,6 +25,7 @@ from shiftset.schema.features import source_files, view_hashes, with_boxes
 from shiftset.schema.manifests import MANIFESTS, read_manifest
 from shiftset.schema.workspace import Workspace
 
+LABEL_FILES = (".csv", ".tsv", ".json", ".jsonl", ".parquet")
 MOST_FITTED = 20_000  # photos, taken evenly from the classes; more would take long to embed and change little
 
 
@@ -39,7 +40,7 @@ class TrainingPhotos:
         """Any source, a manifest, or a folder of photos alone, which is then one class of its own name."""
         if path.stem in MANIFESTS and path.with_name(DESIGN_FILE).exists():
             return cls._of_manifest(path, settings)
-        if path.is_dir() and not any(each.is_dir() or each.suffix in (".csv", ".jsonl") for each in path.iterdir()):
+        if path.is_dir() and not any(each.is_dir() or each.suffix.lower() in LABEL_FILES for each in path.iterdir()):
             rows = files_in(path).assign(**{"class": path.resolve().name})
             return cls(str(path), rows.assign(group=rows.index), ["class"])
         if not path.exists():
@@ -47,7 +48,7 @@ class TrainingPhotos:
         listing = list_source(path.absolute(), settings)
         if listing.refusal:
             raise ShiftsetError(listing.refusal)
-        for line in listing.account():
+        for line in [*listing.account(), *listing.notes]:
             say(line)
         rows = listing.photos.reset_index(drop=True)
         groups = _groups([*source_links(rows, listing.levels).values()], len(rows))

@@ -103,6 +103,16 @@ def decode(data: bytes, least_side: int | None = None) -> Image.Image:
         raise Unreadable(f"damaged: {error}") from error
 
 
+def as_shown(image: Image.Image) -> Image.Image:
+    """As `decode`, for a photo that somebody else has opened. Theirs is not changed."""
+    if not 0 < image.width * image.height <= MAX_PIXELS:
+        raise Unreadable(f"no pixels, or more than {MAX_PIXELS:,}")
+    try:
+        return _rgb(ImageOps.exif_transpose(image))
+    except Exception as error:  # Pillow's decoders raise many kinds
+        raise Unreadable(f"damaged: {error}") from error
+
+
 def open_photo(photo: PhotoFile | str | Path) -> Image.Image:
     """The photo, or the part of it that is in its box."""
     file = PhotoFile.of(photo)
@@ -158,11 +168,17 @@ def cropped(image: Image.Image, box: str) -> Image.Image:
 
 
 def decode_view(data: bytes, box: str, least_side: int | None = None) -> Image.Image:
-    """A box is stretched to a square, so that a model's centre crop loses none of it. Other photos stay as they are."""
     if not box:
         return decode(data, least_side)
     narrower_share = min(map(float, box.split()[2:]))
-    part = cropped(decode(data, ceil(least_side / narrower_share) if least_side and narrower_share else None), box)
+    return view_of(decode(data, ceil(least_side / narrower_share) if least_side and narrower_share else None), box)
+
+
+def view_of(image: Image.Image, box: str) -> Image.Image:
+    """A box is stretched to a square, so that a model's centre crop loses none of it. Other photos stay as they are."""
+    if not box:
+        return image
+    part = cropped(image, box)
     side = min(max(part.size), MAX_VIEW)
     return part.resize((side, side), Image.Resampling.BICUBIC)
 

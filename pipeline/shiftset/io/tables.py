@@ -110,6 +110,15 @@ def tidy(table: pd.DataFrame, origin: str) -> pd.DataFrame:
     return table
 
 
+def as_table(frame: pd.DataFrame) -> pd.DataFrame:
+    """Every cell as text. A named index counts as a column."""
+    if len(repeated := frame.columns[frame.columns.map(str).duplicated()]):
+        raise ShiftsetError(f"The frame has two columns called {repeated[0]}. Keep one.")
+    named = [name for name in frame.index.names if name is not None and name not in frame]
+    frame = frame.reset_index(named) if named else frame
+    return frame.reset_index(drop=True).rename(columns=str).apply(cell_texts)
+
+
 def cell_texts(column: pd.Series) -> pd.Series:
     """A column as the text that a CSV file would hold: 1 for 1.0, and "" for NaN."""
     if isinstance(column.dtype, pd.CategoricalDtype):

@@ -1,7 +1,7 @@
 """Photos that a running program hands over. They are embedded at once, and nothing of them is kept."""
 
 from dataclasses import dataclass, replace
-from os import PathLike
+from os import PathLike, fspath
 from typing import Any, Self
 
 import numpy as np
@@ -63,23 +63,12 @@ class Pictures:
         return fields["embedding"]
 
 
-def _TEMP(picture, box):
-    from PIL import ImageOps
-
-    try:
-        image = images._rgb(ImageOps.exif_transpose(picture))
-    except Exception as error:
-        raise images.Unreadable(f"damaged: {error}")
-    side = min(max(image.size), 1024)
-    return image.resize((side, side), 3) if box else image
-
-
 def open_picture(picture: Any, box: str) -> Image.Image:
     """A PIL image, a file or a file's bytes, as models are given it. It raises `Unreadable`."""
     if isinstance(picture, Image.Image):
-        return _TEMP(picture, box)
+        return images.view_of(images.as_shown(picture), box)
     if isinstance(picture, str | PathLike):
-        return images.decode_view(images.read_bytes(picture), box, SHARED_SIDE)  # type: ignore[arg-type]
+        return images.decode_view(images.read_bytes(fspath(picture)), box, SHARED_SIDE)
     if isinstance(picture, bytes):
         return images.decode_view(picture, box, SHARED_SIDE)
     raise ShiftsetError(

@@ -1,7 +1,6 @@
 """`shiftset.build`: the stages up to the audit, run in this process, without git or DVC."""
 
 import hashlib
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,7 +11,7 @@ import pandas as pd
 from shiftset.io.console import say
 from shiftset.io.errors import ShiftsetError
 from shiftset.io.files import atomic, remove, write_text
-from shiftset.io.tables import PATH_HEADINGS, cell_texts, column_name
+from shiftset.io.tables import PATH_HEADINGS, as_table, column_name
 from shiftset.project import settings
 from shiftset.project.create import plan_workspace
 from shiftset.project.git import write_gitignore
@@ -29,10 +28,10 @@ def build_manifests(source: str | Path | pd.DataFrame, folder: str | Path, chose
     if not isinstance(source, str | os.PathLike | pd.DataFrame):
         raise ShiftsetError(f"The source must be a path or a DataFrame, and is a {type(source).__name__}.")
     work = Workspace(Path(folder).expanduser().resolve())
-    changes = _as_changes(chosen)
+    changes = settings.as_changes(chosen)
     _require_own_folder(work)
     if isinstance(source, pd.DataFrame):
-        table = _as_table(source)
+        table = as_table(source)
         changes |= _root_of(table, changes)
         source = _save_table(work, table)
 
@@ -47,26 +46,6 @@ def build_manifests(source: str | Path | pd.DataFrame, folder: str | Path, chose
     for name in TO_MANIFESTS:
         say(run_stage(work, name, plan.params))
     return work
-
-
-def _as_changes(chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """Dotted keys and plain values, as `--set` gives them. A whole section may also be given as a mapping."""
-    if not isinstance(chosen, Mapping):
-        raise ShiftsetError("The settings must be a mapping, such as {'cluster.n_clusters': 8}.")
-    changes: dict[str, Any] = {}
-    for key, value in json.loads(json.dumps(dict(chosen), default=_plain)).items():
-        if isinstance(value, dict) and "." not in key:
-            changes |= {f"{key}.{name}": inner for name, inner in value.items()}
-        else:
-            changes[key] = value
-    return changes
-
-
-def _plain(value: Any) -> Any:
-    """What JSON lacks: NumPy's and pandas' values, sets and paths."""
-    if isinstance(value, set | frozenset):
-        return sorted(value)
-    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def _require_own_folder(work: Workspace) -> None:
@@ -99,12 +78,3 @@ def _save_table(work: Workspace, table: pd.DataFrame) -> Path:
     with atomic(file) as aside:
         aside.write_bytes(data)
     return file
-
-
-def _as_table(frame: pd.DataFrame) -> pd.DataFrame:
-    """Every cell as text. A named index counts as a column."""
-    if len(repeated := frame.columns[frame.columns.map(str).duplicated()]):
-        raise ShiftsetError(f"The frame has two columns called {repeated[0]}. Keep one.")
-    named = [name for name in frame.index.names if name is not None and name not in frame]
-    frame = frame.reset_index(named) if named else frame
-    return frame.reset_index(drop=True).rename(columns=str).apply(cell_texts)

@@ -9,13 +9,14 @@ from dulwich.errors import NotGitRepository
 from dulwich.ignore import IgnoreFilterManager
 from dulwich.repo import Repo
 
+from shiftset.io import images
 from shiftset.io.files import write_text
 from shiftset.params import Params
 from shiftset.schema.workspace import Workspace
 
 HEADING = "# Photos, and files that show them, stay out of git."
 # The formats that scan reads, and others that cameras write.
-SUFFIXES = ("jpg", "jpeg", "jpe", "jfif", "png", "webp", "bmp", "gif", "tif", "tiff", "avif", "heic", "heif")
+SUFFIXES = (*(suffix[1:] for suffix in images.SUFFIXES), "heic", "heif")
 ANYWHERE = [
     "photos-*.npz",  # the embedding cache, which holds thumbnails
     ".*.partial",

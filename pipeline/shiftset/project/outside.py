@@ -11,6 +11,7 @@ import pandas as pd
 
 from shiftset.io.errors import ShiftsetError, some
 from shiftset.io.files import can_write
+from shiftset.io.tables import as_table
 from shiftset.params import Params
 from shiftset.project import settings
 from shiftset.schema.workspace import LOCAL, Workspace
@@ -27,9 +28,7 @@ def outside_params(chosen: Mapping[str, Any] | None, work: Workspace | None = No
 
     `source` is about the model's training photos, all of which are included.
     """
-    from shiftset.project.build import _as_changes as as_changes
-
-    changes = as_changes(chosen or {})
+    changes = settings.as_changes(chosen or {})
     if unused := [key for key in changes if key.partition(".")[0] not in ("source", *INHERITED)]:
         raise ShiftsetError(f"{some(unused)} has no say here. Only the keys of source, embed and clean do.")
     with suppress(ShiftsetError):
@@ -59,7 +58,6 @@ def _seen_from_anywhere(work: Workspace, value: Any) -> Any:
 
 def read_training_photos(source: str | PathLike[str] | pd.DataFrame, params: Params) -> "TrainingPhotos":
     from shiftset.evaluate.training_photos import TrainingPhotos
-    from shiftset.project.build import _as_table as as_table
 
     if isinstance(source, str | PathLike):
         return TrainingPhotos.read(Path(source).expanduser(), params.source)

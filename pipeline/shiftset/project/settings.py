@@ -1,5 +1,6 @@
 """Reading params.yaml, applying `--set`, and saving it with its comments."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from io import StringIO
 from pathlib import Path
@@ -9,9 +10,7 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML, CommentedMap, CommentedSeq, YAMLError
 
 from shiftset.io.errors import ShiftsetError, suggest
-from shiftset.io.files import can_write
-from shiftset.params import Embed, Params
-from shiftset.schema.workspace import Workspace
+from shiftset.params import Params
 
 
 def _yaml() -> YAML:
@@ -76,17 +75,24 @@ def load(path: Path, changes: Mapping[str, Any] | None = None) -> Params:
     return validate(change(read_yaml(path), changes or {}))
 
 
-def embed_here(device: str | None) -> Embed:
-    """How to embed outside a stage: as the current workspace does, if there is one, but always on this machine."""
-    chosen = {"device": device} if device else {}
-    try:
-        work = Workspace.find()
-    except ShiftsetError:
-        return validate({"embed": chosen}).embed
-    section = read_yaml(work.params).get("embed") or {}  # the rest may be of an earlier release
-    embed = validate({"embed": {key: section[key] for key in ("device", "cache") if key in section} | chosen}).embed
-    cache = work.locate(embed.cache) if embed.cache else None
-    return embed.model_copy(update={"cache": str(cache) if cache and can_write(cache) else None})  # None is the user's
+def as_changes(chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """Dotted keys and plain values, as `--set` gives them. A whole section may also be given as a mapping."""
+    if not isinstance(chosen, Mapping):
+        raise ShiftsetError("The settings must be a mapping, such as {'cluster.n_clusters': 8}.")
+    changes: dict[str, Any] = {}
+    for key, value in json.loads(json.dumps(dict(chosen), default=_plain)).items():
+        if isinstance(value, dict) and "." not in key:
+            changes |= {f"{key}.{name}": inner for name, inner in value.items()}
+        else:
+            changes[key] = value
+    return changes
+
+
+def _plain(value: Any) -> Any:
+    """What JSON lacks: NumPy's and pandas' values, sets and paths."""
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def change(document: Any, changes: Mapping[str, Any]) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from shiftset.benchmark.scoring.blame import ENVIRONMENT
-from shiftset.benchmark.scoring.slices import EXCUSED, FAILS, FOR_ONE_KIND, TANGLED
+from shiftset.benchmark.scoring.slices import EXCUSED, FAILS, FOR_ONE_KIND, TANGLED, slice_name
 from shiftset.io.errors import some
 from shiftset.report.cells import Cell, Table, count, figure
 from shiftset.schema.common_names import with_common_names
@@ -55,11 +55,6 @@ class Failure:
 
     def __str__(self) -> str:
         return f"{self.title}, {self.level}: {self.detail}"
-
-
-def slice_name(row: Row) -> str:
-    is_epithet = row["level"] == "species" and " " not in row["name"] and row["name"].islower()
-    return with_common_names(f"{row['within']} {row['name']}".strip() if is_epithet else row["name"])
 
 
 def failures(slices: pd.DataFrame) -> list[Failure]:

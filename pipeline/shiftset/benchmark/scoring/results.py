@@ -60,7 +60,7 @@ def score_models(
 
     Each table carries `design.id`, which must be that of `rows`.
     """
-    scored = ScoredSets(rows, design, draws, test_part_only=any(_lacks_adapt_part(model, rows) for model in models))
+    scored = ScoredSets(rows, design, draws, test_part_only=any(lacks_adapt_part(model, rows) for model in models))
     classified: list[ResultRow] = []
     groups: list[dict[str, Any]] = []
     for model in (model for model in models if model.predicted is not None):
@@ -111,7 +111,7 @@ def _beats_chance(scored: ScoredSets, model: Predictions) -> bool | None:
     return beats_chance(scored.labels[photos], model.predicted[seeds, photos], scored.groups[photos], seeds)
 
 
-def _lacks_adapt_part(model: Predictions, rows: pd.DataFrame) -> bool:
+def lacks_adapt_part(model: Predictions, rows: pd.DataFrame) -> bool:
     """Such a model may have adapted on those photos, so no model that it is compared with is scored on them."""
     lacking = rows["manifest"][in_adapt_part(rows) & ~is_restored(rows) & ~model.answered]
     return bool(rows["manifest"][model.answered].isin(lacking.unique()).any())

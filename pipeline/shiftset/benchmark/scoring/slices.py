@@ -1,10 +1,14 @@
 """slices.csv: a model's mistakes by kind and by environment, with those first that cause the most."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.special import betaincinv
 
 from shiftset.benchmark.scoring.blame import ENVIRONMENT, Blame, Cells, assign_blame
+from shiftset.schema.common_names import with_common_names
 from shiftset.schema.design import Design
 from shiftset.schema.taxonomy import UNKNOWN
 
@@ -95,6 +99,12 @@ def find_slices(model: str, slicing: Slicing, wrong: np.ndarray, said: np.ndarra
     table = table[slicing.named & ((photos < len(wrong)) | (table["level"] == slicing.kind_level))]
     table = table.assign(place=table["verdict"].map({FAILS: 0, TANGLED: 0, SAME: 1}).fillna(2))
     return table.sort_values(["place", "excess", "mistakes"], ascending=[True, False, False])[SLICE_COLUMNS]
+
+
+def slice_name(row: Mapping[str, Any]) -> str:
+    """As it is shown: a species with its genus, and a taxon with its common name."""
+    is_epithet = row["level"] == "species" and " " not in row["name"] and row["name"].islower()
+    return with_common_names(f"{row['within']} {row['name']}".strip() if is_epithet else row["name"])
 
 
 def exact_interval(share: np.ndarray, photos: np.ndarray, tail: float = TAIL) -> tuple[np.ndarray, np.ndarray]:

@@ -73,7 +73,7 @@ def _surroundings(shift: Shift, name: str, against: str, finest: str) -> str:
             f"No real change of surroundings was found between {against} and {name}: among photos of one {finest}, "
             f"the border reaches {_unconvincing(shift.scene)}."
         )
-    if _shown(shift.species, shift.species_p, LEAST_MIX):
+    if shift.species and _shown(shift.species, shift.species_p, LEAST_MIX):
         line += (
             f" Its mix by {finest} differs, by {_scaled(shift.species)}, so a plain drop on it "
             "also counts that change; the matched drop and the study do not."

@@ -93,7 +93,7 @@ def _shrunk(pictures: np.ndarray, side: int, radius: float = 1) -> np.ndarray:
 @cache
 def _views(overhang: int) -> np.ndarray:
     """(views, 3): zoom, shift down and shift across. The first is the middle of the whole frame."""
-    views = []
+    views: list[tuple[float, ...]] = []
     for zoom in ZOOMS:
         steps = int((1 - zoom) / 2 / (STEP * zoom)) + overhang
         shifts = sorted(STEP * zoom * np.arange(-steps, steps + 1), key=abs)

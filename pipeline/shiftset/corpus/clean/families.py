@@ -53,8 +53,8 @@ def _search(paths: pd.Series, evidence: Evidence) -> pd.DataFrame:
     named = namesakes(paths).assign(likely=True)
     matches = matcher.match(pd.concat([matcher.neighbours(rows, rows, NEIGHBOURS), named]))
 
-    # A photo with one relative may have more. If an augmenter has been over the source, any photo may.
-    asking = np.unique(matches.loc[look_alike(matches), ["a", "b"]])
+    # Behind a neighbour that aligns at all may be more relatives. If an augmenter has been at work, behind any.
+    asking = np.unique(matches[["a", "b"]])
     twins = matches[matches["score"] >= TWIN_SCORE]
     if len(np.unique(twins.loc[~are_slight(poses_of(twins)), ["a", "b"]])) > AUGMENTED * len(rows):
         matcher.learn_edits(twins)

@@ -30,6 +30,4 @@ if __name__ == "__main__":
                 alarms += bool(redrawn) and not gate(world, equal, baseline, max_drop)
                 caught += not gate(world, worse, baseline, max_drop)
             changed = 2 * ACCURACY * (1 - ACCURACY) * redrawn
-            print(
-                f"{changed:.1%} change, --max-drop {max_drop}: alarms {alarms / trials:.1%}, caught {caught / trials:.0%}"
-            )
+            print(f"{changed:.1%} change, drop {max_drop}: alarms {alarms / trials:.1%}, caught {caught / trials:.0%}")

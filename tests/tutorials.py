@@ -50,7 +50,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         built, own, received = (Path(scratch, name) for name in ("built", "own", "received"))
         shutil.copytree(demo, built)
-        follow("inaturalist.md", built, ["1 restored by review", "passed 13 checks", "Finding, on the binary task"])
+        follow("inaturalist.md", built, ["1 restored by review", "passed 14 checks", "Finding, on the binary task"])
         lay_out_as_own_photos(demo, own)
         follow("own-photos.md", own, ["The task is binary", "Finding, on", "photos accepted by"])
         lay_out_training_photos(own)

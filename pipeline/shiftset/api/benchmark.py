@@ -266,8 +266,7 @@ class Benchmark:
         spare = paths.notna() & ~paths.isin(rows["path"])
         if self._work.source.exists():  # scan lists only a sample of the photos that are not included
             root = self._work.source_root()
-            unlisted = table["path"][paths.isna()]
-            spare[unlisted.index] = [os.path.isfile(root / path) for path in unlisted]
+            spare |= table["path"].isin([path for path in table["path"][paths.isna()] if os.path.isfile(root / path)])
         return table[~spare]
 
     def score(

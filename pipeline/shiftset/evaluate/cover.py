@@ -73,7 +73,7 @@ def nearest(points: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def stand_ins(pool: np.ndarray, picks: np.ndarray, labelled: np.ndarray) -> np.ndarray:
-    """For each photo of the pool, its nearest pick's place among them; −1 for a pick, or if a labelled one is nearer."""
+    """For each photo of the pool, its nearest pick's place among them; −1 for a pick or a nearer labelled one."""
     cosines, places = nearest(pool, pool[picks])
     places[cosines <= nearest(pool, labelled)[0]] = -1
     places[picks] = -1

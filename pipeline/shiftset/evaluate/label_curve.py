@@ -1,7 +1,7 @@
 """collect.csv: what `collect`'s picks are worth on the benchmark itself, beside random ones.
 
-The adapt part of da.csv and ood_da.csv is the pool, and their test part is scored. The learner is a ridge classifier on a
-probe's features, since that can be fitted again hundreds of times.
+The adapt part of da.csv and ood_da.csv is the pool, and their test part is scored. The learner is a ridge classifier on
+a probe's features, since that can be fitted again hundreds of times.
 """
 
 from collections.abc import Callable

@@ -95,7 +95,7 @@ class Checked:
         return [f"{text}, going by {cost.unseen:,} such kinds and {cost.seen:,} others of the same classes."]
 
     def guarding(self) -> list[str]:
-        """What the guard lets through at its own threshold, and what the model's confidence does if it keeps as many."""
+        """What the guard lets through at its own threshold, and the model's confidence if it keeps as many."""
         if self.curves.empty:
             return []
         scored = self.graded.scored

@@ -208,7 +208,7 @@ def audit_table(audit: Audit, finest: str) -> Table:
         {
             "Manifest": set_name(name),
             "Photos": count(size.n),
-            "Margin": figure(size.margin),
+            "Widest margin": figure(size.margin),
             "Compared with": (shift := audit.shifts.get(name, Shift())).against,
             "Border": figure(shift.scene),
             f"{finest.capitalize()} mix": figure(shift.species),
@@ -219,7 +219,8 @@ def audit_table(audit: Audit, finest: str) -> Table:
         if size.n
     ]
     terms = {
-        "Margin": "how far a balanced accuracy on this manifest may be off.",
+        "Widest margin": "how far a balanced accuracy may be off for a model that gets half of this manifest wrong. "
+        "A better model's own interval is narrower.",
         "Background shortcut": "the AUROC of guessing the label from the scene alone.",
     }
     note = f"Border, {finest} mix and subject say how far two sets differ in that respect, from 0 (not at all) to 1."

@@ -50,7 +50,8 @@ class Failure:
             text += f", {'all' if row['mistaken_count'] == row['mistakes'] else 'mostly'} as “{row['mistaken_for']}”"
         if row["verdict"] == TANGLED:
             others = "its kinds" if row["level"] == ENVIRONMENT else "its surroundings"
-            return f"{text}. That cannot be told apart from {with_common_names(row['mostly']) if self.has_partner else others}."
+            partner = with_common_names(row["mostly"]) if self.has_partner else others
+            return f"{text}. That cannot be told apart from {partner}."
         return f"{text}."
 
     def __str__(self) -> str:

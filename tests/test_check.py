@@ -14,7 +14,8 @@ from shiftset import Benchmark, Guard, ShiftsetError, collect
 from shiftset.benchmark.scoring.answers import from_result, from_table
 from shiftset.benchmark.scoring.classes import match_classes
 from shiftset.evaluate.check import cost_of_unseen, seen_kinds
-from shiftset.evaluate.support import fit_weights, trade_off
+from shiftset.evaluate.support import fit_for_new_photos, fit_weights, trade_off
+from shiftset.io.arrays import unit
 from small import COLOURS
 
 pytest_plugins = ["small"]
@@ -66,7 +67,9 @@ def test_every_form_of_answer_gives_the_same(benchmark):
         (lambda images: torch.tensor(by_colour(images)).softmax(1), dict(enumerate(COLOURS))),
         (lambda images: by_colour(images).argmax(axis=1), {name: place for place, name in enumerate(COLOURS)}),
         (lambda images: [dict(zip(map(str.upper, COLOURS), row)) for row in by_colour(images)], None),
+        (lambda images: [dict(enumerate(row)) for row in by_colour(images)], COLOURS),
         (rows[["path"]].assign(prediction=expected)[::-1], None),
+        (rows[["path"]].join(pd.DataFrame(scores, columns=COLOURS).add_prefix("logit_class_")), None),
         (rows[["path"]].assign(prediction=scores.argmax(axis=1)), COLOURS),
         (rows[["path"]].join(pd.DataFrame(scores, columns=COLOURS).add_prefix("logit_")), None),
     ]
@@ -85,9 +88,7 @@ def test_the_command_names_a_planted_failure_and_shows_it(small):
     slices = read(small.root / "checks/mine/slices.csv")
     assert slices.query("flagged == 1")[["level", "name"]].to_numpy().tolist() == [["environment", "south"]]
     assert slices["mistakes"][0] == (rows["environment_name"] == "south").sum()
-    assert all(
-        text in printed for text in ("4 of its 5 answers", "1 lines are of photos in no", "Without --trained-on")
-    )
+    assert all(text in printed for text in ("4 of its 5 answers", "1 lines are of photos that", "Without --trained-on"))
     assert not any(text in printed for text in ("not trained on cost", "chance", "guard keeps"))
     page = (small.root / "checks/mine/check.html").read_text()
     assert (page.count("data:image/jpeg"), "<b>teapot" in page, "&lt;b&gt;teapot" in page) == (6, False, True)
@@ -100,10 +101,13 @@ def test_a_model_that_knows_fewer_classes_or_has_them_in_the_wrong_order(benchma
     rows = benchmark.rows()
     never_red = rows[["path"]].assign(prediction=rows["thing"].replace("red", "blue"))
     found = benchmark.check(never_red)
-    assert "never answers: red" in str(found)
+    assert all(text in str(found) for text in ("It never answers red", "of the classes that it answers"))
+    assert "never answers" not in str(benchmark.check(never_red, classes=COLOURS))
+    one_against_the_rest = benchmark.check(rows[["path"]].assign(probability_red=0.01)).answers
+    assert one_against_the_rest["mistake"].tolist() == (rows["thing"] == "red").tolist()
     assert set(found.answers.query("left_out != ''")["truth"]) == {"red"}
     assert benchmark.check(never_red, classes=COLOURS).slices.loc[0, ["name", "flagged"]].tolist() == ["red", 1]
-    assert "named in the right order" in str(benchmark.check(by_colour, classes=COLOURS[::-1]))
+    assert "in the right order" in str(benchmark.check(by_colour, classes=COLOURS[::-1]))
 
 
 def test_training_photos_and_their_versions_are_left_out(benchmark, tmp_path):
@@ -123,6 +127,11 @@ def test_training_photos_and_their_versions_are_left_out(benchmark, tmp_path):
     assert found.answers.groupby("truth")["seen"].mean().to_dict() == {"blue": 1, "green": 1, "red": 1, "yellow": 0}
     assert set(read(tmp_path / "out/guard.csv")["guard"]) == {"the guard", "its own confidence"}
     assert Guard.load(tmp_path / "out/guard").threshold == found.guard.threshold
+    (tmp_path / "gone").mkdir()
+    with pytest.raises(ShiftsetError, match="photos are missing"):
+        Benchmark(benchmark.folder, tmp_path / "gone").check(
+            found.answers.query("prediction != ''"), tmp_path / "train"
+        )
     with pytest.raises(ShiftsetError, match="No photo is left"):
         benchmark.check(named, benchmark.photos, settings={"source.ranks": ["environment", "thing"]})
 
@@ -133,9 +142,11 @@ def test_seen_means_seen_by_that_model():
 
     rows = habitats(np.random.default_rng(0)).assign(environment=0)
     none = np.full(3, -1)
-    by_order = pd.DataFrame({"kind": ["Order 1", "order_2", "elsewhere"]})
+    by_order = pd.DataFrame({"kind": ["Order 1", "order_2", "order 2"]})
     assert set(rows["order"][seen_kinds(rows, DESIGN, by_order, none) == 1]) == {"order 1", "order 2"}
     assert (seen_kinds(rows, DESIGN, by_order, none) == 0).any()
+    in_other_words = pd.DataFrame({"kind": ["order 1", "order 2", "owls"]})
+    assert set(seen_kinds(rows, DESIGN, in_other_words, none).dropna()) == {1}
     by_class = pd.DataFrame({"class": ["class 0", "class 1", "class 1"]})
     assert seen_kinds(rows, DESIGN, by_class, none).isna().all()
     assert seen_kinds(rows, DESIGN, by_class, np.array([0, -1, -1])).dropna().tolist() == [1] * 50
@@ -146,9 +157,10 @@ def test_seen_means_seen_by_that_model():
     rows = rows.assign(truth=rows["class"], seen=seen)
     random = np.random.default_rng(0)
     for cost in (0, 0.2):
-        rates = 0.1 + cost * ~seen + 0.3 * (rows["class"] == "class 0")
-        found = [cost_of_unseen(rows.assign(mistake=random.random(len(rows)) < rates), design) for _ in range(30)]
-        assert sum(each.low < cost < each.high < each.low + 0.08 for each in found) >= 26
+        usual = cost * ~seen + 0.3 * (rows["class"] == "class 0")
+        rates = [usual + random.uniform(0, 0.4, 30)[pd.factorize(rows["order"])[0]] for _ in range(30)]
+        found = [cost_of_unseen(rows.assign(mistake=random.random(len(rows)) < each), design) for each in rates]
+        assert sum(each.low < cost < each.high < each.low + 0.4 for each in found) >= 26
     assert cost_of_unseen(rows.assign(mistake=False, seen=rows["class"] == "class 0"), design) is None
 
 
@@ -164,6 +176,7 @@ def test_bad_models_get_clear_errors(benchmark, tmp_path):
     (tmp_path / "broken.py").write_text("import absent_library\n")
     for model, classes, message in [
         (lambda images: ["cat"] * len(images), None, r"None of the model's classes \(cat\).*thing: blue"),
+        (lambda images: ["red"] * len(images), None, "Only one of the model's classes"),
         (by_colour, ["a", "b", "c", "d"], "None of the model's classes"),
         (by_colour, COLOURS[:3], "4 scores for a photo, and 3 classes"),
         (by_colour, None, "nothing says which class"),
@@ -222,6 +235,11 @@ def test_numbers_that_could_be_names_or_places_are_refused():
         from_table(table, ["0", "1", "10", "2"], "")
     for column, expected in (("predicted_class", "2"), ("predicted_label", "10")):
         assert from_table(table.rename(columns={"prediction": column}), ["0", "1", "10", "2"], "").said[0] == expected
+    digits = [str(digit) for digit in range(10)]
+    with pytest.raises(ShiftsetError, match="names or their places"):  # of a task that holds 0 out
+        from_table(table, digits[1:], "", names=digits)
+    assert from_table(table.assign(prediction=["9", "0"]), digits[1:], "", names=digits).said.tolist() == ["9", "0"]
+    assert from_table(table.assign(prediction=["True", "false"]), ["no", "yes"], "").said.tolist() == ["yes", "no"]
     assert from_result([{"a": 0.2, "b": 0.7}, {"c": 0.9}], ["1", "2"], None, "").said.tolist() == ["b", "c"]
 
 
@@ -257,6 +275,10 @@ def test_images_files_and_folders_get_one_score(guard, tmp_path):
     turned.getexif()[0x0112] = 6
     assert guard(turned, "red")["ood_score"].tolist() == guard(files[0], {"red": 0.9})["ood_score"].tolist()
     assert guard([]).empty
+    assert guard(files[:2], ["red", "teapot"])["problem"].tolist() == [
+        "",
+        "its answer is no class of the training photos",
+    ]
     for images, answers, message in [
         (np.zeros((64, 64, 3)), None, "PIL images"),
         (files[0], "rde", "no such class. Did you mean red"),
@@ -301,6 +323,28 @@ def test_filter_guards_anyones_model_without_a_workspace(tmp_path, tiny_settings
     printed = cli("filter", "new/red/7000.png", "--model", "guard", "--threshold=-5", cwd=tmp_path)
     assert ("0 of 1 photos accepted" in printed, "confidence" in printed) == (True, False)
     assert "--trained-on" in cli("filter", "new", cwd=tmp_path, ok=False)
+
+
+def test_a_guard_that_knows_the_outputs_takes_numbers(tmp_path, tiny_settings):
+    draw(tmp_path / "train", ["red", "blue"], range(40), 0.6)
+    Guard.fit(tmp_path / "train", classes=["teapot", "red", "blue"], keep=1, settings=tiny_settings).save(
+        tmp_path / "g"
+    )
+    guard, image = Guard.load(tmp_path / "g"), coloured(7000, "red", 0.6)
+    assert guard([image] * 3, np.eye(3))["decision"].tolist() == ["reject", "accept", "reject"]
+    assert guard(image, 0)["decision"].tolist() == ["reject"]
+
+
+def test_a_rare_class_is_kept_about_as_often_as_the_others():
+    random = np.random.default_rng(0)
+
+    def photos(classes):
+        return unit(np.eye(256)[classes] + random.normal(0, 0.08, (len(classes), 256)))
+
+    classes = np.repeat(np.arange(8), [100] * 4 + [5] * 4)
+    weights, held_out = fit_for_new_photos(photos(classes), classes, np.arange(len(classes)))
+    new = np.repeat(np.arange(4, 8), 200)
+    assert np.mean(1 - np.einsum("nd,nd->n", photos(new), weights[new]) <= held_out.threshold(0.95, 0.95)) > 0.85
 
 
 def test_support_is_a_ridge_regression_and_the_curve_is_by_hand():

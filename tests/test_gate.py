@@ -56,6 +56,14 @@ def test_ten_points_lost_on_one_kind_are_caught_and_named(world):
     assert gate(world, baseline, new).passed
 
 
+def test_slices_that_tie_are_all_listed(world):
+    rows = world[0]
+    unseen = rows[rows["manifest"].isin(["ood", "ood_da"]) & (rows["species"] == "s0")]
+    lost = rows.index.isin(unseen.index[unseen["order"].isin(unseen["order"].unique()[:3])])
+    failed = gate(world, ~lost, np.ones(len(rows), bool)).table.query("failed == 1")
+    assert failed.query("level == 'species'")["photos"].tolist() == [10, 10, 10]
+
+
 def test_one_burst_is_one_piece_of_evidence(world):
     rows, design = world
     _, inside = an_unseen_order(rows)

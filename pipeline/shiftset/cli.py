@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import os
 import sys
 from contextlib import suppress
 from datetime import datetime
@@ -27,6 +28,9 @@ PhotoRoot = Annotated[Path | None, typer.Option(help="The folder that the manife
 TrainedOn = Annotated[Path | None, typer.Option(help="The model's training photos: a folder, a table or a manifest.")]
 SetSource = Annotated[
     list[str] | None, typer.Option("--set", "-S", metavar="KEY=VALUE", help="A key of source, for --trained-on.")
+]
+ClassNames = Annotated[
+    str | None, typer.Option(help="The model's outputs in order: names between commas, or a file with one to a line.")
 ]
 Device = Annotated[str | None, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 
@@ -183,6 +187,8 @@ def score(
         gate = opened.gate(predictions[0], baseline, max_drop or 0.0, draws)
         if out:
             opened.score({"new": predictions[0], "baseline": baseline}, draws=draws, keep=keep).save(out)
+        for note in gate.warnings:
+            warn(note)
         print(gate)
         raise typer.Exit(0 if gate.passed else 1)
 
@@ -283,9 +289,7 @@ def check(
     ],
     trained_on: TrainedOn = None,
     out: Annotated[Path | None, typer.Option(help="A folder for the page and tables. Default: checks/MODEL.")] = None,
-    classes: Annotated[
-        str | None, typer.Option(help="Its outputs' names in order: between commas, or a file with one to a line.")
-    ] = None,
+    classes: ClassNames = None,
     benchmark: From = Path(),
     photos: PhotoRoot = None,
     device: Device = None,
@@ -293,15 +297,30 @@ def check(
 ) -> None:
     """Find where your own model fails: which kinds, and which surroundings."""
     from shiftset.api.benchmark import Benchmark
-    from shiftset.api.check import default_folder, listed_classes, require_room
+    from shiftset.api.check import default_folder, require_room
 
     out = out or default_folder(model)
     require_room(out)
-    names = None if classes is None else listed_classes(classes)
-    found = Benchmark(benchmark, photos).check(model, trained_on, classes=names, settings=_chosen(set_, device))
+    found = Benchmark(benchmark, photos).check(
+        model, trained_on, classes=_classes(classes), settings=_chosen(set_, device)
+    )
     page = found.save(out)
     print(found)
     say(f"Open {page}. {out / 'slices.csv'} has every slice.")
+
+
+def _classes(typed: str | None) -> list[str] | None:
+    from shiftset.io.files import decode_text
+
+    if typed is None:
+        return None
+    if not os.path.isfile(typed):
+        if typed.lower().endswith((".txt", ".csv")):
+            raise ShiftsetError(f"There is no file {typed}. Check the name.")
+        return [name.strip() for name in typed.split(",")]
+    if (text := decode_text(Path(typed).read_bytes())) is None:
+        raise ShiftsetError(f"{typed} is not a text file. Write a class's name on each line.")
+    return [line.strip() for line in text.splitlines() if line.strip()]
 
 
 def _chosen(assignments: list[str] | None, device: str | None) -> dict[str, object]:
@@ -316,6 +335,7 @@ def filter_(
     out: Annotated[Path | None, typer.Option(help="A new CSV file. Default: standard output.")] = None,
     trained_on: TrainedOn = None,
     predictions: Annotated[Path | None, typer.Option(help="Your model's answers. Paths start from NEW.")] = None,
+    classes: ClassNames = None,
     model: Annotated[
         str | None, typer.Option(help="A workspace's model, a copy of its folder, or a saved guard.")
     ] = None,
@@ -341,7 +361,7 @@ def filter_(
     if trained_on and (model or detector):
         raise ShiftsetError("--trained-on fits a guard of its own. Leave out --model and --detector.")
 
-    from shiftset.api.guard import Guard, read_predictions
+    from shiftset.api.guard import Guard
     from shiftset.io.tables import write_table
     from shiftset.project.trained import choose_filter
 
@@ -349,7 +369,7 @@ def filter_(
     options: dict[str, Any] = asked | {"calibrate": calibrate, "settings": _chosen(set_, device)}
     reasons: list[str] = []
     if trained_on:
-        guard = Guard.fit(trained_on, classes=predictions and read_predictions(predictions)[1].classes, **options)
+        guard = Guard.fit(trained_on, classes=_classes(classes), predictions=predictions, **options)
     else:
         chosen = choose_filter(model, detector, calibrated=calibrate is not None)
         guard = Guard.load(chosen.folder, detector=chosen.detector, new_species=new_species, **options)

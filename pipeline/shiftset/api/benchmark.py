@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
@@ -13,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from shiftset.benchmark.overview import as_html, overview
+from shiftset.benchmark.scoring.answers import open_table
 from shiftset.benchmark.scoring.gate import Gate, compare_with_baseline
 from shiftset.benchmark.scoring.outside import line_up, reversals
 from shiftset.benchmark.scoring.predictions import Predictions, stack_seeds
@@ -20,8 +22,8 @@ from shiftset.benchmark.scoring.results import Scores, score_models
 from shiftset.benchmark.versions import adopt, check_manifests, verify_photos, with_files
 from shiftset.io.errors import ShiftsetError, choose, some
 from shiftset.io.paths import match_foreign_paths
-from shiftset.io.tables import read_table, tidy
-from shiftset.schema.design import Design, read_design
+from shiftset.io.tables import read_table
+from shiftset.schema.design import DESIGN_FILE, Design, read_design
 from shiftset.schema.features import Features
 from shiftset.schema.manifests import (
     MANIFESTS,
@@ -68,7 +70,11 @@ class Benchmark:
                 f"Benchmark opens a workspace or a folder of manifests, and was given a {type(path).__name__}. "
                 "To make a benchmark from a table of photos, call shiftset.build(table, folder)."
             )
-        self._work = Workspace(Path(path))
+        path = Path(path).expanduser()
+        if path == Path() and not Path(DESIGN_FILE).exists():
+            with suppress(ShiftsetError):
+                path = Path(os.path.relpath(Workspace.find().root))
+        self._work = Workspace(path)
         self.folder = self._work.manifests if self._work.pipeline.exists() or self._work.data.exists() else Path(path)
         if (Path(path) / "train.csv").exists():
             self.folder = Path(path)
@@ -89,7 +95,7 @@ class Benchmark:
     def photos(self) -> Path:
         if not self.has_photos:
             raise ShiftsetError("The manifests do not say where the photos are. Give `photos` (--photos).")
-        root = Path(self._photos or self._work.source_root()).absolute()
+        root = Path(self._photos or self._work.source_root()).expanduser().absolute()
         if not root.is_dir():
             raise ShiftsetError(f"There is no folder {root}. Give the photos' place as `photos` (--photos).")
         return root
@@ -293,8 +299,9 @@ class Benchmark:
         Both are predictions tables, as `score` takes them. Print the result for a table in Markdown.
         """
         rows = self.rows()
-        models, _ = self._lined_up({"the new model": new, "the baseline": baseline}, rows)
-        return compare_with_baseline(rows, replace(self.design, id=self.id), models[0], models[1], max_drop, draws)
+        models, notes = self._lined_up({"the new model": new, "the baseline": baseline}, rows)
+        gate = compare_with_baseline(rows, replace(self.design, id=self.id), models[0], models[1], max_drop, draws)
+        return replace(gate, warnings=notes)
 
     def _lined_up(
         self, predictions: Table | Sequence[Table] | Mapping[str, Table], rows: pd.DataFrame
@@ -303,12 +310,7 @@ class Benchmark:
         models = []
         notes = []
         for name, given in _named(predictions).items():
-            if isinstance(given, pd.DataFrame):
-                origin = name
-                table = tidy(given.reset_index(drop=given.index.name != "path"), name)
-            else:
-                origin = str(given)
-                table = read_table(Path(given))
+            table, origin = open_table(given, name)
             outputs, own_notes = line_up(self._without_spare_rows(table, rows), rows, self.design, origin)
             detectors = {"ood_score": outputs["ood_score"]} if "ood_score" in outputs else {}
             models.append(stack_seeds(name, [(outputs, detectors)]))

@@ -1,24 +1,30 @@
 """`Benchmark.check`: from a fixed model to where it fails."""
 
-import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from os import PathLike
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from shiftset.benchmark.scoring.answers import TABLES, Answers, Classes, from_table, places_among
+from shiftset.benchmark.scoring.answers import (
+    TABLES,
+    Answers,
+    Classes,
+    answers_in,
+    from_table,
+    is_table,
+    named_classes,
+    open_table,
+)
 from shiftset.benchmark.scoring.classes import match_classes
 from shiftset.benchmark.scoring.slices import Slicing, find_slices
-from shiftset.benchmark.versions import with_files
+from shiftset.benchmark.versions import check_photos, with_files
 from shiftset.evaluate.check import OTHER_CLASS, Graded, grade, seen_kinds
-from shiftset.io.errors import ShiftsetError, some
-from shiftset.io.files import decode_text, remove, write_text
-from shiftset.io.tables import read_table, tidy
+from shiftset.io.errors import ShiftsetError
+from shiftset.io.files import remove, write_text
 from shiftset.models.fixed import load_fixed, run_fixed
 from shiftset.params import Params
 from shiftset.project.outside import outside_params, read_training_photos
@@ -77,7 +83,7 @@ class Check:
 
     def save(self, folder: str | Path) -> Path:
         """Write the page and the tables, in place of an earlier check's, and return the page."""
-        folder = Path(folder)
+        folder = Path(folder).expanduser()
         require_room(folder)
         if not (folder / ".gitignore").exists():
             write_text(folder / ".gitignore", IGNORED)
@@ -95,6 +101,7 @@ class Check:
 
 def require_room(folder: Path) -> None:
     """Only an earlier check is replaced."""
+    folder = folder.expanduser()
     marker = folder / ".gitignore"
     if marker.is_file() and marker.read_bytes() == IGNORED.encode():
         return
@@ -108,113 +115,104 @@ def default_folder(model: str) -> Path:
     return Path("checks", re.sub(r"[^\w.-]+", "_", name).strip(".") or "model")
 
 
-def listed_classes(typed: str) -> list[str]:
-    """Names between commas, or a file with one to a line."""
-    if not os.path.isfile(typed):
-        if typed.lower().endswith(TABLES):
-            raise ShiftsetError(f"There is no file {typed}. Check the name.")
-        return [name.strip() for name in typed.split(",")]
-    if (text := decode_text(Path(typed).read_bytes())) is None:
-        raise ShiftsetError(f"{typed} is not a text file. Write a class's name on each line.")
-    return [line.strip() for line in text.splitlines() if line.strip()]
-
-
 def check_model(
-    benchmark: "Benchmark", model: Any, trained_on: Any, classes: Classes, settings: Mapping[str, Any] | None
+    benchmark: "Benchmark", model: Any, trained_on: Any, classes: Any, settings: Mapping[str, Any] | None
 ) -> Check:
     design = replace(benchmark.design, id=benchmark.id)
     params = outside_params(settings, benchmark.workspace)
-    is_table = isinstance(model, pd.DataFrame) or (
-        isinstance(model, str | PathLike) and str(model).lower().endswith(TABLES)
-    )
-    root = benchmark.photos if benchmark.has_photos or trained_on is not None or not is_table else None
     rows = benchmark.rows()
+    root = _photos_at_hand(benchmark, needed=trained_on is not None or not is_table(model))
     rows = with_files(root, rows) if root else rows
-    classes = _named(classes)
+    source = (_from_table if is_table(model) else _from_model)(
+        model, rows, design, named_classes(classes), root, params
+    )
+    if trained_on is None or root is None:
+        nowhere = np.zeros(len(rows), bool)
+        graded = grade(rows, design, *source.answer(nowhere), nowhere, pd.DataFrame())
+        return _found(source, graded, design, root, Guarded())
 
-    if is_table:
-        name, answers, places, notes = _read_answers(model, rows, design, classes)
-    else:
-        fixed = load_fixed(model, params.embed.device)
-        name, notes = fixed.name, []
-        fixed = replace(fixed, classes=classes or fixed.classes)
-        if fixed.classes:  # wrong ones are refused before any work
-            match_classes(fixed.classes, rows, design.levels, "the benchmark")
+    check_photos(root, rows)  # one that cannot be read would pass for new
+    training = read_training_photos(trained_on, params)
+    taught = training.rows[training.levels]
+    related, relatives = _find_related(rows, root, training, params)
+    graded = grade(rows, design, *source.answer(related), related, taught)
+    guarded = _guard(graded, source.classes, root, training, params)
+    photos = graded.photos.assign(seen=seen_kinds(rows, design, taught, relatives), ood_score=guarded.scores)
+    return _found(source, replace(graded, photos=photos), design, root, guarded)
 
-    training = None if trained_on is None else read_training_photos(trained_on, params)
-    related, relatives = np.zeros(len(rows), bool), np.zeros(0, int)
-    if training and root:
-        related, relatives = _find_related(rows, root, training, params)
-    if not is_table and root:
-        answers = run_fixed(fixed, root, rows[~related] if not related.all() else rows[:1])
-        places = np.where(related, -1, np.cumsum(~related) - 1)
 
-    taught = training.rows[training.levels] if training else pd.DataFrame()
-    graded = grade(rows, design, answers, places, related, taught)
-    guard, curves = None, pd.DataFrame(columns=["guard"])
-    if training and root:
-        graded.photos["seen"] = seen_kinds(rows, design, taught, relatives)
-        guard, curves, why_not = _guard(graded, root, training, params)
-        notes += why_not
+@dataclass(frozen=True)
+class AnswerSource:
+    """A model or its predictions."""
+
+    name: str
+    # Given which rows may be skipped: the answers, and each row's place among them or −1.
+    answer: Callable[[np.ndarray], tuple[Answers, np.ndarray]]
+    classes: Classes  # its outputs' names in order, if those are known
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Guarded:
+    guard: "Guard | None" = None
+    scores: pd.Series = field(default_factory=lambda: pd.Series(dtype=float))  # by row
+    curves: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["guard"]))
+    notes: list[str] = field(default_factory=list)
+
+
+def _found(source: AnswerSource, graded: Graded, design: Design, root: Path | None, guarded: Guarded) -> Check:
     scored = graded.scored
-    slices = find_slices(name, Slicing(scored, design), scored["mistake"].to_numpy(), scored["prediction"].to_numpy())
-    slices = slices.assign(benchmark_id=design.id).reset_index(drop=True)
-    return Check(
-        Checked(name, design, graded, slices, notes, curves, guard.threshold if guard else np.nan), root, guard
-    )
+    wrong, said = (scored[column].to_numpy() for column in ("mistake", "prediction"))
+    slices = find_slices(source.name, Slicing(scored, design), wrong, said).assign(benchmark_id=design.id)
+    threshold = guarded.guard.threshold if guarded.guard else np.nan
+    notes = source.notes + guarded.notes
+    checked = Checked(source.name, design, graded, slices.reset_index(drop=True), notes, guarded.curves, threshold)
+    return Check(checked, root, guarded.guard)
 
 
-def _named(classes: Any) -> list[str] | None:
-    """A list, or a mapping such as torchvision's `class_to_idx` or transformers' `id2label`."""
-    if classes is None:
+def _photos_at_hand(benchmark: "Benchmark", needed: bool) -> Path | None:
+    try:
+        return benchmark.photos
+    except ShiftsetError:
+        if needed:
+            raise
         return None
-    if isinstance(classes, str) or not hasattr(classes, "__iter__"):
-        raise ShiftsetError("`classes` must be a list of names, in the order of the model's outputs.")
-    if isinstance(classes, Mapping):
-        numbered = all(isinstance(key, int) for key in classes)
-        return [str(classes[key]) for key in sorted(classes)] if numbered else sorted(classes, key=classes.__getitem__)
-    return [str(name) for name in classes]
 
 
-def _read_answers(
-    given: str | PathLike[str] | pd.DataFrame, rows: pd.DataFrame, design: Design, classes: Classes
-) -> tuple[str, Answers, np.ndarray, list[str]]:
-    """The model's name, its answers, each row's place among them or −1, and a note on the lines that are not used."""
-    if isinstance(given, pd.DataFrame):
-        name = origin = "predictions"
-        table = tidy(given.reset_index(drop=given.index.name != "path"), origin)
-    else:
-        name, origin = Path(given).stem, str(given)
-        table = read_table(Path(given))
-    places = places_among(table["path"], rows["path"], origin)
-    used = np.unique(places[places >= 0])
-    if not len(used):
-        raise ShiftsetError(
-            f"No path of {origin} ({some(table['path'], 2)}) is in a manifest ({some(rows['path'][:2])}). "
-            "Spell them as the manifests do, or as absolute paths."
-        )
-    spare = table["path"].drop(table.index[used])
-    notes = (
-        [f"Passed over: {len(spare):,} lines are of photos in no manifest, such as {spare.iloc[0]}."]
-        if len(spare)
-        else []
-    )
-    table = table.iloc[used]
-    answers = from_table(table, classes or _implied_classes(table, design), origin)
-    return name, answers, np.where(places < 0, -1, np.searchsorted(used, places)), notes
+def _from_model(
+    model: Any, rows: pd.DataFrame, design: Design, classes: Classes, root: Any, params: Params
+) -> AnswerSource:
+    fixed = load_fixed(model, params.embed.device)
+    fixed = replace(fixed, classes=classes or fixed.classes)
+    if fixed.classes:  # wrong ones are refused before any work
+        match_classes(fixed.classes, rows, design.levels, "the benchmark", fewest=1)
+
+    def answer(skipped: np.ndarray) -> tuple[Answers, np.ndarray]:
+        if skipped.all():
+            raise ShiftsetError("No photo is left to check the model on, since it was trained on them all. Add others.")
+        return run_fixed(fixed, root, rows[~skipped]), np.where(skipped, -1, np.cumsum(~skipped) - 1)
+
+    return AnswerSource(fixed.name, answer, fixed.classes)
 
 
-def _implied_classes(table: pd.DataFrame, design: Design) -> Classes:
-    """The task's own, for a file in the forms of `score` that name no class: numbers, or a binary `probability`."""
-    columns = [name for name in table if name.startswith(("probability_", "logit_"))]
-    named = [table[name].astype("str") for name in ("prediction", "predicted_class") if name in table]
-    names = pd.concat(named) if named else pd.Series([name.partition("_")[2] for name in columns], dtype="str")
-    if not names.str.fullmatch(r"\d+(\.0)?").all():
-        return None
-    has_numbered_classes = all(name.isdecimal() for name in design.classes)
-    if design.binary or has_numbered_classes or "predicted_label" in table:
-        return design.classes
-    return None
+def _from_table(given: Any, rows: pd.DataFrame, design: Design, classes: Classes, *_: object) -> AnswerSource:
+    table, origin = open_table(given)
+
+    def read(lines: pd.DataFrame) -> Answers:
+        if classes or not _may_use_labels(lines, design):
+            return from_table(lines, classes, origin)
+        return from_table(lines, design.classes, origin, names=rows[design.class_rank].unique().tolist())
+
+    answers, places = answers_in(table, rows["path"], origin, read)
+    spare = len(table) - len(answers.said)
+    notes = [f"Passed over: {spare:,} lines are of photos that are in no manifest."] if spare else []
+    return AnswerSource(Path(origin).stem, lambda _: (answers, places), classes, notes)
+
+
+def _may_use_labels(table: pd.DataFrame, design: Design) -> bool:
+    """Whether numbers can be taken for the manifests' labels. Another model may number many classes in its own way."""
+    says_so = any(name.startswith(("predicted_label", "probability_label_", "logit_label_")) for name in table)
+    return says_so or design.binary or all(name.isdecimal() for name in design.classes)
 
 
 def _find_related(
@@ -224,17 +222,15 @@ def _find_related(
     from shiftset.corpus.clean.relatives import PhotoSet, find_relatives
 
     ours = PhotoSet.of_files(with_boxes((f"{root}/{file}" for file in rows["file"]), rows), params.embed)
-    theirs = PhotoSet.of_files(training.files, params.embed)
+    theirs = training.photo_set(params.embed)
     relatives = find_relatives(theirs, ours)
     related = find_relatives(ours, theirs) >= 0
     related[relatives[relatives >= 0]] = True
     return rows["group"].isin(rows["group"][related]).to_numpy(), relatives
 
 
-def _guard(
-    graded: Graded, root: Path, training: "TrainingPhotos", params: Params
-) -> tuple["Guard | None", pd.DataFrame, list[str]]:
-    """A guard on the training photos and the curves, or a note on why there is none. It adds each `ood_score`."""
+def _guard(graded: Graded, outputs: Classes, root: Path, training: "TrainingPhotos", params: Params) -> Guarded:
+    """A guard on the training photos, tried on the benchmark's; or a note on why there is none."""
     from shiftset.api.guard import Guard
     from shiftset.evaluate import support
     from shiftset.evaluate.guard import decide, see_files
@@ -243,17 +239,17 @@ def _guard(
 
     try:
         level = support.choose_level(training.rows, training.levels, list(graded.matched.taxa), training.origin)
-        fitted = fit_support(training, level, describer(params))
+        fitted = fit_support(training, level, describer(params), outputs)
     except ShiftsetError as error:
-        return None, pd.DataFrame(columns=["guard"]), [f"No guard was fitted. {error}"]
+        return Guarded(notes=[f"No guard was fitted. {error}"])
     photos = graded.photos[graded.photos["left_out"].isin(["", OTHER_CLASS])]
     files = photos.filter(["path", "box"]).assign(file=[f"{root}/{file}" for file in photos["file"]])
-    given = {"meant": fitted.meant_by(photos["prediction"].to_numpy(), strict=False)}
+    given = {"meant": fitted.meant_by(photos["prediction"].to_numpy())}
     scores = decide(fitted, support.score, np.inf, see_files(fitted, files, params.embed), given)["ood_score"]
-    graded.photos["ood_score"] = scores.set_axis(photos.index)
 
     guards = {"the guard": scores.to_numpy(), "its own confidence": 1 - photos["probability"].to_numpy()}
-    known, wrong = (photos["left_out"] == "").to_numpy(), photos["mistake"].to_numpy()
+    known = (photos["left_out"] == "").to_numpy()
+    wrong = photos["mistake"].to_numpy()
     curves = {name: support.trade_off(own, known, wrong) for name, own in guards.items() if not np.isnan(own).any()}
     table = pd.concat(curves, names=["guard", None]).reset_index("guard").reset_index(drop=True)
-    return Guard.of_support(fitted, Aim(), params.embed), table, []
+    return Guarded(Guard.of_support(fitted, Aim(), params.embed), scores.set_axis(photos.index), table)

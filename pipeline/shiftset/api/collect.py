@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from shiftset.api.benchmark import Benchmark
-from shiftset.benchmark.versions import with_files
+from shiftset.benchmark.versions import check_photos, with_files
 from shiftset.corpus.clean.relatives import PhotoSet, find_relatives
 from shiftset.evaluate.cover import SAMPLE, Cover, stand_ins
 from shiftset.evaluate.good_photos import files_in
@@ -50,12 +50,13 @@ def collect(
         raise ShiftsetError(f"The budget is a number of photos from 1 to {MOST_PICKS:,}, not {budget!r}.")
     if trained_on is None and benchmark is None:
         raise ShiftsetError("collect needs the photos that are labelled. Give --trained-on, or run it in a workspace.")
-    page = Path(out).with_name(f"{Path(out).stem}.html") if out else None
-    if taken := next((file for file in (out, page) if file and Path(file).exists()), None):
+    out = Path(out).expanduser() if out else None
+    page = out.with_name(f"{out.stem}.html") if out else None
+    if taken := next((file for file in (out, page) if file and file.exists()), None):
         raise ShiftsetError(f"{taken} exists, and collect replaces nothing. Choose another name.")
-    if out and Path(out) == page:
+    if out and out == page:
         raise ShiftsetError(f"{out} would be the page. Name the table, such as picks.csv.")
-    files = files_in(Path(pool))
+    files = files_in(Path(pool).expanduser())
     params = outside_params(settings, benchmark.workspace if benchmark else None)
     known = _known_photos(benchmark, None if trained_on is None else read_training_photos(trained_on, params))
 
@@ -83,7 +84,7 @@ def collect(
     )
     say(summary)
     if out and page:
-        write_table(Path(out), table)
+        write_table(out, table)
         alike = new[stand_in >= 0].groupby(stand_in[stand_in >= 0])["file"].agg(lambda files: list(files[:SHOWN_WITH]))
         ignore_page(page)
         write_collect_page(page, table.assign(file=new["file"].to_numpy()[picks], alike=alike), summary)
@@ -104,7 +105,9 @@ def _known_photos(benchmark: Benchmark | None, training: TrainingPhotos | None) 
     parts = [training.rows] if training else []
     if benchmark:
         rows = with_files(benchmark.photos, benchmark.rows())
-        rows = rows.assign(file=f"{benchmark.photos}/" + rows["file"])[~in_adapt_part(rows)]
+        rows = rows[~in_adapt_part(rows)]
+        check_photos(benchmark.photos, rows)  # the copies of one that cannot be read would be picked
+        rows = rows.assign(file=f"{benchmark.photos}/" + rows["file"])
         parts = [*(parts or [rows[rows["manifest"] == "train"]]), rows]
     return _Known(parts[0], pd.concat(parts).filter(["file", "box"]).drop_duplicates())
 

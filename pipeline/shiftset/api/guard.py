@@ -1,5 +1,6 @@
 """`shiftset.Guard`: accepting or rejecting photos in serving code. `shiftset filter` is its command line."""
 
+import os
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -9,7 +10,16 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from shiftset.benchmark.scoring.answers import TABLES, Answers, from_result, from_table, places_among
+from shiftset.benchmark.scoring.answers import (
+    Answers,
+    Classes,
+    answers_in,
+    from_result,
+    from_table,
+    is_table,
+    named_classes,
+    open_table,
+)
 from shiftset.evaluate import support
 from shiftset.evaluate.good_photos import files_in, read_good_photos
 from shiftset.evaluate.guard import Rule, Screen, Seen, decide, see_files, see_pictures, surprise
@@ -17,14 +27,14 @@ from shiftset.evaluate.promise import Aim, Population, Promise, promise
 from shiftset.evaluate.stored_screen import StoredScreen, calibrated_rule, describe_costs, usual_rule
 from shiftset.evaluate.support import Support
 from shiftset.evaluate.training_photos import describer, fit_support
-from shiftset.io.errors import ShiftsetError, choose, some
-from shiftset.io.tables import read_table, tidy
+from shiftset.io.errors import ShiftsetError, choose, some, suggest
 from shiftset.models.pictures import ReadyEncoders
 from shiftset.params import Embed
 from shiftset.project.outside import outside_params, read_training_photos
 
 Place = str | PathLike[str]
 Settings = Mapping[str, Any] | None
+UNTRAINED = "its answer is no class of the training photos"
 UNPROMISED = "Nothing is promised for other subjects, surroundings or cameras."
 
 
@@ -49,7 +59,8 @@ class Guard:
         source: Place | pd.DataFrame,
         *,
         level: str | None = None,
-        classes: Sequence[str] | None = None,
+        classes: Sequence[str] | Mapping[Any, Any] | None = None,
+        predictions: Place | pd.DataFrame | None = None,
         keep: float = 0.95,
         confidence: float = 0.95,
         calibrate: Place | None = None,
@@ -57,21 +68,25 @@ class Guard:
     ) -> "Guard":
         """Fit on a model's training photos: a folder of classes, a table, or any other source.
 
-        If they have several levels of labels, name the model's `level`, or give some of its `classes`. The threshold
-        keeps `keep` of good photos: those like the training photos, or like those in the folder `calibrate`.
+        `classes` names the model's outputs in order, so that it may answer with numbers. If the photos have several
+        levels of labels, the model's is `level`, or that of its `classes` or of a table of its `predictions`. The
+        threshold keeps `keep` of good photos: those like the training photos, or like those in the folder `calibrate`.
         """
         aim = Aim(keep, confidence)
         params = outside_params(settings)
         training = read_training_photos(source, params)
-        if level is None:
-            level = support.choose_level(training.rows, training.levels, classes, training.origin)
-        fitted = fit_support(training, choose(level, training.levels, "level"), describer(params))
+        outputs = said = named_classes(classes)
+        if said is None and predictions is not None:
+            table, origin = open_table(predictions)
+            said = from_table(table, None, origin).classes
+        level = level or support.choose_level(training.rows, training.levels, said, training.origin)
+        fitted = fit_support(training, choose(level, training.levels, "level"), describer(params), outputs)
         return cls.of_support(fitted, aim, params.embed, calibrate)
 
     @classmethod
     def of_support(cls, fitted: Support, aim: Aim, embed: Embed, calibrate: Place | None = None) -> "Guard":
         if calibrate:
-            good = read_good_photos(fitted, Path(calibrate), embed).without_repeats()
+            good = read_good_photos(fitted, Path(calibrate).expanduser(), embed).without_repeats()
             promised = good.promise(support.score(good.outputs), aim)
         else:
             photos = "an average group of new photos like the training ones, given their true class"
@@ -94,7 +109,7 @@ class Guard:
 
         A saved guard keeps its threshold, unless `keep`, `confidence` or `calibrate` is given.
         """
-        folder = Path(folder)
+        folder = Path(folder).expanduser()
         embed = outside_params(settings).embed
         asked = {name: value for name, value in {"keep": keep, "confidence": confidence}.items() if value is not None}
         if (folder / support.CARD).is_file():
@@ -110,7 +125,7 @@ class Guard:
         aim = Aim(**asked, new_species=new_species)
         screen = StoredScreen.load(folder, embed)
         if calibrate:
-            rule = calibrated_rule(screen, detector, read_good_photos(screen, Path(calibrate), embed), aim)
+            rule = calibrated_rule(screen, detector, read_good_photos(screen, Path(calibrate).expanduser(), embed), aim)
         else:
             rule = usual_rule(screen, detector, aim)
         lines = [*screen.chance_notes(), *rule.promised.lines, *describe_costs(screen, rule, refuse=bool(calibrate))]
@@ -120,7 +135,7 @@ class Guard:
     def save(self, folder: Place) -> None:
         """Write it to a folder that is new, empty or an earlier guard's. That holds no photo, path or pickle."""
         fitted = self._fitted("Only a guard from `Guard.fit` is saved. To keep this one, copy its model's folder.")
-        folder = Path(folder)
+        folder = Path(folder).expanduser()
         if folder.exists() and not (folder / support.CARD).is_file() and (folder.is_file() or any(folder.iterdir())):
             raise ShiftsetError(f"{folder} exists and is no guard, so it is not replaced. Name a new folder.")
         lines = [] if self._good else self.promises  # those of calibration name the user's files
@@ -140,8 +155,8 @@ class Guard:
         `images` is a PIL image, a file or its bytes, a list of those, or a folder. `predictions` are the model's
         answers, as a class's name or a mapping from names to scores for each; or they are a predictions table.
         """
-        if isinstance(images, str | PathLike) and Path(images).is_dir():
-            files = files_in(Path(images))
+        if isinstance(images, str | PathLike) and Path(images).expanduser().is_dir():
+            files = files_in(Path(images).expanduser())
             return self._decide(see_files(self._screen, files, self._embed), files, predictions)
         is_one = isinstance(images, Image.Image | str | PathLike | bytes) or not hasattr(images, "__iter__")
         pictures = [images] if is_one else list(images)
@@ -152,7 +167,7 @@ class Guard:
     def describe(self, table: pd.DataFrame, with_answers: bool = False) -> str:
         """What became of the photos of one call, in words."""
         accepted = (table["decision"] == "accept").sum()
-        unreadable = (table["problem"] != "").sum()
+        unreadable = table["ood_score"].isna().sum()
         outcome = f"{accepted:,} of {len(table):,} photos accepted by {self._title()}. {unreadable:,} unreadable."
         surprising = surprise(table, self._aim.keep, self._good, with_answers) if self.promises else []
         return "\n".join([outcome, *self.promises, *surprising])
@@ -166,7 +181,7 @@ class Guard:
         fitted = self._fitted("Only a guard from `Guard.fit` draws its curve. The report has those of its own models.")
         if len(truth) != len(table):
             raise ShiftsetError(f"There are {len(truth):,} true classes for {len(table):,} photos. Give one for each.")
-        readable = (table["problem"] == "").to_numpy()
+        readable = table["ood_score"].notna().to_numpy()
         truths = pd.Series(np.asarray(truth, str)[readable])
         taxa = fitted.match(list(truths.unique())).taxa
         if not taxa:
@@ -187,40 +202,30 @@ class Guard:
         if predictions is None or files.empty:
             return decide(self._screen, self._rule.scorer, self.threshold, seen, {})
         fitted = self._fitted("A model of the pipeline gives its own answers. To guard another, use --trained-on.")
-        answers, places = _answers_for(files["path"], predictions)
-        meant = fitted.meant_by(answers.said)[places]
-        given = {"prediction": answers.said[places], "probability": answers.sure[places], "meant": meant}
+        answers, places = _answers_for(files["path"], predictions, fitted.outputs)
+        meant = fitted.meant_by(answers.said)
+        if not meant.any() and not set(answers.said) <= set(fitted.outputs or ()):
+            raise ShiftsetError(
+                f"The model answers {some(pd.unique(answers.said))}, and the guard's training photos have no such "
+                f"{fitted.level}. {suggest(answers.said[0], fitted.classes)} Or fit the guard with its `classes`."
+            )
+        given = {"prediction": answers.said[places], "probability": answers.sure[places], "meant": meant[places]}
         table = decide(self._screen, self._rule.scorer, self.threshold, seen, given)
-        if len(lacking := table["path"][(places < 0) & (table["problem"] == "")]):
+        readable = table["problem"] == ""
+        if len(lacking := table["path"][(places < 0) & readable]):
             raise ShiftsetError(f"The predictions lack {len(lacking):,} photos: {some(lacking)}. Add a line for each.")
+        table.loc[readable & ~given["meant"].any(axis=1), ["decision", "problem"]] = "reject", UNTRAINED
         return table
 
 
-def read_predictions(predictions: Place | pd.DataFrame) -> tuple[pd.Series, Answers]:
-    """A table's paths, and its answers."""
-    if isinstance(predictions, pd.DataFrame):
-        table = tidy(predictions.reset_index(drop=True), "predictions")
-        return table["path"], from_table(table, None, "predictions")
-    table = read_table(Path(predictions))
-    return table["path"], from_table(table, None, str(predictions))
-
-
-def _answers_for(paths: pd.Series, predictions: Any) -> tuple[Answers, np.ndarray]:
+def _answers_for(paths: pd.Series, predictions: Any, classes: Classes) -> tuple[Answers, np.ndarray]:
     """The answers, and each path's place among them, or −1."""
-    is_file = isinstance(predictions, PathLike) or (
-        isinstance(predictions, str) and predictions.lower().endswith(TABLES)
-    )
-    if not is_file and not (isinstance(predictions, pd.DataFrame) and "path" in predictions):
-        each = [predictions] if isinstance(predictions, str | Mapping) else predictions
-        return from_result(each, paths.tolist(), None, "predictions"), np.arange(len(paths))
-    typed, answers = read_predictions(predictions)
-    places = places_among(typed, paths, "The predictions")
-    if len(paths) == 1 and places[0] < 0:  # a single file goes by its name too
-        places = places_among(typed, pd.Series([Path(paths[0]).name]), "The predictions")
-    used = np.unique(places[places >= 0])
-    if not len(used):
-        raise ShiftsetError(
-            f"No path of the predictions ({some(typed, 3)}) is one of the photos' ({some(paths, 3)}). "
-            "Let them start from the folder of photos."
-        )
-    return answers.take(used), np.where(places < 0, -1, np.searchsorted(used, places))
+    if isinstance(predictions, pd.DataFrame) and not is_table(predictions) and "prediction" in predictions:
+        predictions = predictions[["prediction"]].to_numpy().ravel()
+    if not is_table(predictions):
+        each = [predictions] if isinstance(predictions, str | Mapping | int | np.integer) else predictions
+        return from_result(each, paths.tolist(), classes, "predictions"), np.arange(len(paths))
+    table, origin = open_table(predictions)
+    if not table["path"].str.contains("/").any() and (names := paths.map(os.path.basename)).is_unique:
+        paths = names  # single files go by their names too
+    return answers_in(table, paths, origin, lambda lines: from_table(lines, classes, origin))

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from shiftset.benchmark.scoring.answers import Answers
-from shiftset.benchmark.scoring.claims import NORMAL_QUANTILE
 from shiftset.benchmark.scoring.classes import Matched, match_at, match_classes, taxon_names
 from shiftset.io.errors import ShiftsetError
 from shiftset.schema.design import Design
@@ -14,6 +14,8 @@ from shiftset.schema.design import Design
 # Why a photo is not graded
 TRAINED_ON, NO_ANSWER, NO_LABEL, OTHER_CLASS = "trained on", "no answer", "no label", "other class"
 KIND_KNOWN = 0.95  # the share of the training photos whose kind must be known before any kind is called unseen
+SAME_NAMES = 0.8  # the share of a level's names that must be kinds of the benchmark, if it is not called as they are
+FEWEST_KINDS, MOST_FOLDS = 3, 40  # on each side of a comparison, and in its jackknife
 
 
 @dataclass(frozen=True)
@@ -56,11 +58,13 @@ def grade(
     taught: pd.DataFrame,
 ) -> Graded:
     """`places` has each row's place among the answers, or −1. `taught` has the labels of its training photos."""
-    matched = match_classes(answers.classes, rows, design.levels, "the benchmark")
+    matched = match_classes(answers.classes, rows, design.levels, "the benchmark", fewest=1)
     classes, all_classes = answers.classes, answers.all_classes
     if not all_classes and (known := _classes_taught(taught, rows, design, matched)) is not None:
         classes, all_classes = [*classes, *known], True
         matched = match_at(classes, rows, design.levels, matched.level)
+    if len(matched.taxa) < 2:  # it could not be wrong about one class
+        match_classes(classes, rows, design.levels, "the benchmark")
 
     truth = taxon_names(rows, matched.level)
     answered = places >= 0
@@ -109,7 +113,8 @@ def seen_kinds(rows: pd.DataFrame, design: Design, taught: pd.DataFrame, relativ
         for finer in design.levels[design.levels.index(level) :]:
             taxa = match_at(names.unique().tolist(), rows, design.levels, finer).taxa
             seen |= set(kinds[taxon_names(rows, finer).isin([own[0] for own in taxa.values()])])
-            names_kinds = finer == level and (own_level == level or len(taxa) > 1)  # the benchmark may lack some
+            shared = len(taxa) / names.nunique()  # a name that matches nothing may be a kind under another name
+            names_kinds = finer == level and shared >= (SAME_NAMES if own_level != level else 1 - SAME_NAMES)
             is_known |= (names != "").to_numpy() if names_kinds else names.isin(list(taxa)).to_numpy()
     verdicts = kinds.isin(seen).astype("Int64").mask(kinds == "")
     return verdicts if is_known.mean() >= KIND_KNOWN else verdicts.mask(verdicts == 0)
@@ -127,18 +132,31 @@ class CostOfUnseen:
 
 
 def cost_of_unseen(scored: pd.DataFrame, design: Design) -> CostOfUnseen | None:
-    """Mantel and Haenszel's risk difference, in which related photos count as one. None if nothing can be compared."""
+    """Mantel and Haenszel's risk difference. None if too few kinds can be compared.
+
+    Kinds differ in how hard they are, whether or not they were seen, so the interval is a jackknife over the kinds.
+    """
     photos = scored.dropna(subset="seen").astype({"seen": int})
-    units = photos.groupby(["truth", "environment", "seen", "group"])["mistake"].mean()
-    by_side = units.groupby(["truth", "environment", "seen"]).agg(["sum", "size"]).unstack("seen").dropna()
-    if by_side.empty or by_side.shape[1] < 4:
+    photos = photos[photos.groupby(["truth", "environment"])["seen"].transform("nunique") == 2].sort_values("seen")
+    kinds = design.kind_of(photos)
+    unseen, seen = (kinds[photos["seen"] == side].nunique() for side in (0, 1))
+    if min(seen, unseen) < FEWEST_KINDS:
         return None
-    mistakes, counts = (by_side[name].to_numpy(float) for name in ("sum", "size"))  # (strata, unseen and seen)
-    weights = counts.prod(axis=1) / counts.sum(axis=1)
-    weights /= weights.sum()
-    estimate = float(weights @ (mistakes / counts) @ [1, -1])
-    rates = (mistakes + 0.5) / (counts + 1)  # a side without a mistake is not certain
-    margin = NORMAL_QUANTILE * float(np.sqrt(weights**2 @ (rates * (1 - rates) / counts).sum(axis=1)))
-    compared = photos[photos["truth"].isin(by_side.index.get_level_values("truth"))]
-    kinds = design.kind_of(compared).groupby(compared["seen"]).nunique()
-    return CostOfUnseen(estimate, estimate - margin, estimate + margin, int(kinds[1]), int(kinds[0]))
+    cells = 2 * photos.groupby(["truth", "environment"]).ngroup().to_numpy() + photos["seen"].to_numpy()
+    count = cells.max() // 2 + 1
+
+    def difference(counted: np.ndarray) -> float:
+        sizes, mistakes = (
+            np.bincount(cells, counted * values, 2 * count).reshape(-1, 2)
+            for values in (1, photos["mistake"].to_numpy())
+        )  # each (strata, unseen and seen)
+        both = sizes.sum(axis=1).clip(1)
+        weight = (sizes.prod(axis=1) / both).sum()
+        return float(((mistakes * sizes[:, ::-1]) @ [1, -1] / both).sum() / weight) if weight else np.nan
+
+    folds = pd.factorize(kinds)[0] % MOST_FOLDS
+    estimate = difference(np.ones(len(folds)))
+    without_each = np.array([difference(folds != fold) for fold in np.unique(folds)])
+    error = max(np.sqrt((len(without_each) - 1) * np.nanvar(without_each)), 1 / photos["seen"].value_counts().min())
+    margin = float(stdtrit(min(seen, unseen, MOST_FOLDS) - 1, 0.975) * error)
+    return CostOfUnseen(estimate, max(estimate - margin, -1), min(estimate + margin, 1), seen, unseen)

@@ -108,7 +108,7 @@ def decide(
 
 def surprise(table: pd.DataFrame, keep: float, good: object, with_answers: bool) -> list[str]:
     """A sentence if far more were rejected than expected. `good` is the folder that it was calibrated on, if any."""
-    readable = (table["problem"] == "").sum()
+    readable = table["ood_score"].notna().sum()
     rejected = readable - (table["decision"] == "accept").sum()
     expected = 1 - keep
     if rejected <= (expected + EXCESS) * readable or binom.sf(rejected - 1, readable, expected) > CHANCE:

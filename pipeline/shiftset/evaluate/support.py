@@ -1,7 +1,7 @@
 """How far a model's training photos bear out its answer for a new photo.
 
 The *support* of class k for a photo with the unit-length embedding z is wₖᵀz. Here wₖ is the ridge regression of "is of
-class k" on the training photos' embeddings, scaled so that the class's own photos have a mean support of 1. It has no
+class k" on the training photos' embeddings, scaled so that new photos of the class have a mean support of 1. It has no
 intercept, so a photo that is unlike them all has a support near 0 for every class. One number thus speaks against both
 a foreign photo and a wrong answer. The embedding is not the guarded model's, so it does not share its mistakes.
 """
@@ -19,7 +19,7 @@ from scipy.sparse import csr_array
 from shiftset.benchmark.scoring.classes import Matched, match_at, match_classes, taxon_names
 from shiftset.encoders.spec import Spec
 from shiftset.evaluate.promise import Aim, Calibration, Promise
-from shiftset.io.errors import ShiftsetError, some, suggest
+from shiftset.io.errors import ShiftsetError
 from shiftset.io.files import atomic, read_versioned, write_json
 from shiftset.models.contract import Photos
 from shiftset.schema.features import Arrays
@@ -28,6 +28,7 @@ FORMAT = 1
 CARD, WEIGHTS = "guard.json", "guard.safetensors"
 RIDGE = 1.0  # as much as one photo's squared length. From 0.3 to 3 the results hardly differ.
 FOLDS = 10
+LEAST_SHARE = 1 / 3  # of a class's support that is taken to hold for new photos, however few it has
 NO_SUPPORT = -1.0  # of an answer that no training photo has; it is far below any that one has
 
 
@@ -40,6 +41,7 @@ class Support:
     weights: np.ndarray  # (classes, width)
     held_out: Calibration  # the score of each training photo's own class, by a fit without its group
     trained_on: np.ndarray  # the training photos' hashes, as `hash_numbers` gives them
+    outputs: list[str] | None = None  # the names of the guarded model's outputs in order, if they were given
 
     name = "guard"
 
@@ -57,15 +59,10 @@ class Support:
     def match(self, names: list[str]) -> Matched:
         return match_at(names, self.lineages, list(self.lineages), self.level)
 
-    def meant_by(self, said: np.ndarray, strict: bool = True) -> np.ndarray:
-        """(photos, classes): the classes that each answer stands for. If `strict`, it must stand for one."""
+    def meant_by(self, said: np.ndarray) -> np.ndarray:
+        """(photos, classes): the classes that each answer stands for, which may be none."""
         codes, names = pd.factorize(said)
         taxa = self.match(list(names)).taxa
-        if strict and (unknown := [name for name in names if name not in taxa]):
-            raise ShiftsetError(
-                f"The model answers {some(unknown)}, and the guard's training photos have no such {self.level}. "
-                f"{suggest(unknown[0], self.classes)} For another level of their labels, fit the guard with `level`."
-            )
         return np.array([np.isin(self.classes, taxa.get(name, [])) for name in names])[codes]
 
     def save(self, folder: Path, aim: Aim, promised: Promise) -> None:
@@ -74,7 +71,7 @@ class Support:
         with atomic(folder / WEIGHTS) as aside:
             aside.write_bytes(save({name: np.ascontiguousarray(values) for name, values in arrays.items()}))
         card = {"format": FORMAT, "encoder": self.encoder.record(), "whole_frames": self.whole_frames}
-        card |= {"aim": vars(aim), "promised": vars(promised), "classes": self.classes}
+        card |= {"aim": vars(aim), "promised": vars(promised), "classes": self.classes, "outputs": self.outputs}
         write_json(folder / CARD, card | {"lineages": self.lineages.to_dict("list")})
 
     @classmethod
@@ -85,7 +82,8 @@ class Support:
             held_out = Calibration(arrays["scores"], arrays["clusters"])
             seen_by = Spec.from_record(card["encoder"]), card["whole_frames"]
             lineages = pd.DataFrame(card["lineages"], dtype="str")
-            fitted = cls(*seen_by, lineages, card["classes"], arrays["weights"], held_out, arrays["trained_on"])
+            weights, trained_on = arrays["weights"], arrays["trained_on"]
+            fitted = cls(*seen_by, lineages, card["classes"], weights, held_out, trained_on, card["outputs"])
             return fitted, Aim(**card["aim"]), Promise(**card["promised"])
         except (OSError, KeyError, TypeError, SafetensorError) as error:
             raise ShiftsetError(f"{folder} is not a whole guard ({error}). Copy it again, or fit it again.") from error
@@ -100,7 +98,7 @@ def score(outputs: Arrays) -> np.ndarray:
 def choose_level(labels: pd.DataFrame, levels: list[str], classes: Sequence[str] | None, whose: str) -> str:
     """That of the model's classes. Without them it is the coarsest in which photos differ, from `class` down."""
     if classes is not None:
-        return match_classes(classes, labels, levels, whose).level
+        return match_classes(classes, labels, levels, whose, fewest=1).level
     candidates = levels[levels.index("class") :] if "class" in levels else levels
     return next((level for level in candidates if len(set(taxon_names(labels, level)) - {""}) > 1), candidates[0])
 
@@ -114,18 +112,23 @@ def fit_weights(features: np.ndarray, classes: np.ndarray, count: int) -> np.nda
     return (weights / np.where(own_support > 0, own_support, 1)[:, None]).astype(np.float32)
 
 
-def held_out_scores(features: np.ndarray, classes: np.ndarray, groups: np.ndarray) -> Calibration:
-    """Each photo's score for its own class, by weights that were fitted without its group, if that leaves the class."""
+def fit_for_new_photos(features: np.ndarray, classes: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, Calibration]:
+    """The weights, and each photo's score for its own class by a fit without its group, if that leaves the class.
+
+    A small class supports new photos less than its own, so each is scaled by the support of its held-out photos.
+    """
+    count = classes.max() + 1
     by_class = np.argsort(classes, kind="stable")
     folds = np.empty(len(groups), int)
     folds[by_class] = pd.factorize(groups[by_class])[0] % FOLDS  # so each class is spread over the folds
-    scores = np.full(len(classes), np.nan)
+    support = np.full(len(classes), np.nan)
     for fold in np.unique(folds):
         fitted = folds != fold
-        weights = fit_weights(features[fitted], classes[fitted], classes.max() + 1)
+        weights = fit_weights(features[fitted], classes[fitted], count)
         scored = ~fitted & np.isin(classes, classes[fitted])
-        scores[scored] = 1 - np.einsum("nd,nd->n", features[scored], weights[classes[scored]])
-    return Calibration.of(scores, groups)
+        support[scored] = np.einsum("nd,nd->n", features[scored], weights[classes[scored]])
+    usual = pd.Series(support).groupby(classes).mean().fillna(LEAST_SHARE).clip(LEAST_SHARE).to_numpy(np.float32)
+    return fit_weights(features, classes, count) / usual[:, None], Calibration.of(1 - support / usual[classes], groups)
 
 
 def trade_off(scores: np.ndarray, known: np.ndarray, wrong: np.ndarray) -> pd.DataFrame:

@@ -6,18 +6,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from shiftset.benchmark.scoring.answers import Classes
 from shiftset.benchmark.scoring.classes import taxon_names
 from shiftset.corpus.clean.families import first_of_group
+from shiftset.corpus.clean.relatives import PhotoSet
 from shiftset.corpus.sources.select import list_source
 from shiftset.encoders.embedder import Embedder
 from shiftset.evaluate.good_photos import files_in, first_of_repeats
-from shiftset.evaluate.support import Support, fit_weights, held_out_scores
+from shiftset.evaluate.support import Support, fit_for_new_photos
 from shiftset.io.console import say, warn
 from shiftset.io.errors import ShiftsetError, some
 from shiftset.io.hashes import hash_files
-from shiftset.io.images import PhotoFile
 from shiftset.models.stored import hash_numbers
-from shiftset.params import Params, Source
+from shiftset.params import Embed, Params, Source
 from shiftset.params.models import Encoder
 from shiftset.schema.corpus import NO_LINKS, source_links
 from shiftset.schema.design import DESIGN_FILE, read_design
@@ -65,9 +66,11 @@ class TrainingPhotos:
         rows = rows.assign(file=source_files(root, rows), group=pd.factorize(rows["group"])[0])
         return cls(str(path), rows, design.levels)
 
-    @property
-    def files(self) -> list[PhotoFile]:
-        return with_boxes(self.rows["file"], self.rows)
+    def photo_set(self, embed: Embed) -> PhotoSet:
+        """For finding their relatives."""
+        photos = PhotoSet.of_files(with_boxes(self.rows["file"], self.rows), embed)
+        _note_unreadable(self.rows, np.array([not problem for problem in photos.problems]), self.origin)
+        return photos
 
 
 def _groups(links: list[np.ndarray], count: int) -> np.ndarray:
@@ -87,15 +90,19 @@ def embed_rows(embedder: Embedder, rows: pd.DataFrame, origin: str) -> tuple[pd.
     hashes = view_hashes(rows).tolist()
     arrays, problems = embedder.collect(dict(zip(hashes, with_boxes(rows["file"], rows))), hashes)
     readable = np.array([digest not in problems for digest in hashes])
-    if not readable.all():
-        unreadable = f"{(~readable).sum():,} of {len(rows):,} photos of {origin} cannot be read"
-        if readable.mean() < 0.5:
-            raise ShiftsetError(f"{unreadable}: {some(rows['file'][~readable], 3)}. Check where they are.")
-        warn(f"{unreadable}, and are left out: {some(rows['path'][~readable], 3)}.")
+    _note_unreadable(rows, readable, origin)
     return rows[readable].reset_index(drop=True), arrays["embedding"][readable]
 
 
-def fit_support(training: TrainingPhotos, level: str, embedder: Embedder) -> Support:
+def _note_unreadable(rows: pd.DataFrame, readable: np.ndarray, origin: str) -> None:
+    unreadable = f"{(~readable).sum():,} of {len(rows):,} photos of {origin} cannot be read"
+    if readable.mean() < 0.5:
+        raise ShiftsetError(f"{unreadable}: {some(rows['file'][~readable], 3)}. Check where they are.")
+    if not readable.all():
+        warn(f"{unreadable}, and are left out: {some(rows['path'][~readable], 3)}.")
+
+
+def fit_support(training: TrainingPhotos, level: str, embedder: Embedder, outputs: Classes = None) -> Support:
     rows = training.rows.assign(taxon=taxon_names(training.rows, level))
     rows = rows[rows["taxon"] != ""].sample(frac=1, random_state=0)
     turn = rows.groupby("taxon").cumcount().to_numpy()
@@ -108,12 +115,13 @@ def fit_support(training: TrainingPhotos, level: str, embedder: Embedder) -> Sup
     for own in rows.groupby("taxon").indices.values():  # by class, since a whole class can be as tight as a burst
         first_repeated[own] = own[first_of_repeats(features[own])]
     links = [np.stack([photos, firsts]) for firsts in (first_related, first_repeated)]
-    held_out = held_out_scores(features, classes, _groups(links, len(rows)))
+    weights, held_out = fit_for_new_photos(features, classes, _groups(links, len(rows)))
     if not len(held_out):
         raise ShiftsetError(
             f"No {level} of {training.origin} has two photos that are unrelated, so no threshold can be set. "
             "Give more photos, or a coarser `level`."
         )
     lineages = rows[training.levels[: training.levels.index(level) + 1]].drop_duplicates()
-    weights = fit_weights(features, classes, len(names))
-    return Support(embedder.spec, "box" in rows, lineages, list(names), weights, held_out, hash_numbers(rows["sha256"]))
+    hashes = hash_numbers(rows["sha256"])
+    outputs = None if outputs is None else list(outputs)
+    return Support(embedder.spec, "box" in rows, lineages, list(names), weights, held_out, hashes, outputs)

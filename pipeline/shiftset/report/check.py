@@ -12,6 +12,7 @@ from shiftset.benchmark.scoring.claims import AT_CHANCE, beats_chance, size_of
 from shiftset.benchmark.scoring.slices import Slicing, exact_interval
 from shiftset.evaluate.check import NO_ANSWER, NO_LABEL, OTHER_CLASS, TRAINED_ON, Graded, cost_of_unseen
 from shiftset.io.errors import some
+from shiftset.report.catalogue import preview
 from shiftset.report.cells import Cell, Table, count, figure
 from shiftset.report.findings import A_LITTLE, with_intervals
 from shiftset.report.slices import blame_sentences, failures, slice_table
@@ -46,20 +47,32 @@ class Checked:
         low, high = exact_interval(
             np.array(accuracy), np.array(effective_number(scored["group"].value_counts().values))
         )
-        return (
-            f"{self.model} is right on {accuracy:.1%} of {len(scored):,} photos (95% interval {low:.1%} to {high:.1%})."
-        )
+        which = " of the classes that it answers" if self.never_answered else ""
+        interval = f"95% interval {low:.1%} to {high:.1%}"
+        return f"{self.model} is right on {accuracy:.1%} of {len(scored):,} photos{which} ({interval})."
+
+    @property
+    def never_answered(self) -> list[str]:
+        """The classes of the photos that are not graded, if the model may know them for all that was said."""
+        others = self.graded.photos.query("left_out == @OTHER_CLASS", local_dict={"OTHER_CLASS": OTHER_CLASS})
+        return [] if self.graded.all_classes else others["truth"].value_counts().index.tolist()
 
     def doubts(self) -> list[str]:
-        """A sentence if its answers could be guesses, as they are when its classes are named in the wrong order."""
+        """What would make that figure untrue: a class that it always misses, or classes in the wrong order."""
+        doubts = []
+        if self.never_answered:
+            doubts.append(
+                f"It never answers {some(self.never_answered, 4)}, so those photos are not graded. If it should know "
+                "any of them, they are all mistakes: give its classes as --classes."
+            )
         scored = self.graded.scored
         matched = self.graded.matched
         right_answer = {taxon: matched.shown(name) for name, taxa in matched.taxa.items() for taxon in taxa}
         labels, names = pd.factorize(scored["truth"].map(right_answer))
         predicted = names.get_indexer(scored["prediction"]) % (len(names) + 1)
         if beats_chance(labels, predicted, scored["group"].to_numpy()) is False:
-            return [f"It is {AT_CHANCE}. Check its preprocessing, and that its classes are named in the right order."]
-        return []
+            doubts.append(f"It is {AT_CHANCE}. Check its preprocessing, and that its classes are in the right order.")
+        return doubts
 
     def matching(self) -> str:
         matched = self.graded.matched
@@ -74,14 +87,11 @@ class Checked:
         photos = self.graded.photos
         counts = photos["left_out"].value_counts()
         others = some(photos["truth"][photos["left_out"] == OTHER_CLASS].value_counts().index, 4)
-        of_others = f"are of classes that it does not know: {others}."
-        if not self.graded.all_classes:
-            of_others = f"are of classes that it never answers: {others}. If it should know any, give --classes."
         reasons = {
             TRAINED_ON: "are copies or relatives of its training photos.",
             NO_ANSWER: "have no line in its predictions.",
             NO_LABEL: f"have no {self.graded.matched.level}.",
-            OTHER_CLASS: of_others,
+            OTHER_CLASS: f"are of other classes: {others}.",
         }
         return [f"Left out: {counts[reason]:,} photos {why}" for reason, why in reasons.items() if reason in counts]
 
@@ -136,21 +146,19 @@ def write_check_page(file: Path, checked: Checked, root: Path | None) -> None:
 
 def _pictured(checked: Checked, root: Path | None) -> list[tuple[Any, list[dict[str, str]]]]:
     """The worst failures, each with a random sample of its mistakes."""
-    from shiftset.report.catalogue import preview
-
     scored = checked.graded.scored.sort_values("sha256")
     slicing = Slicing(scored, checked.design)
     pictured = []
     for failure in failures(checked.slices)[:PICTURED]:
         inside = slicing.holds(*(failure.row[key] for key in ("level", "name", "within")))
         sample = scored[inside & scored["mistake"]].head(PICTURES if root else 0).to_dict("records")
-        pictures = [
-            row | {"picture": preview(root / row["file"]), "link": (root / row["file"]).as_uri()}
-            for row in sample
-            if root
-        ]
+        pictures = [row | _picture(root / row["file"]) for row in sample if root]
         pictured.append((failure, pictures))
     return pictured
+
+
+def _picture(file: Path) -> dict[str, str]:
+    return {"picture": preview(file), "link": file.as_uri()}
 
 
 def _class_table(graded: Graded) -> Table:

@@ -1,7 +1,10 @@
 """What anyone's model says about each photo, from a function's result or from a table, in its own names."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,11 +14,13 @@ from scipy.special import softmax
 from shiftset.benchmark.scoring.outside import PREDICTED, SUM_TOLERANCE, probability, with_values
 from shiftset.io.errors import ShiftsetError, some
 from shiftset.io.paths import match_foreign_paths
-from shiftset.io.tables import cell_texts, numbers
+from shiftset.io.tables import cell_texts, column_name, numbers, read_table, tidy
+from shiftset.schema.design import binary_classes
 from shiftset.schema.taxonomy import spelling_key
 
 Classes = Sequence[str] | None  # what a model's outputs are called, in order
 TABLES = (".csv", ".tsv", ".txt", ".parquet", ".pq")
+PLACES = {"false": "0", "true": "1"}
 NAME_THEM = "Give the classes' names in the order of the model's outputs, as `classes` (--classes)."
 FORMS = "a class's name, a mapping from names to scores, or a row of scores"
 
@@ -53,7 +58,7 @@ def from_result(result: Any, photos: Sequence[str], classes: Classes, origin: st
             )
         result = pd.DataFrame(list(result))
     if isinstance(result, pd.DataFrame):
-        classes = list(map(str, result.columns))
+        classes = _headings(result.columns, classes, origin)
     elif all(isinstance(each, str) for each in result):
         return _from_names(np.array(list(result), object), photos, classes, origin)
 
@@ -75,27 +80,76 @@ def from_result(result: Any, photos: Sequence[str], classes: Classes, origin: st
     return _from_scores(scores.reshape(len(photos), -1), classes, origin)
 
 
-def from_table(table: pd.DataFrame, classes: Classes, origin: str) -> Answers:
-    """From a predictions file. `probability` alone is that of the second of two classes."""
+def _headings(keys: Sequence[Any], classes: Classes, origin: str) -> Classes:
+    """The class that each key of a mapping stands for."""
+    if not all(isinstance(key, int | np.integer) for key in keys):
+        return list(map(str, keys))
+    return None if classes is None else list(_from_places(np.array(keys), classes, origin).said)
+
+
+def answers_in(
+    table: pd.DataFrame, paths: pd.Series, origin: str, read: Callable[[pd.DataFrame], Answers]
+) -> tuple[Answers, np.ndarray]:
+    """What `read` makes of the table's lines for these paths, and each path's place among those, or −1."""
+    found = match_foreign_paths(table["path"], paths).reset_index(drop=True).dropna()
+    if found.empty:
+        raise ShiftsetError(
+            f"No path of {origin} ({some(table['path'], 2)}) is one of the photos' ({some(paths, 2)}). "
+            "Spell them alike, or as absolute paths."
+        )
+    if len(repeated := found[found.duplicated()].unique()):
+        raise ShiftsetError(f"{origin}: {len(repeated):,} paths are repeated: {some(repeated)}. Keep one line of each.")
+    return read(table.iloc[found.index]), pd.Index(found).get_indexer(paths)
+
+
+def is_table(given: Any) -> bool:
+    """Whether it is a predictions table, or the name of one."""
+    if isinstance(given, pd.DataFrame):
+        return "path" in (given.index.name, *map(column_name, given.columns))
+    return isinstance(given, str | PathLike) and str(given).lower().endswith(TABLES)
+
+
+def open_table(given: str | PathLike[str] | pd.DataFrame, name: str = "predictions") -> tuple[pd.DataFrame, str]:
+    """The table, and what messages call it."""
+    if isinstance(given, pd.DataFrame):
+        return tidy(given.reset_index(drop=given.index.name != "path"), name), name
+    return read_table(Path(given).expanduser()), str(given)
+
+
+def named_classes(classes: Any) -> list[str] | None:
+    """From a list, or a mapping such as torchvision's `class_to_idx` or transformers' `id2label`."""
+    if classes is None:
+        return None
+    if isinstance(classes, str) or not hasattr(classes, "__iter__"):
+        raise ShiftsetError("`classes` must be a list of names, in the order of the model's outputs.")
+    if not isinstance(classes, Mapping):
+        return [str(name) for name in classes]
+    if all(isinstance(place, int) for place in classes.values()):
+        return [str(name) for name in sorted(classes, key=classes.__getitem__)]
+    return [str(classes[place]) for place in sorted(classes, key=int)]
+
+
+def from_table(table: pd.DataFrame, classes: Classes, origin: str, names: Sequence[str] = ()) -> Answers:
+    """From a predictions file. `probability` alone is that of the second of two classes.
+
+    A number may be a place among `classes`, or itself a name. If the photos' own `names` are given, `classes` are not
+    the model's but only those of a task, which it may number its answers by.
+    """
     table = with_values(table)
-    for prefix in ("probability_", "logit_"):
-        if columns := [name for name in table if name.startswith(prefix)]:
-            names = [name.removeprefix(prefix) for name in columns]
-            if classes is not None and _are_places(names, classes, origin):
-                names = list(_from_places(np.array(names).astype(int), classes, origin).said)
-            read = probability if prefix == "probability_" else numbers
-            return _from_scores(np.column_stack([read(table, name, origin) for name in columns]), names, origin)
+    column = next((name for name in PREDICTED if name in table), None)
+    for prefix, read in {"probability_": probability, "logit_": numbers}.items():
+        columns = [name for name in table if name.startswith(prefix)]
+        if len(columns) > 1 or (columns and not column):
+            typed = pd.Series(columns).str.removeprefix(prefix)
+            heading = next((way for way in ("class", "label") if typed.str.startswith(f"{way}_").all()), "")
+            typed = typed.str.removeprefix(f"{heading}_")
+            said = _typed_answers(typed.to_numpy(object), columns, heading, classes, names, origin).said
+            return _from_scores(np.column_stack([read(table, name, origin) for name in columns]), list(said), origin)
 
     sure = probability(table, "probability", origin) if "probability" in table else None
-    if column := next((name for name in PREDICTED if name in table), None):
+    if column:
         typed = cell_texts(table[column]).to_numpy(object)
-        keys = [spelling_key(name) for name in typed]
-        if column == "predicted_label" and (classes is None or not all(key.isdecimal() for key in keys)):
-            raise ShiftsetError(f"{origin}: predicted_label must hold the numbers of a model's outputs. {NAME_THEM}")
-        if classes is not None and column != "predicted_class" and _are_places(keys, classes, origin, column):
-            answers = _from_places(np.array(keys).astype(int), classes, origin)
-        else:
-            answers = _from_names(typed, table["path"].tolist(), classes, origin)
+        answers = _typed_answers(typed, table["path"].tolist(), column.partition("_")[2], classes, names, origin)
         if sure is None:
             return answers
         return replace(answers, sure=np.maximum(sure, 1 - sure) if len(answers.classes) == 2 else sure)
@@ -107,30 +161,28 @@ def from_table(table: pd.DataFrame, classes: Classes, origin: str) -> Answers:
     )
 
 
-def places_among(typed: pd.Series, paths: pd.Series, origin: str) -> np.ndarray:
-    """For each of `paths`, its place among the `typed` ones, or −1. Those may list other photos too."""
-    found = match_foreign_paths(typed, paths).reset_index(drop=True).dropna()
-    if len(repeated := found[found.duplicated()].unique()):
-        raise ShiftsetError(
-            f"{origin}: {len(repeated):,} paths are repeated: {some(repeated)}. Keep one line for each."
-        )
-    return paths.map(pd.Series(found.index, found.to_numpy())).fillna(-1).to_numpy(int)
+def _typed_answers(
+    typed: np.ndarray, photos: Sequence[str], heading: str, classes: Classes, names: Sequence[str], origin: str
+) -> Answers:
+    """The `heading` says `class` for names, `label` for places, or nothing. Two readings that differ are refused."""
+    keys = {text: spelling_key(text) for text in pd.unique(typed)}
+    numbers = {text: PLACES.get(key, key) for text, key in keys.items()}
+    are_numbers = all(re.fullmatch(r"-?\d+", number) for number in numbers.values())
+    if heading == "label" and (classes is None or not are_numbers):
+        raise ShiftsetError(f"{origin}: its labels must be the numbers of a model's outputs. {NAME_THEM}")
+    if heading == "class" or classes is None or not are_numbers:
+        return _from_names(typed, photos, None if names else classes, origin)
 
-
-def _are_places(typed: Sequence[str], classes: Sequence[str], origin: str, column: str = "") -> bool:
-    """Whether these are numbers of outputs. If they could as well be other classes' names, that is refused."""
-    distinct = set(typed)
-    if not all(name.isdecimal() for name in distinct):
-        return False
-    names = [spelling_key(name) for name in classes]
-    if column == "predicted_label" or not distinct <= set(names):
-        return True
-    if all(int(name) < len(names) for name in distinct) and any(names[int(name)] != name for name in distinct):
+    places = {text: int(number) for text, number in numbers.items()}
+    if heading == "label" or not set(keys.values()) <= set(map(spelling_key, [*classes, *names])):
+        return _from_places(pd.Series(typed).map(places).to_numpy(), classes, origin)
+    are_places = all(0 <= place < len(classes) for place in places.values())
+    if are_places and any(spelling_key(classes[place]) != keys[text] for text, place in places.items()):
         raise ShiftsetError(
-            f"{origin}: its numbers could be the classes' names or their places in {some(classes, 12)}. "
-            "Give one column instead: predicted_class for names, or predicted_label for places."
+            f"{origin}: its numbers could be the classes' names or their places in {some(classes, 12)}. Say which in "
+            "the heading: predicted_class or probability_class_NAME, or predicted_label or probability_label_NUMBER."
         )
-    return False
+    return _from_names(typed, photos, None if names else classes, origin)
 
 
 def _from_names(said: np.ndarray, photos: Sequence[str], classes: Classes, origin: str) -> Answers:
@@ -147,7 +199,9 @@ def _from_places(places: np.ndarray, classes: Sequence[str], origin: str) -> Ans
 
 
 def _from_scores(scores: np.ndarray, classes: Sequence[str], origin: str) -> Answers:
-    """Scores that are no probabilities are taken for logits. One score is that of the second of two classes."""
+    """Scores that are no probabilities are logits. One score is of the second of two classes, or of the only one."""
+    if scores.shape[1] == 1 and len(classes) == 1:
+        classes = binary_classes(classes[0])
     are_shares = bool(((scores >= 0) & (scores <= 1)).all())
     if scores.shape[1] == 1 and len(classes) == 2:
         if not are_shares:

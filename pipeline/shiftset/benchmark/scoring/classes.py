@@ -52,14 +52,17 @@ def match_at(classes: Sequence[str], rows: pd.DataFrame, levels: Sequence[str], 
     return Matched(level, taxa)
 
 
-def match_classes(classes: Sequence[str], rows: pd.DataFrame, levels: Sequence[str], whose: str) -> Matched:
+def match_classes(
+    classes: Sequence[str], rows: pd.DataFrame, levels: Sequence[str], whose: str, fewest: int = 2
+) -> Matched:
     """At the level that has the most of them, and of equal ones the coarsest. `whose` names the photos of `rows`."""
     best = max((match_at(classes, rows, levels, level) for level in levels), key=lambda matched: len(matched.taxa))
-    if not best.taxa:
+    if len(best.taxa) < fewest:
+        how_many = "Only one" if best.taxa else "None"
         examples = "; ".join(f"{level}: {some(sorted(set(taxon_names(rows, level)) - {''}), 3)}" for level in levels)
         raise ShiftsetError(
-            f"None of the model's classes ({some(classes)}) is a name among the labels of {whose} ({examples}). "
-            "Give its classes, in the order of its outputs, the names that they have there."
+            f"{how_many} of the model's classes ({some(classes)}) is a name among the labels of {whose} ({examples}). "
+            "Give all its classes by the names that they have there, in the order of its outputs (--classes)."
         )
     return best
 
@@ -77,4 +80,4 @@ def _keys(name: str) -> Iterator[str]:
 
 def _negated(name: str) -> str:
     """The key of X in a binary task's "not X", or ""."""
-    return _key(name)[4:] if _key(name).startswith("not ") else ""
+    return _key(name)[4:] if _key(name).startswith(("not ", "non ")) else ""

@@ -5,7 +5,7 @@ tested with Tango's (1998) score test for paired proportions. The tests share a 
 (1990) form of Bonferroni's rule: a slice with too few such photos to fail at all takes no share.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,7 @@ class Gate:
     failures: int  # which may be more than the table lists
     comparisons: int
     benchmark_id: str
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def passed(self) -> bool:
@@ -88,7 +89,7 @@ def compare_with_baseline(
     tests["failed"] = (tests["z"] > threshold).astype(int)
 
     slices = tests[tests["level"] != MANIFEST].sort_values("z", ascending=False, kind="stable")
-    slices = slices[slices["change"] < 0].drop_duplicates(["photos", "baseline", "new"])
+    slices = slices[slices["change"] < 0]
     failed = slices[slices["failed"] == 1].head(MOST_FAILED)
     shown = pd.concat([tests[tests["level"] == MANIFEST], failed, slices[slices["failed"] == 0].head(NEXT_WORST)])
     shown[["low", "high"]] = [_interval(test, threshold) for test in shown.to_dict("records")]
@@ -129,7 +130,7 @@ def _accuracies(scored: ScoredSets, new: Predictions, baseline: Predictions) -> 
     slicing = Slicing(scored.rows.iloc[rows], scored.design)
     counts = _paired(before[rows], after[rows], np.ones(len(rows)), slicing.total, slicing.squared_by_group)
     slices = slicing.slices.join(counts).assign(measure="accuracy", photos=slicing.total())
-    slices = slices[slicing.named & (slices["photos"] < len(rows))]
+    slices = slices[slicing.named & ~slicing.is_alias() & (slices["photos"] < len(rows))]
     return tests + [row | {"name": slice_name(row)} for row in slices.to_dict("records")]
 
 

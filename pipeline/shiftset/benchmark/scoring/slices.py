@@ -49,6 +49,17 @@ class Slicing:
         """(slices,): the number of its photos, or the sum of their values."""
         return np.sum([np.bincount(own, values, len(self.slices)) for own in self.numbers.values()], axis=0)
 
+    def is_alias(self) -> np.ndarray:
+        """(slices,): whether it has the very photos of another, such as the only species of an order."""
+        photos = self.total()
+        first, *others = sorted(self.numbers.keys() - {ENVIRONMENT}, key=[self.kind_level, *self.numbers].index)
+        aliases = np.zeros(len(photos), bool)
+        earlier = [self.numbers[first]]
+        for own in (self.numbers[level] for level in others):
+            aliases[own[(photos[own] == photos[np.array(earlier)]).any(axis=0)]] = True
+            earlier.append(own)
+        return aliases
+
     def holds(self, level: str, name: str, within: str) -> np.ndarray:
         """(photos,): whether each is in the slice that a row of the table names."""
         meant = (self.slices[["level", "name", "within"]] == [level, name, within]).all(axis=1)

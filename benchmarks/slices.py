@@ -29,7 +29,7 @@ def outcome(table: pd.DataFrame, planted: str) -> dict[str, bool]:
 
 
 if __name__ == "__main__":
-    trials = int(sys.argv[1]) if sys.argv[1:] else 400
+    trials = int(sys.argv[1]) if sys.argv[1:] else 200
     random = np.random.default_rng(0)
     rows = []
     for base, excess, at_home in SETTINGS:

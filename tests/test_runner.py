@@ -17,7 +17,7 @@ from PIL import Image
 from helpers import command, picture
 from shiftset import ShiftsetError
 from shiftset.encoders import in_openvino, runtime, workers
-from shiftset.encoders.libraries import _framing
+from shiftset.encoders.libraries import timm_framing
 from shiftset.encoders.preprocessing import Framing, decode_photos
 from shiftset.encoders.runtime import Check, Runner, disagreement
 from shiftset.encoders.spec import Chunk, Photo
@@ -148,7 +148,7 @@ def test_the_framing_is_timms(size, shape, mode, interpolation):
     config |= {"mean": (0.2, 0.4, 0.6), "std": (1, 1, 1)}
     transform = timm.data.create_transform(**config)
     transform.transforms.pop()  # the normalisation
-    assert levels_apart(_framing(config), transform, size) <= 2
+    assert levels_apart(timm_framing(config), transform, size) <= 2
 
 
 @given(SIZES, SHAPES, st.sampled_from(["shortest", "squash", "longest"]))

@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 TUTORIALS = Path(__file__).parents[1] / "docs/tutorials"
+END_OF_JPEG = b"\xff\xd9"
 
 
 def follow(page, folder, expected):
@@ -42,7 +43,8 @@ def lay_out_training_photos(folder):
         (folder / "train" / group.name).mkdir(parents=True)
         for kind in sorted(group.iterdir())[:2]:
             for photo in sorted(kind.iterdir())[::2]:
-                shutil.copy(photo, folder / "train" / group.name)
+                if photo.read_bytes().endswith(END_OF_JPEG):  # the demo plants damaged files
+                    shutil.copy(photo, folder / "train" / group.name)
 
 
 if __name__ == "__main__":

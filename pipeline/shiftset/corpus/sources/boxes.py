@@ -93,7 +93,5 @@ def _meaning(shares: np.ndarray, texts: pd.Series) -> str:
         for meaning, boxes in sorted(outside.items(), key=lambda item: item[1].sum())
         if meaning == "sizes" or boxes.sum() < as_sizes.sum()
     }
-    problem = (
-        f"{as_sizes.sum():,} of {len(shares):,} boxes fall outside their photos, as {texts[as_sizes].iloc[0]} does."
-    )
-    raise ask(f"{problem} What are the four numbers?", readings)
+    problem = f"{as_sizes.sum():,} of {len(shares):,} boxes fall outside their photos"
+    raise ask(f"{problem}, as {texts[as_sizes].iloc[0]} does. What are the four numbers?", readings)

@@ -29,6 +29,8 @@ HEADINGS = {
     "longitude": ("longitude", "decimal_longitude", "lon", "lng", "long", "gps_longitude"),
 }
 DATE_PARTS = ("year", "month", "day")
+TIMESTAMP = r"\d+[-/:.]\d+[-/:.]\d+[ T]\d+:\d\d"
+DONE_LATER = "creat|updat|modif|edit|load|added|import|export|identif|classif|label|annot|review|process|scrap|crawl"
 
 
 def detail_roles(table: pd.DataFrame) -> dict[str, str]:
@@ -40,7 +42,7 @@ def detail_roles(table: pd.DataFrame) -> dict[str, str]:
             columns = [column for column in columns if not column.str.contains("://").any()][:1]
             columns += _columns(table, [str(column.name).removesuffix("name") + "id" for column in columns])
         elif role == "date":
-            columns = columns or _time_as_date(table) or _date_parts(table)
+            columns = columns or _time_as_date(table) or _date_parts(table) or _timestamps(table)[:1]
         elif role != "time":
             columns = columns[:1]
         roles = {str(column.name): role for column in columns} | roles
@@ -146,6 +148,12 @@ def _date_columns(table: pd.DataFrame) -> list[pd.Series]:
 def _time_as_date(table: pd.DataFrame) -> list[pd.Series]:
     """A column called `time` can also hold a clock time, or `night`."""
     return [column for column in _columns(table, ["time"]) if read_dates(column)["day"].notna().any()]
+
+
+def _timestamps(table: pd.DataFrame) -> list[pd.Series]:
+    """The columns of days with a time, under any heading but that of something that was done to the photo later."""
+    columns = table.drop(columns=table.filter(regex=DONE_LATER).columns)
+    return [column for _, column in columns.items() if column.head(200).str.match(TIMESTAMP).mean() > 0.5]
 
 
 def _date_parts(table: pd.DataFrame) -> list[pd.Series]:

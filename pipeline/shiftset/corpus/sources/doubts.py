@@ -36,7 +36,7 @@ SURVEY_LABELS = {  # what wildlife surveys write in the place of a species
         r"|(?:camera )?(?:set ?up|pick ?up|trapper)(?: pick ?up)?"
     ),
     VEHICLE: re.compile(
-        r"(?:.* )?vehicles?(?: .*)?"
+        r"(?:.* )?vehicles?(?: .*)?|v[eé]h?[ií]cul[eo]s?|fahrzeuge?|voertuig"
         r"|(?:car|truck|van|suv|bus|tractor|atv|quad|snowmobile|boat|(?:motor|bi)cycle|(?:motor)?bike)s?"
     ),
     SEVERAL: re.compile(r"(?:multiple|mixed|several)(?: species| animals)?"),
@@ -47,12 +47,14 @@ SURVEY_LABELS = {  # what wildlife surveys write in the place of a species
     ),
     UNIDENTIFIED: re.compile(
         r"(?:unknown|unidentified|unidentifiable)(?: .*)?"
-        r"|unclassified|unlabell?ed|undetermined|animal|other|no cv result"
+        r"|unclassified|unlabell?ed|undetermined|animal|other|no cv result|unbekannt|inconnu|desconocido"
     ),
-    BLANK: re.compile(r"empty|blanks?|nothing(?: here)?|none|no animals?|misfire|false (?:trigger|detection)|ghost"),
+    BLANK: re.compile(
+        r"empty|blanks?|nothing(?: here)?|none|no animals?|misfire|false (?:trigger|detection)|ghost"
+        r"|leer(?:bild(?:er)?)?|vides?|va[cz][ií][ao]s?|vuot[ao]|leeg"
+    ),
 }
 OTHER_LABELS = {PERSON: re.compile(HOMO_SAPIENS)}
-
 
 TRUE = r"true|t|yes|y|1|1\.0|wahr|vrai|verdadero|waar"  # a spreadsheet translates these
 FALSE = r"false|f|no|n|0|0\.0|falsch|faux|falso|onwaar"
@@ -66,17 +68,16 @@ SURE = 0.9  # the least probability at which a label is taken for true
 def marks_of(names: pd.Series, traps: bool) -> pd.Series:
     """The reason that each label gives for leaving its photo out, or "". Only surveys have everyday words for it."""
     patterns = SURVEY_LABELS if traps else OTHER_LABELS
-    marks = {name: _mark(words_of(name), patterns) for name in names.unique()}
+    marks = {}
+    for name in names.unique():
+        words = words_of(name)
+        marks[name] = next((reason for reason, pattern in patterns.items() if pattern.fullmatch(words)), "")
     return names.map(marks).astype("str")
 
 
 def words_of(name: str) -> str:
     """`human hiker` for `03_Human-Hiker`."""
     return " ".join(re.findall(r"[^\W\d]+", spelling_key(name)))
-
-
-def _mark(words: str, patterns: dict[str, re.Pattern[str]]) -> str:
-    return next((reason for reason, pattern in patterns.items() if pattern.fullmatch(words)), "")
 
 
 def flagged(table: pd.DataFrame, keep_doubtful: bool) -> dict[str, pd.Series]:

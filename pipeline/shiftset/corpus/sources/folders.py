@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from functools import cache
 from os.path import splitext
 from pathlib import Path
 
@@ -11,18 +10,23 @@ import pandas as pd
 
 from shiftset.corpus.sources.guesses import MIN_GROUPS, NUMBERED_BEINGS
 from shiftset.corpus.sources.names import HIGH_TAXA, has_scientific_name, recurs
-from shiftset.corpus.sources.records import Records, ask, examples, first_of
+from shiftset.corpus.sources.records import Readings, Records, ask, ask_to_skip, examples, first_of
 from shiftset.corpus.sources.roles import ANEW, LABEL_ROLES, our_name
 from shiftset.corpus.sources.sites import MAX_SITES
 from shiftset.corpus.sources.walk import UNREAD_SUFFIXES, Contents, why_unread
+from shiftset.corpus.sources.wildlife import share_of_subjects
 from shiftset.io.errors import ShiftsetError, some
+from shiftset.io.images import Unreadable, open_photo
 from shiftset.params import Source
 from shiftset.schema.taxonomy import RANKS
 
 TAXON_FOLDER = re.compile(r"\d+" + r"_([^_/]+)" * 6 + r"_([^/]+)")
 
 # Folders that hold someone else's split, such as `train` or `seg_test`. shiftset pools them, and makes its own.
-SPLIT_WORDS = "train|training|val|valid|validation|crossval|dev|eval|test|testing|pred|extra|unlabell?ed|full"
+SPLIT_WORDS = (
+    "train|training|val|valid|validation|crossval|dev|eval|test|testing|pred|extra|unlabell?ed|full|holdout"
+    "|entrenamiento|prueba|validaci[oó]n|treino|teste|valida[cç][aã]o|entra[iî]nement|validierung|训练集|验证集|测试集"
+)
 SPLIT_FOLDER = re.compile(rf"(?:.*[ _-])?({SPLIT_WORDS})(?:[ _-]?(?:set|data|images|\d+))?", re.IGNORECASE)
 # Folders that say nothing if they have no sibling.
 ONLY_CHILD = re.compile(rf"{SPLIT_WORDS}|.*images|imgs?|photos|jpe?g|unknown", re.IGNORECASE)
@@ -30,22 +34,29 @@ MASKS = r"masks?|ground[ _-]?truths?|gt(?:fine|coarse)?|segmentation\w*|segs?|an
 MASK_FOLDER = re.compile(
     rf"(?:(?:{SPLIT_WORDS}|binary)[ _-]?)?(?:{MASKS}|thumb(?:nail)?s?)|.*[ _-]masks", re.IGNORECASE
 )
+MASKS_OR_A_CLASS = re.compile(r"masks?|labels?|.*[ _-](?:masks|gt)", re.IGNORECASE)
 MASK_FILE = re.compile(rf"(.+?)([ _.-](?:{MASKS}))(?:_\w+)?\.\w+", re.IGNORECASE)
-BATCH = r"(?:.*[ _-])?(?:batch|part|fold|shard|chunk|set|split|dis[ck]|card|upload|export|folder|images|run)[ _-]?\d+"
+BATCHES = "batch|part|fold|shard|chunk|set|split|dis[ck]|card|upload|export|folder|images|run"
+BATCH = rf"(?:.*[ _-])?(?:{BATCHES})(?:[ _-]?\d+|[ _-][a-z])"
 NO_LABELS = {
     "individuals": rf"(?:{NUMBERED_BEINGS})[ _-]?\d+",
     "versions of a photo": r"(?:raw|originals?|aug(?:mented)?|resized|cropped|colou?r|gr[ae]yscale)(?:[ _-].*)?",
-    "conditions": r"day|night|left|right|front|back|top|side|low|medium|high",
+    "conditions": r"day|night|left|right|front|back|rear|top|side|low|medium|high|mild|moderate|severe|early|late"
+    r"|(?:in|out)doors?|spring|summer|autumn|winter|google|bing|flickr|web|lab|field|studio|i{1,3}|iv"
+    r"|january|february|march|april|may|june|july|august|september|october|november|december",
 }
+CODE = r"(?!n?\d+[._-]\D+$|n\d+$)\S*\d\S*\d\S*"  # such as 26fe8c63 or clip_g03, and not 001.Albatross
 SERIAL = "serial numbers or letters"
 CLASS_STEMS = ("class", "label", "category", "c", "n")  # as in class_3, or ImageNet's n01440764
 SEVERITIES = 5
 LEVELS_BY_DEPTH = {1: ["class"], 2: ["class", "order"], len(RANKS): list(RANKS)}
+FLAT = 0.75  # a mask is flatter than this, even as a JPEG, and few photos are
+FEW_FOLDERS = 4  # on a level that parts photos from their masks
+LEAD = 0.4  # by which the share of known nouns among environments may not pass that among their classes
 MANY_PLACES = 100  # more numbered folders than this may as well be individuals
 NAME_START = "name_start"  # the column of what precedes the number in a file's name, as in cat.12.jpg
 
 Names = dict[str, list[str]]  # for the path of each folder that holds photos, the names along it
-Readings = dict[str, dict[str, object]]
 
 
 def read_tree(root: Path, contents: Contents, source: Source) -> Records:
@@ -68,7 +79,7 @@ def read_tree(root: Path, contents: Contents, source: Source) -> Records:
         table = labels.reindex(folders, fill_value="").set_axis(files.index)
         return Records(table, table, [files], layout="inaturalist")
     if source.skip is None:
-        _ask_about_masks(root, files.tolist())
+        _ask_about_masks(root, contents)
     wanted = folders[~skipped(files, source.skip)].unique().tolist()
     levels, facts = _levels(root, wanted, source)
     table = levels.reindex(folders, fill_value="").set_axis(files.index)
@@ -123,32 +134,50 @@ def _inaturalist_labels(root: Path, folders: list[str]) -> pd.DataFrame:
     return pd.DataFrame(list(taxa.values()), index=list(taxa), columns=list(RANKS), dtype="str")
 
 
-def _ask_about_masks(root: Path, paths: list[str]) -> None:
-    """Masks are known by a word in their folder's name or their own. A word that a class could have is not enough."""
+def _ask_about_masks(root: Path, contents: Contents) -> None:
+    """Masks are known by a word or by their looks. Unless the word is beyond doubt, they are named after photos too."""
+    mask_folders = _mask_folders(root, contents)
     suspects = defaultdict(list)  # by what source.skip would call them, the stems of the photos that they may be of
     stems = set()
-    mask_folder = cache(lambda folder: next(filter(MASK_FOLDER.fullmatch, folder.split("/")), ""))
-    for path in paths:
-        folder, _, name = path.rpartition("/")
+    for path in contents.paths():
+        *folders, name = path.split("/")
         match = MASK_FILE.fullmatch(name)
         stem = match[1] if match else name.rpartition(".")[0]
-        if known_as := mask_folder(folder) or (match and f"*{match[2]}*"):
+        if known_as := min(mask_folders.intersection(folders), default=match and f"*{match[2]}*"):
             suspects[known_as].append(stem)
         else:
             stems.add(stem)
     masks = []
     for name, own in sorted(suspects.items()):
-        could_be_a_class = name.startswith("*") or name.lower() in ("mask", "label")
-        if stems and (not could_be_a_class or sum(stem in stems for stem in own) > len(own) / 2):
+        is_beyond_doubt = MASK_FOLDER.fullmatch(name) and name.lower() not in ("mask", "label")
+        if stems and (is_beyond_doubt or sum(stem in stems for stem in own) > len(own) / 2):
             masks.append(name)
     if masks:
         count = sum(len(suspects[name]) for name in masks)
-        raise _ask_to_skip(f"{count:,} files in {root} look like masks or other companions of its photos", masks)
+        raise ask_to_skip(f"{count:,} files in {root} look like masks or other companions of its photos", masks)
 
 
-def _ask_to_skip(problem: str, names: list[str]) -> ShiftsetError:
-    readings: Readings = {"Leave them out": {"skip": names}, "They are photos like the others": {"skip": []}}
-    return ask(f"{problem}: {some(names)}.", readings)
+def _mask_folders(root: Path, contents: Contents) -> set[str]:
+    """The names of the folders that may hold masks, going by the name and by one file in each."""
+    along = _along(sorted(contents.photos))
+    files = {name: f"{root}/{folder}{min(contents.photos[folder])}" for folder in along for name in along[folder]}
+    unsure = set(filter(MASKS_OR_A_CLASS.fullmatch, files))
+    classes = {name for name in unsure if 0 < _flatness(files[name]) < FLAT}
+    found = unsure.union(filter(MASK_FOLDER.fullmatch, files)) - classes
+    for _, level in (levels := _usual(along)).items():
+        if levels.shape[1] > 1 and 1 < len(names := level.unique()) <= FEW_FOLDERS:
+            drawn = {name for name in names if _flatness(files[name]) == 1}
+            found |= drawn if len(drawn) < len(names) else set()
+    return found
+
+
+def _flatness(file: str) -> float:
+    """The share of the pixels that have the four commonest shades of grey, or 0 if the file cannot be read."""
+    try:
+        counts = sorted(open_photo(file).convert("L").histogram())
+    except Unreadable:
+        return 0
+    return sum(counts[-4:]) / sum(counts)
 
 
 def _levels(root: Path, folders: list[str], source: Source) -> tuple[pd.DataFrame, list[str]]:
@@ -168,7 +197,7 @@ def _levels(root: Path, folders: list[str], source: Source) -> tuple[pd.DataFram
         raise ask(f"{root} now has {depth} levels of folders, and source.roles is for {before}.", ANEW)
     in_environments = "environment" in map(our_name, source.ranks or [])  # which `train` and `test` may then be
     if source.skip is None and not in_environments and (odd := _out_of_step(names, usual)):
-        raise _ask_to_skip(f"Some folders in {root} do not lie on the same levels as the rest", odd)
+        raise ask_to_skip(f"Some folders in {root} do not lie on the same levels as the rest", odd)
 
     enough = least if source.ranks else depth
     rows = {folder: [*along, *[""] * depth][:depth] for folder, along in names.items() if len(along) >= enough}
@@ -259,6 +288,9 @@ def _looks_like(names: pd.Series, above: pd.Series | None, below: pd.Series | No
     for likeness, pattern in NO_LABELS.items():
         if distinct.str.fullmatch(pattern).mean() > 0.5:
             return likeness
+    are_codes = len(distinct) >= MIN_GROUPS and distinct.str.fullmatch(CODE).mean() > 0.5
+    if are_codes and above is not None and not recurs(names, above):
+        return "individuals"
     stems = set(distinct.str.replace(r"[ _-]*\d+", "", regex=True))
     are_letters = distinct.str.fullmatch("[a-z]").all()
     if len(distinct) < 2 or not (are_letters or (len(stems) == 1 and stems.isdisjoint(CLASS_STEMS))):
@@ -271,13 +303,9 @@ def _looks_like(names: pd.Series, above: pd.Series | None, below: pd.Series | No
     return SERIAL
 
 
-def _likenesses(levels: pd.DataFrame) -> list[str]:
+def _likenesses(levels: pd.DataFrame) -> dict[str, str]:
     padded = [None, *(column for _, column in levels.items()), None]
-    return [
-        _looks_like(names, above, below)
-        for above, names, below in zip(padded, padded[1:], padded[2:])
-        if names is not None
-    ]
+    return {name: _looks_like(levels[name], above, below) for name, above, below in zip(levels, padded, padded[2:])}
 
 
 def _doubt(levels: pd.DataFrame, roles: list[str]) -> str:
@@ -286,11 +314,13 @@ def _doubt(levels: pd.DataFrame, roles: list[str]) -> str:
         return f"most lie under {levels.shape[1]} levels of names"
     if len(roles) >= len(RANKS) or (len(roles) == 2 and has_scientific_name(levels.iloc[:, 0].unique(), "class")):
         return ""
-    for at, (role, likeness) in enumerate(zip(roles, _likenesses(levels))):
+    for at, (role, likeness) in enumerate(zip(roles, _likenesses(levels).values())):
         names = levels.iloc[:, at]
         may_be_places = role == "environment" and likeness in (SERIAL, "conditions") and names.nunique() < MANY_PLACES
         if likeness and not may_be_places:
             return f"those of {names.name} look like {likeness}"
+        if role == "environment" and share_of_subjects(names) - share_of_subjects(levels.iloc[:, 1]) >= LEAD:
+            return f"those of {names.name} look more like classes than surroundings"
         if role == "order" and recurs(names, levels.iloc[:, at - 1]):
             return f"the names of {names.name} recur under several parents"
     return ""
@@ -302,9 +332,9 @@ def _guess_levels(root: Path, levels: pd.DataFrame) -> dict[str, str]:
     doubt = _doubt(levels, roles)
     if not doubt:
         return dict(zip(roles, levels))
-    likenesses = dict(zip(levels, _likenesses(levels)))
+    likenesses = _likenesses(levels)
     readings: Readings = {}
-    for heading in reversed([name for name in levels if not likenesses[name]]):
+    for heading in reversed([name for name in levels if not likenesses[name]] or list(levels)):
         keys: dict[str, object] = {"ranks": ["class"]} if heading == "folder_1" else {"columns.class": heading}
         readings[f"{heading} gives the classes"] = keys
         for other in [name for name in levels if name != heading and likenesses[name] != "initials"]:

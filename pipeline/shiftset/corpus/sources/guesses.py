@@ -7,7 +7,7 @@ import pandas as pd
 
 from shiftset.corpus.sources.details import detail_roles
 from shiftset.corpus.sources.names import one_spelling, rank_roles, without_missing
-from shiftset.corpus.sources.records import ask, examples
+from shiftset.corpus.sources.records import Readings, ask, examples
 from shiftset.io.errors import ShiftsetError, some
 from shiftset.io.tables import PATH_HEADINGS, PHOTO_NAME
 from shiftset.schema.taxonomy import RANKS, finest_taxon
@@ -18,18 +18,21 @@ FOLDER_HEADINGS = ("relativepath", "relative_path", "folder", "subfolder", "dire
 LABEL_HEADINGS = ("class_name", "label_name", "label", "category")  # best first
 LABEL_LIKE = re.compile(
     r"(?:(?:true|gt|finding|fine|coarse|primary|super|sub)_?)?"
-    r"(?:labels?|class(?:es)?|category|target|diagnosis|dx|disease|breed|choice|tags?)(?:_?(?:name|id|idx|index))?"
+    r"(?:labels?|class(?:es)?|category|target|diagnosis|dx|disease|breed|choice|tags?|synset|wnid)"
+    r"(?:_?(?:name|id|idx|index|code))?"
 )
-BEINGS = "patient|subject|participant|individual|identity|lesion|specimen|video|slide|session|encounter"
+BEINGS = "patient|subject|participant|donor|individual|identity|lesion|specimen|video|slide|session|encounter"
 NUMBERED_BEINGS = f"{BEINGS}|person|animal|case|study|exam|series|clip|track|plant|tree|product|item|object|event|visit"
 INDIVIDUAL = rf"(?:{BEINGS})(?:_?name)?|(?:{NUMBERED_BEINGS})_?(?:id|uid|no|nr|number|code)"
-NO_INDIVIDUAL = re.compile(
-    r"width|height|size|(?:^|_)(?:age|[xywh]\d?|count|n|at)(?:_|$)|m(?:in|ax)$|box|area|score|conf|year|month|day|date"
-    r"|time|hour|fold|split|frame|taxon|species|common|scientific|vernacular|class|label|categ|note|comment|descr|text"
-    rf"|url|licen|site|camera|station|deployment|location|country|breed|kind|type|^(?:{'|'.join(RANKS)})$"
+OTHER_FACTS = (
+    "width|height|size|box|area|score|conf|year|month|day|date|time|hour|fold|split|frame|taxon|species|common"
+    "|scientific|vernacular|class|label|categ|note|comment|descr|text|url|licen|site|camera|station|deployment"
+    "|location|country|breed|kind|type|price|cost|weight|length|rating|grade|temperature"
 )
-TICKED = ("1", "1.0", "true")
-UNTICKED = ("0", "0.0", "false", "-1", "-1.0")
+NO_INDIVIDUAL = re.compile(  # `eventdate` is none, while `candidate_id` may be one
+    rf"(?:^|_)(?:{OTHER_FACTS})|(?:{OTHER_FACTS})(?!.*_id$)|(?:^|_)(?:age|[xywh]\d?|count|n|at)(?:_|$)|m(?:in|ax)$"
+    rf"|^(?:{'|'.join(RANKS)})$"
+)
 MOSTLY = 0.8  # of the rows
 SLIPS = 0.05  # the share of a one-hot column's cells that may hold something else
 MIN_GROUPS = 10  # a column with fewer values may as well name surroundings
@@ -45,7 +48,7 @@ def path_roles(table: pd.DataFrame, file: Path) -> dict[str, str]:
     candidates = named[:1] or local or usual[:1] or files
     if len(candidates) != 1:
         candidates = candidates or sorted(table, key=lambda name: -table[name].nunique())[:3]
-        readings = {f"`{name}` does ({examples(table[name])})": {"columns.path": name} for name in candidates}
+        readings = {_does(table[name]): {"columns.path": name} for name in candidates}
         raise ask(f"Which column of {file} names the photos? It has {some(table.columns, 12)}.", readings)
     is_bare = candidates != ["path"] and not table[candidates[0]].str.contains(r"[/\\]").any()
     folders = [name for name in FOLDER_HEADINGS if name in table and is_bare]
@@ -62,9 +65,17 @@ def label_roles(table: pd.DataFrame, file: Path, others: list[str]) -> tuple[dic
         return _one_hot(table.drop(columns=others), file), []
     roles = roles or {candidates[0]: "label"}
     rivals = [name for name in (usual if len(roles) > 1 else candidates) if name not in roles]
+    if len(roles) == 1:
+        rivals += [name for name in table if name not in roles and _is_second_opinion(table[name], table[min(roles)])]
     if rivals:
         _ask_about_rivals(table, list(roles), rivals, file)
     return roles, facts
+
+
+def _is_second_opinion(cells: pd.Series, labels: pd.Series) -> bool:
+    """Whether a column mostly repeats the labels, as a second rater's does. A model's answers do not count."""
+    could_be_chance = _are_numbers(cells) and "label" not in str(cells.name)
+    return not could_be_chance and "pred" not in str(cells.name) and (cells == labels)[cells != ""].mean() > 0.5
 
 
 def _ask_about_rivals(table: pd.DataFrame, chosen: list[str], rivals: list[str], file: Path) -> None:
@@ -80,11 +91,14 @@ def _ask_about_rivals(table: pd.DataFrame, chosen: list[str], rivals: list[str],
             continue
         if is_finer and len(chosen) == 1 and _are_numbers(cells):
             raise ask_about_namesakes(file, chosen[0], rival, labels[cells.groupby(labels).transform("nunique") > 1])
-        readings = {f"`{chosen[-1]}` does ({examples(table[chosen[-1]])})": {"ranks": chosen}}
-        readings[f"`{rival}` does ({examples(cells)})"] = {"ranks": [rival]}
+        readings = {_does(table[chosen[-1]]): {"ranks": chosen}, _does(cells): {"ranks": [rival]}}
         if is_coarser or is_finer:
             readings["Both do, from coarse to fine"] = {"ranks": [rival, *chosen] if is_coarser else [*chosen, rival]}
         raise ask(f"Which column of {file} gives the classes?", readings)
+
+
+def _does(cells: pd.Series) -> str:
+    return f"`{cells.name}` does ({examples(cells)})"
 
 
 def ask_about_namesakes(file: Path, names: str, numbers: str, shared: pd.Series) -> ShiftsetError:
@@ -97,18 +111,20 @@ def ask_about_namesakes(file: Path, names: str, numbers: str, shared: pd.Series)
 
 def _one_hot(table: pd.DataFrame, file: Path) -> dict[str, str]:
     """Columns of 0 and 1 are the classes if most rows have one 1."""
-    filled = {name: table[name][without_missing(table[name]) != ""].str.lower() for name in table}
-    ticks = [name for name, cells in filled.items() if cells.isin([*TICKED, *UNTICKED]).mean() > 1 - SLIPS]
-    roles = dict.fromkeys(ticks, "one_hot")
-    if len(ticks) > 1 and (ticked(table[ticks]).sum(axis=1) == 1).mean() >= MOSTLY:
-        return roles
+    filled = {name: _as_numbers(table[name][without_missing(table[name]) != ""]) for name in table}
+    ticks = [name for name, numbers in filled.items() if numbers.isin([1, 0, -1]).mean() > 1 - SLIPS]
+    ones = ticked(table[ticks])
+    alone = ones[ones.sum(axis=1) == 1]
+    classes = [name for name in ticks if alone[name].any() or not ones[name].any()]  # `is_valid` is never the only 1
+    if len(ticks) > 1 and classes == ticks and len(alone) >= MOSTLY * len(table):
+        return dict.fromkeys(ticks, "one_hot")
     repeating = [name for name in table if 1 < table[name].nunique() <= max(2, len(table) / 2)]
     repeating = [name for name in repeating if not table[name].str.startswith("{").all()]
-    readings: dict[str, dict[str, object]] = {
-        f"`{name}` does ({examples(table[name])})": {"ranks": [name]} for name in repeating[:OFFERED]
-    }
-    if len(ticks) > 1:
-        readings[f"Each of {some(ticks, 3)} is a class, and photos with several are left out"] = {"roles": roles}
+    readings: Readings = {_does(table[name]): {"ranks": [name]} for name in repeating[:OFFERED]}
+    for names in (classes, ticks):
+        if len(names) > 1:
+            meaning = f"Each of {some(names, 3)} is a class, and photos with several are left out"
+            readings[meaning] = {"roles": dict.fromkeys(names, "one_hot")}
     problem = f"{file} has no labels under a usual heading, such as `label`."
     if not readings:
         raise ShiftsetError(f"{problem} Add such a column, or name yours in source.ranks.")
@@ -116,7 +132,11 @@ def _one_hot(table: pd.DataFrame, file: Path) -> dict[str, str]:
 
 
 def ticked(table: pd.DataFrame) -> pd.DataFrame:
-    return table.apply(lambda cells: cells.str.lower().isin(TICKED))
+    return table.apply(_as_numbers) == 1
+
+
+def _as_numbers(cells: pd.Series) -> pd.Series:
+    return pd.to_numeric(cells.str.lower().str.replace(",", ".").replace({"true": "1", "false": "0"}), errors="coerce")
 
 
 def group_roles(table: pd.DataFrame, levels: pd.DataFrame, file: Path) -> dict[str, str]:
@@ -137,7 +157,7 @@ def group_roles(table: pd.DataFrame, levels: pd.DataFrame, file: Path) -> dict[s
     holds_the_others = all(_determines(table[name], table[coarsest]) for name in candidates)
     if named and holds_the_others and (table[coarsest].nunique() >= MIN_GROUPS or coarsest in usual):
         return {coarsest: "group"}
-    readings: dict[str, dict[str, object]] = {
+    readings: Readings = {
         f"Photos with the same `{name}` do ({examples(table[name])})": {"columns.group": name} for name in candidates
     }
     raise ask(
@@ -153,7 +173,8 @@ def _repeats_like_an_id(cells: pd.Series, labels: pd.Series) -> bool:
     if NO_INDIVIDUAL.search(str(cells.name)) or given.nunique() < max(MIN_GROUPS, labels.nunique() + 1):
         return False
     repeated = given[given.duplicated(keep=False)]
-    if len(repeated) < (1 - MOSTLY) * len(cells) or given.str.contains(r"^-?\d*[.,]\d*[1-9]|:|\s.*\s").mean() > 0.5:
+    are_measured = given.str.contains(r"^-?\d*[.,]\d*[1-9]").mean() > SLIPS
+    if len(repeated) < (1 - MOSTLY) * len(cells) or are_measured or given.str.contains(r":|\s.*\s").mean() > 0.5:
         return False
     are_codes = given.str.contains(r"[^\W\d].*\d").mean() > MOSTLY or re.search("id$", str(cells.name))
     return bool(are_codes or (labels[repeated.index].groupby(repeated).nunique() == 1).mean() > MOSTLY)

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -81,12 +82,10 @@ def _as_on_disk(path: str, entries: Callable[[str], dict[str, list[str]]]) -> st
 
 def _entries(folder: str) -> dict[str, list[str]]:
     """The names in a folder, by their loose spelling."""
-    names: dict[str, list[str]] = {}
-    try:
+    names = defaultdict(list)
+    with suppress(OSError, ValueError):
         for name in os.listdir(folder):
-            names.setdefault(loosely(name), []).append(name)
-    except (OSError, ValueError):
-        return {}
+            names[loosely(name)].append(name)
     return names
 
 

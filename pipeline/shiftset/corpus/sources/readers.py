@@ -23,7 +23,7 @@ from shiftset.corpus.sources.formats import (
 from shiftset.corpus.sources.guesses import INDIVIDUAL, LABEL_LIKE
 from shiftset.corpus.sources.listing import Listing
 from shiftset.corpus.sources.locating import Name
-from shiftset.corpus.sources.records import TABLE, TABLES, Format, Records, as_paths, ask, pooled
+from shiftset.corpus.sources.records import TABLE, TABLES, Format, Readings, Records, as_paths, ask, pooled
 from shiftset.corpus.sources.sightings import list_records
 from shiftset.corpus.sources.walk import Contents, walk, why_unread
 from shiftset.io.errors import ShiftsetError, some
@@ -41,6 +41,7 @@ FORMATS = (
     bioclip.FORMAT,
 )
 METADATA = (*TABLES, *own_table.JSON, ".xml")
+NO_LABELS = re.compile(r"submission|^(?:readme|licen[cs]e|credits|attribution)", re.IGNORECASE)
 MAX_TABLES = 30  # a folder with more of one type has a file for each photo
 TABLE_DEPTH = 2  # folders, as in wrapper/train/metadata.csv
 SPLIT_PART = re.compile(rf"(?<![a-z])(?:{SPLIT_WORDS})(?:set|data)?(?![a-z])|\d+-of-\d+", re.IGNORECASE)
@@ -90,11 +91,9 @@ def _choose_tables(folder: Path, contents: Contents, source: Source) -> Tables:
     """The tables that describe the folder's photos, or none if its folders do."""
     names = [Path(name) for name in contents.others if name.count("/") <= TABLE_DEPTH and _is_table(name)]
     counts = Counter((name.parent, name.suffix) for name in names)
-    files = [
-        folder / name for name in names if counts[name.parent, name.suffix] <= MAX_TABLES or name.match("images_*")
-    ]
-    files = [file for file in files if file.is_file() and "submission" not in file.name.lower()]
-    files = [file for file in files if not coco.describes_a_tree(file)]
+    few = [name for name in names if counts[name.parent, name.suffix] <= MAX_TABLES or name.match("images_*")]
+    files = [folder / name for name in few if not NO_LABELS.search(name.name)]
+    files = [file for file in files if file.is_file() and not coco.describes_a_tree(file)]
     names_its_levels = source.ranks and not source.root and any(contents.photos)
     if not names_its_levels and (exports := _exports_among([file for file in files if file.parent == folder])):
         return _one_set(exports, folder)
@@ -113,9 +112,7 @@ def _choose_tables(folder: Path, contents: Contents, source: Source) -> Tables:
         has_them = all(column_name(name) in table for name in source.ranks for table in read.values())
         return _one_set(tables, folder) if has_them and not is_plain else {}
     says_more = any(_says_more(table, levels) for table in read.values())
-    if says_more == is_plain:
-        raise _ask_which(tables, folder, {"The folders do": {"tables": []}})
-    return {} if is_plain else _one_set(tables, folder)
+    return {} if is_plain and not says_more else _one_set(tables, folder, or_the_folders=says_more == is_plain)
 
 
 def _tables_of_photos(candidates: Tables, contents: Contents, source: Source) -> dict[Path, pd.DataFrame]:
@@ -153,26 +150,18 @@ def _says_more(table: pd.DataFrame, levels: pd.DataFrame) -> bool:
     return (bool(labels) and not agrees) or any(re.fullmatch(INDIVIDUAL, name) for name in table)
 
 
-def _sets(tables: Tables, folder: Path) -> list[list[str]]:
-    """The tables' names, with those together that differ only in the split that they are of."""
+def _one_set(tables: Tables, folder: Path, or_the_folders: bool = False) -> Tables:
+    """The tables, if they differ only in the split that they are of, and nothing else could give the labels."""
     sets = defaultdict(list)
     for file, kind in tables.items():
         name = file.relative_to(folder).as_posix()
-        sets[kind.layout, SPLIT_PART.sub("", name)].append(name)
-    return list(sets.values())
-
-
-def _one_set(tables: Tables, folder: Path) -> Tables:
-    if len(_sets(tables, folder)) > 1:
-        raise _ask_which(tables, folder, {})
-    return tables
-
-
-def _ask_which(tables: Tables, folder: Path, others: dict[str, dict[str, object]]) -> ShiftsetError:
-    readings = {
-        f"{some(names)}, as {tables[folder / names[0]].title}": {"tables": names} for names in _sets(tables, folder)
-    }
-    return ask(f"{folder} describes its photos in more than one way. Which gives the labels?", {**readings, **others})
+        sets[kind.title, SPLIT_PART.sub("", name)].append(name)
+    if len(sets) < 2 and not or_the_folders:
+        return tables
+    readings: Readings = {f"{some(names)}, as {title}": {"tables": names} for (title, _), names in sets.items()}
+    if or_the_folders:
+        readings["The folders do"] = {"tables": []}
+    raise ask(f"{folder} describes its photos in more than one way. Which gives the labels?", readings)
 
 
 def _from_tables(
@@ -209,14 +198,12 @@ def _from_zip(path: Path, source: Source, settled: bool) -> Listing:
     with TemporaryDirectory() as temporary:
         try:
             with zipfile.ZipFile(path) as archive:
-                members = [name for name in archive.namelist() if name.lower().endswith(METADATA)]
+                members = filter(_is_table, archive.namelist())
                 files = [Path(archive.extract(name, temporary)) for name in sorted(members) if "__MACOSX" not in name]
         except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
             raise ShiftsetError(f"{path} cannot be unpacked ({error}). Download it again.") from error
         if len(exports := _exports_among(files)) != 1:
-            raise ShiftsetError(
-                f"{path} is not one export that shiftset knows. Unpack it, and point source.path to that."
-            )
+            raise ShiftsetError(f"{path} is not one export that shiftset knows. Unpack it, and name that folder.")
         try:
             listing = _from_tables(exports, path.parent, source, settled)
         except ShiftsetError as error:

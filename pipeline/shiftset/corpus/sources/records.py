@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 import pandas as pd
 
 from shiftset.corpus.sources.names import without_missing
-from shiftset.io.errors import ShiftsetError
+from shiftset.io.errors import ShiftsetError, some
 from shiftset.io.tables import possible_headers
 from shiftset.params import Source
 
@@ -20,6 +20,8 @@ TABLES = (".csv", ".tsv", ".txt", ".parquet", ".pq")
 TABLE = "table"  # the layout of a table in no known format
 EXAMPLES = 3
 WIDEST = 32  # characters of an example
+
+Readings = dict[str, dict[str, object]]  # for each meaning, the keys of `source` that say so
 
 
 @dataclass
@@ -86,6 +88,11 @@ def ask(question: str, readings: Mapping[str, Mapping[str, object]]) -> Shiftset
     return ShiftsetError("\n".join(lines))
 
 
+def ask_to_skip(problem: str, names: list[str]) -> ShiftsetError:
+    readings: Readings = {"Leave them out": {"skip": names}, "They are photos like the others": {"skip": []}}
+    return ask(f"{problem}: {some(names)}.", readings)
+
+
 def _as_typed(value: object) -> str:
     if isinstance(value, list) and value and all(re.fullmatch(r"[a-z][\w./]*", item) for item in value):
         return ",".join(value)
@@ -95,12 +102,9 @@ def _as_typed(value: object) -> str:
 def examples(cells: pd.Series) -> str:
     """A few of the values, cut short, and how many others there are."""
     values = cells[cells != ""].unique()
-    shown = ", ".join(shorten(" ".join(value.split())) for value in values[:EXAMPLES])
+    texts = (" ".join(value.split()) for value in values[:EXAMPLES])
+    shown = ", ".join(text if len(text) <= WIDEST else f"…{text[1 - WIDEST :]}" for text in texts)
     return (shown or "empty") + (f" and {len(values) - EXAMPLES:,} more" if len(values) > EXAMPLES else "")
-
-
-def shorten(text: str) -> str:
-    return text if len(text) <= WIDEST else f"…{text[1 - WIDEST :]}"
 
 
 def has_columns(file: Path, *wanted: str) -> bool:

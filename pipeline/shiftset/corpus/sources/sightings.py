@@ -1,5 +1,6 @@
 """From records to a listing, with one row for each photo of one thing that is on the disk, and a count of the rest."""
 
+import re
 from collections import Counter
 from os.path import splitext
 from pathlib import Path
@@ -14,7 +15,7 @@ from shiftset.corpus.sources.lineages import as_lineages, contradictions
 from shiftset.corpus.sources.listing import Listing, filled_levels, tally, with_all_ranks
 from shiftset.corpus.sources.locating import AMBIGUOUS, find_photos, photos_beside
 from shiftset.corpus.sources.names import is_taxonomy, one_spelling, taxon_names, without_missing
-from shiftset.corpus.sources.records import TABLE, Records, ask, first_of
+from shiftset.corpus.sources.records import TABLE, Records, ask, ask_to_skip, first_of
 from shiftset.corpus.sources.roles import CHECK, UNUSED, Reading, give_roles
 from shiftset.corpus.sources.screening import reasons_by_photo, screen
 from shiftset.corpus.sources.sites import why_not_environments
@@ -33,7 +34,7 @@ UNSURE = "with a name that several files or rows share"
 UNREAD = "in a format that cannot be read"
 NO_SITE = "with no site"
 ALL_REASONS = (*REASONS, SKIPPED, NAMELESS, MISSING, UNSURE, UNREAD, NO_SITE)
-NO_LABEL = r"[-−](?:1|9+|100)(?:[.,]0+)?|(?i:_?(?:unlabell?ed|unsorted|no[ _-]label))"
+NO_LABEL = r"[-−](?:1|9+|100)(?:[.,]0+)?|\?+|(?i:_?(?:unlabell?ed|unsorted|no[ _-]label|to[ _-]?(?:do|sort)|tbd))"
 MAX_CONTRADICTING = 0.1  # of the rows. With more, the table mixes two taxonomies rather than has a few slips.
 
 
@@ -62,10 +63,9 @@ def list_records(
         raise _nothing_left(file, listing.left_out)
 
     photos = reading.table.assign(path=rows["path"])[kept]
-    if source.skip is None:
-        _ask_about_no_label(photos[reading.levels], file)
     photos = _one_row_each(_with_boxes(photos, listing, reading, source))
     _place(listing, photos, reading, file, source)
+    _doubt_labels(listing, file, source.skip)
     _apply_trap_rules(listing, records, source, wildlife, fixed_cameras)
     if not records.is_tree:
         listing.unused = _unused(rows, root, contents if root == base.absolute() and not source.root else None)
@@ -187,13 +187,15 @@ def _nothing_left(origin: Path, left_out: dict[str, int]) -> ShiftsetError:
     return ShiftsetError(f"{origin} leaves no photo with one label: {tally(left_out)}. {cure}")
 
 
-def _ask_about_no_label(labels: pd.DataFrame, file: Path) -> None:
-    names = pd.concat([column.drop_duplicates() for _, column in labels.items()])
-    if odd := sorted(set(names[names.str.fullmatch(NO_LABEL)])):
-        raise ask(
-            f"{labels.isin(odd).any(axis=1).sum():,} photos in {file} have the label {some(odd)}.",
-            {"It means that they have no label": {"skip": odd}, "It is a class": {"skip": []}},
-        )
+def _doubt_labels(listing: Listing, file: Path, skip: list[str] | None) -> None:
+    """Ask about labels such as -1. If source.skip was set for something else, name them."""
+    labels = listing.photos[listing.levels]
+    odd = sorted({name for _, names in labels.items() for name in names.unique() if re.fullmatch(NO_LABEL, name)})
+    problem = f"{labels.isin(odd).any(axis=1).sum():,} photos in {file} have a label that may mean that they have none"
+    if odd and skip is None:
+        raise ask_to_skip(problem, odd)
+    if odd and skip:
+        listing.notes.append(f"{problem}: {some(odd)}. To leave them out, add it to source.skip.")
 
 
 def _with_boxes(photos: pd.DataFrame, listing: Listing, reading: Reading, source: Source) -> pd.DataFrame:
@@ -202,10 +204,8 @@ def _with_boxes(photos: pd.DataFrame, listing: Listing, reading: Reading, source
         if source.crop is None and (boxed := photos["path"][boxes.str.contains(r"\d")].nunique()):
             listing.facts.append(f"{boxed:,} photos have a box, which source.crop=box would crop them to.")
         return photos.drop(columns="box", errors="ignore")
-    sides = [name for name in ("width", "height") if name in reading.cells and reading.roles.get(name) != "box"]
-    stated = pd.DataFrame({name: reading.cells[name] for name in sides}).reindex(
-        photos.index, columns=["width", "height"]
-    )
+    sides = {name: reading.cells.get(name) for name in ("width", "height") if reading.roles.get(name) != "box"}
+    stated = pd.DataFrame(sides, photos.index, ["width", "height"])
     boxes = largest_boxes(boxes, photos["path"], stated.apply(pd.to_numeric, errors="coerce"), listing.root, source)
     whole = photos["path"][boxes == WHOLE].nunique()
     others = f" The other {whole:,} are seen whole." if whole else ""

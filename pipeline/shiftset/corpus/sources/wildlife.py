@@ -1,12 +1,11 @@
 """Telling a wildlife survey, which people only walk into, from a task that has people or vehicles as its classes."""
 
-import re
 from collections.abc import Iterable
 
 import pandas as pd
 
 from shiftset.corpus.sources.doubts import BLANK, HOMO_SAPIENS, HUMAN, PERSON, VEHICLE, marks_of, words_of
-from shiftset.corpus.sources.names import CLASSES, ENDINGS, has_scientific_name
+from shiftset.corpus.sources.names import BINOMIAL, CLASSES, ENDINGS, has_scientific_name
 
 # A label is known by its last word, so that a house mouse is an animal and a bird house is a thing.
 WILD = (
@@ -29,8 +28,12 @@ THINGS = (
     "scooter ship shirt shoe sidewalk sign skyscraper sofa stool table taxi telephone television toilet train tram tv "
     "umbrella vest wardrobe watch window"
 )
+GROWN = (
+    "apple banana barley bean beech birch cassava cherry corn cotton daisy grape maize mango maple oak pear pepper "
+    "pine potato rice rose soybean spruce strawberry sunflower tomato tulip wheat"
+)
 IN_ANY_STREET = "background bird cat cow dog horse sheep"
-LATIN = re.compile(r"[a-z]{2,}(?:us|a|is|es|um|o|x) [a-z]{2,}(?:us|a|is|es|um|i|ae|o|x|ans|ens|or)")
+LATIN = r"[a-z]{2,}(?:us|a|is|es|um|o|x) [a-z]{2,}(?:us|a|is|es|um|i|ae|o|x|ans|ens|or)"
 ANIMALS_TO_A_THING = 5  # sets of everyday objects, such as CIFAR's, have up to three
 
 
@@ -43,7 +46,7 @@ def is_wildlife(labels: Iterable[str], as_survey: bool = False, fixed_cameras: b
     traffic = names[marks.isin([PERSON, VEHICLE])]
     from_traps = as_survey or fixed_cameras or bool((marks == BLANK).any())
     others = names[(marks == "") | ((names == "animal") & from_traps)]  # elsewhere it heads cats and dogs too
-    things = _ending_in(others, THINGS)
+    things = others[_end_in(others, THINGS)]
     wild = len(wild_animals(others.drop(things.index)))
 
     if traffic.empty and len(others) < 2 and not as_survey:  # the task is to tell `animal` from `empty`
@@ -57,8 +60,8 @@ def is_wildlife(labels: Iterable[str], as_survey: bool = False, fixed_cameras: b
 
     # The other labels may be codes, or in another language. `human` is a zoologist's word, and `person` anyone's.
     says_human = bool(names.str.fullmatch(HUMAN).any())
-    if not says_human:
-        others = others.drop(_ending_in(others, IN_ANY_STREET).index)
+    if not (says_human and from_traps):
+        others = others[~_end_in(others, IN_ANY_STREET)]
     if len(things) or len(traffic) > 2 * len(others):
         return False
     if from_traps:
@@ -70,13 +73,22 @@ def are_animals(labels: Iterable[str]) -> bool:
     """Whether some label is a known class of animals or an animal's English name, and none a class of other things."""
     names = pd.Series(sorted({words_of(label) for label in labels}), dtype="str")
     kingdoms = {CLASSES[name][0] for name in names.str.capitalize() if name in CLASSES}
-    return kingdoms == {"Animalia"} if kingdoms else not _ending_in(names, WILD).empty
+    return kingdoms == {"Animalia"} if kingdoms else bool(_end_in(names, WILD).any())
+
+
+def share_of_subjects(labels: pd.Series) -> float:
+    """The share of the distinct labels that are known to name an animal, a plant, a thing, a person or a blank."""
+    distinct = labels.drop_duplicates()
+    names = distinct.map(words_of).astype("str")
+    known = _end_in(names, f"{WILD} {GROWN} {THINGS} {IN_ANY_STREET}")
+    are_binomials = distinct.str.fullmatch(BINOMIAL) & names.str.fullmatch(LATIN).any()
+    return float((known | are_binomials | marks_of(distinct, traps=True).isin([PERSON, BLANK])).mean())
 
 
 def wild_animals(names: pd.Series) -> pd.Series:
     """Those of the names, as `words_of` spells them, that are a wild animal's in English or look like a binomial."""
-    return names[names.index.isin(_ending_in(names, WILD).index) | names.str.fullmatch(LATIN.pattern)]
+    return names[_end_in(names, WILD) | names.str.fullmatch(LATIN)]
 
 
-def _ending_in(names: pd.Series, nouns: str) -> pd.Series:
-    return names[names.str.fullmatch(rf"(?:.* )?(?:{nouns.replace(' ', '|')})(?:e?s)?")]
+def _end_in(names: pd.Series, nouns: str) -> pd.Series:
+    return names.str.fullmatch(rf"(?:.* )?(?:{nouns.replace(' ', '|')})(?:e?s)?")

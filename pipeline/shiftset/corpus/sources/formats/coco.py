@@ -55,7 +55,7 @@ def read(file: Path, source: Source) -> Records:
     in_the_field = bool((site != "").any() or (sequence != "").any())
     wildlife = is_wildlife(table["name"].unique(), in_the_field) if source.wildlife is None else source.wildlife
     used = labels.drop_duplicates("category_id")["name"]
-    if used.duplicated().any() and not (wildlife or source.ranks or "label" in source.columns):  # one name, one animal
+    if used.duplicated().any() and not (source.ranks or "label" in source.columns):
         raise ask_about_namesakes(file, "name", "category_id", used[used.duplicated()])
     ours = _ranks(table, wildlife).assign(
         site=site,

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import takewhile
 from pathlib import Path
 
 import pandas as pd
@@ -12,22 +13,20 @@ from shiftset.corpus.sources.records import TABLE, TABLES, Format, Records
 from shiftset.corpus.sources.roles import headings_in
 from shiftset.io.errors import ShiftsetError
 from shiftset.io.files import decode_text, read_json
-from shiftset.io.tables import PARQUET, PHOTO_NAME, all_texts, possible_headers, read_texts
+from shiftset.io.tables import PARQUET, PHOTO_NAME, SEPARATORS, all_texts, possible_headers, read_texts
 from shiftset.params import Source
 
 JSON = (".json", ".jsonl", ".ndjson")
 LISTED = re.compile(rf'"?(.+?{PHOTO_NAME.pattern})"?(?:\s*[\s,;]\s*(.*))?', re.IGNORECASE)
+BY_ID = re.compile(r"([^\s#]+)\s+(.*)")  # a line that names its photo without a suffix
 
 
 def recognise(file: Path) -> Path | None:
     """Whether it may list photos, going by its first lines."""
     if file.suffix.lower() not in TABLES:
         return file if file.suffix.lower() in JSON else None
-    return (
-        file
-        if any(_has_a_photo(cells) or set(cells) & set(NAMING_HEADINGS) for cells in possible_headers(file))
-        else None
-    )
+    lines = possible_headers(file)
+    return file if any(_has_a_photo(cells) or set(cells) & set(NAMING_HEADINGS) for cells in lines) else None
 
 
 def read(file: Path, source: Source) -> Records:
@@ -40,14 +39,17 @@ def read(file: Path, source: Source) -> Records:
 
 def _from_lines(file: Path, typed: str) -> pd.DataFrame:
     """The header is the line with a heading for the photos, or else the widest, unless the file is a bare list."""
-    headers = possible_headers(file)
-    if any(typed in header for header in headers) or not typed.isascii() or not headers:
+    lines = possible_headers(file)
+    above = list(takewhile(lambda cells: not _has_a_photo(cells), lines))
+    named = [name for cells in above if len(cells) > 1 for name in cells if name in NAMING_HEADINGS]
+    if any(typed in cells for cells in lines) or not typed.isascii() or not lines:
         return read_texts(file, typed)
-    named = [name for header in headers if len(header) > 1 for name in header if name in NAMING_HEADINGS]
-    first = next((header for header in headers if len(header) > 1 or _has_a_photo(header)), [])
-    if _has_a_photo(first):
-        return _from_list(file)
-    widest = max(headers, key=lambda header: len(set(header)))
+    widest = max(above, key=lambda cells: len(set(cells)), default=[])
+    first_row = lines[len(above) :][: len(SEPARATORS)]  # as each separator would split it
+    if not first_row and len(widest) == 1 and file.suffix.lower() == ".txt":
+        return _from_list(file, BY_ID)
+    if first_row and not named and not 1 < max(map(len, first_row)) <= len(widest):
+        return _from_list(file, LISTED)
     return read_texts(file, next(filter(None, [*named, *widest]), typed))
 
 
@@ -55,17 +57,19 @@ def _has_a_photo(cells: list[str]) -> bool:
     return bool(PHOTO_NAME.search(" ".join(cells).replace("_", " ")))
 
 
-def _from_list(file: Path) -> pd.DataFrame:
-    """Paths can hold spaces, and so can a label that is not followed by numbers."""
-    rows = {}
+def _from_list(file: Path, pattern: re.Pattern[str]) -> pd.DataFrame:
+    """Paths can hold spaces, and so can labels unless every line ends in a number."""
+    listed = {}
     for number, line in enumerate((decode_text(file.read_bytes()) or "").splitlines(), 1):
-        if match := LISTED.fullmatch(line.strip()):
-            rest = match[2] or ""
-            by_spaces = "\t" not in line and re.search(r"\s[-\d.]+$", rest)
-            cells = re.split(r"[\s,;]+" if by_spaces else r"[\t,;]", rest)
-            rows[number] = [match[1], *(cell.strip('" ,;') for cell in cells)]
-        elif rows and line.strip(" \t,;"):
+        if match := pattern.fullmatch(line.strip()):
+            listed[number] = match.groups("")
+        elif listed and line.strip(" \t,;") and not line.startswith("#"):
             raise ShiftsetError(f"{file} is a list of photos, and line {number} names none. Mend it, or delete it.")
+    by_spaces = all(re.fullmatch(r"(?:[^\t]* [-\d.]+)?", rest) for _, rest in listed.values())
+    rows = {
+        number: [path, *(cell.strip('" ,;') for cell in re.split(r"[\s,;]+" if by_spaces else r"[\t,;]", rest))]
+        for number, (path, rest) in listed.items()
+    }
     table = pd.DataFrame.from_dict(rows, orient="index").replace("", None).dropna(axis="columns", how="all")
     others = ["label"] if table.shape[1] == 2 else [f"column_{number + 1}" for number in table.columns[1:]]
     return all_texts(table.set_axis(["path", *others][: table.shape[1]], axis="columns"), str(file))

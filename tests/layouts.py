@@ -40,6 +40,16 @@ def fields(at, name, n):
         "odd": n % 2,
         "third": n % 3 + 1,
         "pair": n // 2,
+        "grade": ("mild", "severe")[n % 2],
+        "month": ("May", "June")[n % 2],
+        "parte": ("entrenamiento", "prueba")[n % 2],
+        "binomial": ("Fagus sylvatica", "Quercus robur", "Acer campestre")[at],
+        "model": ("Boeing 737", "Airbus A320", "Cessna 172")[at],
+        "code": f"{n // 2 * 7919 + 0xA0B00:x}",
+        "price": n // 2 * 1.25 if n < 12 else n // 2,
+        "opinion": name if n % 7 else "lamp",
+        "shared": ("crane", "crane", "kite")[at],
+        "flag": int(n % 6 == 0),
         "synset": f"n0{at}44",
         **{other: int(other == name) for other in CLASSES},
     }
@@ -193,6 +203,36 @@ LAYOUTS = {
         FLAT,
         {"t.csv": lines("path,label", "images/{n}.jpg,{at}") + lines("", "images/x{n}.jpg,-1")}
         | empty("images/x{n}.jpg"),
+        asks=True,
+    ),
+    "classes by place": Layout(photos("{name}/{style}/{n}.jpg"), asks=True),
+    "species by place": Layout(photos("{binomial}/{style}/{n}.jpg"), asks=True),
+    "classes by severity": Layout(photos("{synset}/{grade}/{n}.jpg"), asks=True),
+    "classes by month": Layout(photos("{synset}/{month}/{n}.jpg"), asks=True),
+    "lettered parts": Layout(photos("{synset}/part_{letter}/{n}.jpg"), asks=True),
+    "hashed patients": Layout(photos("{name}/{code}/{n}.jpg"), asks=True, groups=18),
+    "numbered patients and classes": Layout(photos("88{pair}/{at}/{n}.jpg"), asks=True, groups=18),
+    "splits in spanish": Layout(photos("{name}/{parte}/{n}.jpg")),
+    "a licence that lists the photos": Layout(
+        photos("{name}/{n}.jpg"), {"LICENSE.txt": lines("", "{name}/{n}.jpg CC-BY by user{n}")}
+    ),
+    "list under a title": Layout(FLAT, {"t.txt": lines("# Pots, second try", "images/{n}.jpg {at}")}, "t.txt"),
+    "list of labels with numbers": Layout(FLAT, {"t.txt": lines("", "images/{n}.jpg {model}")}, "t.txt"),
+    "list without suffixes": Layout(FLAT, {"t.txt": lines("", "{n} {model}")}, "t.txt"),
+    "one-hot from numpy": Layout(FLAT, {"t.csv": lines("file,a,b,c", "{n}.jpg,{bowl:e},{lamp:e},{vase:e}")}, "t.csv"),
+    "one-hot beside a flag": Layout(
+        FLAT, {"t.csv": lines("file,a,b,c,is_valid", "{n}.jpg,{bowl},{lamp},{vase},{flag}")}, asks=True
+    ),
+    "a second rater": Layout(FLAT, {"t.csv": lines("file,label,checked", "{n}.jpg,{opinion},{name}")}, asks=True),
+    "a model's answers": Layout(FLAT, {"t.csv": lines("file,label,prediction", "{n}.jpg,{name},{opinion}")}),
+    "namesake synsets": Layout(FLAT, {"t.csv": lines("file,synset,label", "{n}.jpg,{synset},{shared}")}, asks=True),
+    "amounts that repeat": Layout(FLAT, {"t.csv": lines("file,label,preis", "{n}.jpg,{name},{price}")}),
+    "an id with `date` inside": Layout(
+        FLAT, {"t.csv": lines("file,label,candidate_id", "{n}.jpg,{name},{pair}")}, asks=True, groups=18
+    ),
+    "question marks": Layout(
+        FLAT,
+        {"t.csv": lines("file,label", "{n}.jpg,{name}") + lines("", "x{n}.jpg,?")} | empty("images/x{n}.jpg"),
         asks=True,
     ),
     "label studio": Layout(FLAT, {"export.json": AS_JSON}),

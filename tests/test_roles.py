@@ -88,6 +88,43 @@ def test_a_class_called_mask_is_no_companion(tmp_path):
     assert len(list_source(root, Source()).photos) == 108
 
 
+def draw(root, *folders, as_masks=False):
+    """Files with the same names in each folder."""
+    for folder, number in product(folders, range(3)):
+        (root / folder).mkdir(parents=True, exist_ok=True)
+        shades = Image.linear_gradient("L")
+        (shades.point(lambda shade: 255 * (shade > 99)) if as_masks else shades).save(root / folder / f"{number}.png")
+
+
+@pytest.mark.parametrize(("of_photos", "of_masks"), [("Bilder/{}", "Masken/{}"), ("{0}/{0}", "{0}/{0} GT")])
+def test_masks_are_known_by_their_looks_and_photos_are_not(of_photos, of_masks, tmp_path):
+    draw(tmp_path, *(pattern.format(name) for pattern in (of_photos, of_masks) for name in ("Riss", "Rost", "Loch")))
+    assert len(list_source(tmp_path, Source()).photos) == 18
+    draw(tmp_path, *map(of_masks.format, ("Riss", "Rost", "Loch")), as_masks=True)
+    without_masks, _ = offered(tmp_path).values()
+    folders = {path.rpartition("/")[0] for path in without_masks.photos["path"]}
+    assert folders == set(map(of_photos.format, ("Riss", "Rost", "Loch")))
+
+
+@pytest.mark.parametrize("names", [("mask", "no_mask"), ("masks", "gloves"), ("cat", "dog", "human")])
+def test_everyday_classes_are_all_kept(names, tmp_path):
+    draw(tmp_path, *names)
+    assert set(list_source(tmp_path, Source()).photos["class"]) == set(names)
+
+
+def test_a_doubtful_label_is_named_if_skip_was_set_for_something_else(tmp_path):
+    draw(tmp_path, "cup", "pen", "old", "unsorted")
+    assert "none: unsorted" in list_source(tmp_path, Source(skip=["old"])).notes[0]
+    assert not list_source(tmp_path, Source(skip=["unsorted"])).notes
+
+
+@pytest.mark.parametrize(("heading", "bursts"), [("Aufnahme", 18), ("uploaded", 0)])
+def test_times_under_any_heading_give_bursts_unless_they_came_later(heading, bursts, tmp_path):
+    table = lines(f"file,label,trap,{heading}", "{n}.jpg,{name},A,2023-03-01 {pair:02}:00:0{odd}")
+    listing = list_source(Layout(FLAT, {"t.csv": table}, "t.csv").write(tmp_path), Source())
+    assert len(set(together(listing.photos, listing.levels)["burst"]) - {""}) == bursts
+
+
 @pytest.mark.parametrize(
     ("heading", "cells"), [("age", "{pair}"), ("size", "{pair}"), ("annotator", "{style}"), ("image_id", "I{n}")]
 )
@@ -213,6 +250,11 @@ def test_frames_just_after_a_person_are_left_out_of_folders(tmp_path):
     frames(tmp_path, "{station}/{name}", ("deer", "fox", "Human"))
     (tmp_path / "A/Human/v6_2.jpg").rename(tmp_path / "A/fox/v6_2.jpg")
     assert list_source(tmp_path, Source()).left_out == {doubts.PERSON: 17, doubts.WITH_PERSON: 1}
+
+
+def test_people_and_blanks_in_another_language(tmp_path):
+    listing = frames(tmp_path, "{station}/{name}", ("Reh", "Dachs", "Mensch", "Leer"))
+    assert listing.left_out == {doubts.PERSON: 18, doubts.BLANK: 18}
 
 
 def test_photos_without_times_are_only_sampled(tmp_path, monkeypatch):

@@ -124,7 +124,8 @@ def test_a_folder_of_people_at_any_level(pattern, tmp_path):
     names = [(site, name) for site in ("north", "south") for name in ("deer", "fox", "Human")]
     paths = [f"{part.format(*pair)}/0.jpg" for pair in names for part in pattern.split()]
     touch(tmp_path, *paths, "north/deer/Human/0.jpg" if pattern == "{0}/{1}" else paths[0])
-    assert set(listed(tmp_path).photos["path"]) == {path for path in paths if "Human" not in path}
+    listing = listed(tmp_path, ranks=["environment", "class"] if pattern == "{1}/{0}" else None)
+    assert set(listing.photos["path"]) == {path for path in paths if "Human" not in path}
 
 
 def test_people_are_not_far_ood(tmp_path):

@@ -16,12 +16,8 @@ from shiftset.io.hashes import sha256
 from shiftset.schema.design import INATURALIST
 
 PAUSES = (0, 0.1, 0.5, 2, 8)  # seconds before each try
-
-
 TRIES = 5  # in a row that gain nothing
 TIMEOUT = 5, 60  # seconds to connect, and between bytes
-
-
 BASE = "https://ml-inat-competition-datasets.s3.amazonaws.com/2021"
 ARCHIVES = {  # name: (bytes, SHA-256)
     "val.tar.gz": (8_931_661_582, "f162b45fed0f676839f335968990fa0f236433d6123bb07b7591f6732c56455d"),

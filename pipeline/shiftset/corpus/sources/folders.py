@@ -31,9 +31,7 @@ SPLIT_FOLDER = re.compile(rf"(?:.*[ _-])?({SPLIT_WORDS})(?:[ _-]?(?:set|data|ima
 # Folders that say nothing if they have no sibling.
 ONLY_CHILD = re.compile(rf"{SPLIT_WORDS}|.*images|imgs?|photos|jpe?g|unknown", re.IGNORECASE)
 MASKS = r"masks?|ground[ _-]?truths?|gt(?:fine|coarse)?|segmentation\w*|segs?|annotations?|labels?|trimaps?|depths?"
-MASK_FOLDER = re.compile(
-    rf"(?:(?:{SPLIT_WORDS}|binary)[ _-]?)?(?:{MASKS}|thumb(?:nail)?s?)|.*[ _-]masks", re.IGNORECASE
-)
+MASK_FOLDER = re.compile(rf"(?i)(?:(?:{SPLIT_WORDS}|binary)[ _-]?)?(?:{MASKS}|thumb(?:nail)?s?)|.*[ _-]masks")
 MASKS_OR_A_CLASS = re.compile(r"masks?|labels?|.*[ _-](?:masks|gt)", re.IGNORECASE)
 MASK_FILE = re.compile(rf"(.+?)([ _.-](?:{MASKS}))(?:_\w+)?\.\w+", re.IGNORECASE)
 BATCHES = "batch|part|fold|shard|chunk|set|split|dis[ck]|card|upload|export|folder|images|run"
@@ -52,7 +50,7 @@ SEVERITIES = 5
 LEVELS_BY_DEPTH = {1: ["class"], 2: ["class", "order"], len(RANKS): list(RANKS)}
 FLAT = 0.75  # a mask is flatter than this, even as a JPEG, and few photos are
 FEW_FOLDERS = 4  # on a level that parts photos from their masks
-LEAD = 0.4  # by which the share of known nouns among environments may not pass that among their classes
+LEAD = 0.4  # a top level with this much more of its names known as subjects than the next may hold the classes
 MANY_PLACES = 100  # more numbered folders than this may as well be individuals
 NAME_START = "name_start"  # the column of what precedes the number in a file's name, as in cat.12.jpg
 
@@ -312,17 +310,18 @@ def _doubt(levels: pd.DataFrame, roles: list[str]) -> str:
     """Why the levels may not have these roles, or ""."""
     if not roles:
         return f"most lie under {levels.shape[1]} levels of names"
-    if len(roles) >= len(RANKS) or (len(roles) == 2 and has_scientific_name(levels.iloc[:, 0].unique(), "class")):
+    top = levels.iloc[:, 0]
+    if len(roles) >= len(RANKS) or (len(roles) == 2 and has_scientific_name(top.unique(), "class")):
         return ""
     for at, (role, likeness) in enumerate(zip(roles, _likenesses(levels).values())):
         names = levels.iloc[:, at]
         may_be_places = role == "environment" and likeness in (SERIAL, "conditions") and names.nunique() < MANY_PLACES
         if likeness and not may_be_places:
             return f"those of {names.name} look like {likeness}"
-        if role == "environment" and share_of_subjects(names) - share_of_subjects(levels.iloc[:, 1]) >= LEAD:
-            return f"those of {names.name} look more like classes than surroundings"
         if role == "order" and recurs(names, levels.iloc[:, at - 1]):
             return f"the names of {names.name} recur under several parents"
+    if roles[0] == "environment" and share_of_subjects(top) - share_of_subjects(levels.iloc[:, 1]) >= LEAD:
+        return f"those of {top.name} look more like classes than surroundings"
     return ""
 
 

@@ -89,7 +89,7 @@ def ask(question: str, readings: Mapping[str, Mapping[str, object]]) -> Shiftset
 
 
 def ask_to_skip(problem: str, names: list[str]) -> ShiftsetError:
-    readings: Readings = {"Leave them out": {"skip": names}, "They are photos like the others": {"skip": []}}
+    readings: Readings = {"Leave them out": {"skip": names}, "Use them like the other photos": {"skip": []}}
     return ask(f"{problem}: {some(names)}.", readings)
 
 

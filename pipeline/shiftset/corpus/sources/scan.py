@@ -1,6 +1,5 @@
 """scan: write the table of photos that every later stage's rows refer to. File times stay out of it."""
 
-from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -86,10 +85,9 @@ def find_json(root: Path, path: str) -> Path | None:
 def read_credits(file: Path, paths: pd.Series, scratch: Path) -> pd.DataFrame:
     """The details of each path, empty where the file has none. The file is parsed once and kept in `scratch`."""
     parsed = scratch / f"details-{hash_changed([str(file)], scratch / 'credits.json')[0]}.parquet"
-    table = None
-    with suppress(OSError, ValueError):
+    try:
         table = pd.read_parquet(parsed)
-    if table is None:
+    except (OSError, ValueError):
         table = _parse(file)
         with atomic(parsed) as temporary:
             table.to_parquet(temporary)

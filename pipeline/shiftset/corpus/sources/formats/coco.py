@@ -43,11 +43,8 @@ def read(file: Path, source: Source) -> Records:
     labels = joined(annotations, categories, ["category_id"]).drop(columns=list(CREDITS), errors="ignore")
     table = joined(images, labels, ["image_id"])
 
-    licences = {
-        str(one.get("id")).removesuffix(".0"): one.get("name")
-        for one in document.get("licenses") or []
-        if isinstance(one, dict)
-    }
+    listed = [entry for entry in document.get("licenses") or [] if isinstance(entry, dict)]
+    licences = {str(entry.get("id")).removesuffix(".0"): entry.get("name") for entry in listed}
     licence = first_of(table, "license")
     places = {"site": first_of(table, "location", "location_id", "site"), "site_id": first_of(table, "location_id")}
     site = site_names(pd.DataFrame(places), "site")
@@ -55,7 +52,7 @@ def read(file: Path, source: Source) -> Records:
     in_the_field = bool((site != "").any() or (sequence != "").any())
     wildlife = is_wildlife(table["name"].unique(), in_the_field) if source.wildlife is None else source.wildlife
     used = labels.drop_duplicates("category_id")["name"]
-    if used.duplicated().any() and not (source.ranks or "label" in source.columns):
+    if used.duplicated().any() and not (wildlife or source.ranks or "label" in source.columns):  # one name, one animal
         raise ask_about_namesakes(file, "name", "category_id", used[used.duplicated()])
     ours = _ranks(table, wildlife).assign(
         site=site,

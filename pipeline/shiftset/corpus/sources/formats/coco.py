@@ -43,11 +43,8 @@ def read(file: Path, source: Source) -> Records:
     labels = joined(annotations, categories, ["category_id"]).drop(columns=list(CREDITS), errors="ignore")
     table = joined(images, labels, ["image_id"])
 
-    licences = {
-        str(one.get("id")).removesuffix(".0"): one.get("name")
-        for one in document.get("licenses") or []
-        if isinstance(one, dict)
-    }
+    listed = [entry for entry in document.get("licenses") or [] if isinstance(entry, dict)]
+    licences = {str(entry.get("id")).removesuffix(".0"): entry.get("name") for entry in listed}
     licence = first_of(table, "license")
     places = {"site": first_of(table, "location", "location_id", "site"), "site_id": first_of(table, "location_id")}
     site = site_names(pd.DataFrame(places), "site")

@@ -15,7 +15,7 @@ from test_gate import an_unseen_order, gate
 ACCURACY = 0.9
 
 if __name__ == "__main__":
-    trials = int(sys.argv[1]) if sys.argv[1:] else 100
+    trials = int(sys.argv[1]) if sys.argv[1:] else 200
     world = benchmark_of(wildlife(0, orders=10, species=10, each=10, liking=2))
     inside = an_unseen_order(world[0])[1]
     random = np.random.default_rng(0)

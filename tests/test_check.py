@@ -347,6 +347,15 @@ def test_a_rare_class_is_kept_about_as_often_as_the_others():
     assert np.mean(1 - np.einsum("nd,nd->n", photos(new), weights[new]) <= held_out.threshold(0.95, 0.95)) > 0.85
 
 
+def test_wrong_labels_do_not_switch_the_guard_off():
+    random = np.random.default_rng(0)
+    classes = np.arange(400) % 4
+    features = unit(np.eye(64)[classes] + random.normal(0, 0.08, (400, 64)))
+    mislabelled = np.where(random.random(400) < 0.08, (classes + 1) % 4, classes)
+    clean, noisy = (fit_for_new_photos(features, each, np.arange(400))[1] for each in (classes, mislabelled))
+    assert noisy.threshold(0.95, 0.95) < clean.threshold(0.95, 0.95) + 0.15 < 0.5
+
+
 def test_support_is_a_ridge_regression_and_the_curve_is_by_hand():
     from sklearn.linear_model import Ridge
 

@@ -89,7 +89,7 @@ class Guard:
             good = read_good_photos(fitted, Path(calibrate).expanduser(), embed).without_repeats()
             promised = good.promise(support.score(good.outputs), aim)
         else:
-            photos = "an average group of new photos like the training ones, given their true class"
+            photos = "an average group of new photos like the training ones, unless it disputes their answer"
             promised = promise([Population(fitted.held_out, photos, "groups of related photos")], aim, [UNPROMISED])
         return cls(fitted, Rule("support", support.score, promised), aim, embed, calibrate)
 

@@ -39,7 +39,7 @@ class Support:
     lineages: pd.DataFrame  # the classes' labels, with a column for each level down to theirs
     classes: list[str]
     weights: np.ndarray  # (classes, width)
-    held_out: Calibration  # the score of each training photo's own class, by a fit without its group
+    held_out: Calibration  # each training photo's score, by a fit without its group
     trained_on: np.ndarray  # the training photos' hashes, as `hash_numbers` gives them
     outputs: list[str] | None = None  # the names of the guarded model's outputs in order, if they were given
 
@@ -113,22 +113,29 @@ def fit_weights(features: np.ndarray, classes: np.ndarray, count: int) -> np.nda
 
 
 def fit_for_new_photos(features: np.ndarray, classes: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, Calibration]:
-    """The weights, and each photo's score for its own class by a fit without its group, if that leaves the class.
+    """The weights, and each photo's score by a fit without its group, if that leaves its class.
 
-    A small class supports new photos less than its own, so each is scaled by the support of its held-out photos.
+    A small class supports new photos less than its own, so each is scaled by the support of its held-out photos. Those
+    are scored by their best class and not by their label, or a few wrong labels would switch the guard off.
     """
     count = classes.max() + 1
     by_class = np.argsort(classes, kind="stable")
     folds = np.empty(len(groups), int)
     folds[by_class] = pd.factorize(groups[by_class])[0] % FOLDS  # so each class is spread over the folds
-    support = np.full(len(classes), np.nan)
+    fits = []  # the weights without each fold, and the photos that they score
     for fold in np.unique(folds):
         fitted = folds != fold
-        weights = fit_weights(features[fitted], classes[fitted], count)
-        scored = ~fitted & np.isin(classes, classes[fitted])
-        support[scored] = np.einsum("nd,nd->n", features[scored], weights[classes[scored]])
-    usual = pd.Series(support).groupby(classes).mean().fillna(LEAST_SHARE).clip(LEAST_SHARE).to_numpy(np.float32)
-    return fit_weights(features, classes, count) / usual[:, None], Calibration.of(1 - support / usual[classes], groups)
+        scored = np.flatnonzero(~fitted & np.isin(classes, classes[fitted]))
+        fits.append((fit_weights(features[fitted], classes[fitted], count), scored))
+
+    own_support = np.full(len(classes), np.nan)
+    for weights, scored in fits:
+        own_support[scored] = np.einsum("nd,nd->n", features[scored], weights[classes[scored]])
+    usual = pd.Series(own_support).groupby(classes).mean().fillna(LEAST_SHARE).clip(LEAST_SHARE).to_numpy(np.float32)
+    scores = np.full(len(classes), np.nan)
+    for weights, scored in fits:
+        scores[scored] = score({"support": features[scored] @ weights.T / usual})
+    return fit_weights(features, classes, count) / usual[:, None], Calibration.of(scores, groups)
 
 
 def trade_off(scores: np.ndarray, known: np.ndarray, wrong: np.ndarray) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """A gate for releases: whether a new model is shown to lose more than so much, on any test manifest or slice.
 
 Both models answer for the same photos, so only those that one gets right and the other wrong are evidence. Each loss is
-tested with Tango's (1998) score test for paired proportions. The tests share a 5% chance of a false alarm, by Tarone's
+tested with Tango's (1998) score test for paired proportions. The tests share one chance of a false alarm, by Tarone's
 (1990) form of Bonferroni's rule: a slice with too few such photos to fail at all takes no share.
 """
 
@@ -23,7 +23,7 @@ from shiftset.io.tables import markdown_text
 from shiftset.schema.design import Design
 from shiftset.schema.manifests import LABELLED_TESTS, TESTS
 
-FALSE_ALARMS = 0.05
+FALSE_ALARMS = 0.025  # one side of 95% intervals. With a handful of changed answers, the true rate is somewhat higher.
 MANIFEST = "manifest"
 MOST_FAILED, NEXT_WORST = 20, 3  # slices that the Markdown lists
 COLUMNS = ["level", "name", "measure", "photos", "baseline", "new", "change", "low", "high", "failed"]

@@ -65,7 +65,7 @@ stages:
       - data/embed/scenes.parquet
       - data/embed/prompts.safetensors
       - data/clean/status.parquet
-    params: [seed, cluster, embed.scenes]
+    params: [seed, cluster, embed.scenes, split.extends]
     outs:
       - data/cluster: {persist: true}
       - data/manifests/environments.csv: {persist: true}
@@ -78,6 +78,7 @@ stages:
       - data/code/split
       - data/scan/photos.parquet
       - data/scan/source.json
+      - data/embed/photos
       - data/embed/model.json
       - data/clean/status.parquet
       - data/clean/pairs.parquet
@@ -95,6 +96,7 @@ stages:
       - data/manifests/far_ood.csv: {persist: true}
       - data/manifests/benchmark.json: {persist: true}
       - data/manifests/DATASHEET.md: {persist: true}
+      - data/manifests/ledger.csv: {persist: true}
       - data/split/restored.csv: {persist: true}
       - data/receipts/split.json: {persist: true}
 

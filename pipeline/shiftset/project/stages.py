@@ -40,9 +40,10 @@ def _study_uses(params: Params) -> list[Section]:
 def _try_split(work: Workspace, params: Params) -> None:
     """Embedding takes long, so a split that the listing rules out is refused first."""
     from shiftset.benchmark.split.preflight import try_split
+    from shiftset.schema.earlier import read_extended
 
     source = work.scanned()
-    try_split(work.read_photos(), source.levels, source.taxonomy, params)
+    try_split(work.read_photos(), source.levels, source.taxonomy, params, read_extended(work, params.split.extends))
 
 
 def _ignore_scanned(work: Workspace, params: Params) -> None:
@@ -68,6 +69,7 @@ class StageCode:
     finds: Callable[[Workspace], object] = _nothing  # what it reads from files whose names nobody knows beforehand
     before: Callable[[Workspace, Params], None] = _nothing
     after: Callable[[Workspace, Params], None] = _nothing
+    extends: bool = False  # whether it reads the manifests that split.extends names
 
 
 STAGE_CODE = {
@@ -75,8 +77,8 @@ STAGE_CODE = {
     "scan": StageCode("corpus.sources.scan", after=_ignore_scanned),
     "embed": StageCode("corpus.embed", _embed_uses, before=_try_split),
     "clean": StageCode("corpus.clean.stage", _clean_uses, _saved_decisions),
-    "cluster": StageCode("corpus.environments.stage"),
-    "split": StageCode("benchmark.split.stage"),
+    "cluster": StageCode("corpus.environments.stage", extends=True),
+    "split": StageCode("benchmark.split.stage", extends=True),
     "audit": StageCode("benchmark.audit.stage"),
     "review": StageCode("report.review", finds=_saved_decisions),
     "train": StageCode("models.stage", _train_uses),
@@ -126,7 +128,10 @@ class Stage:
         return [section for section in self.uses(params) if isinstance(section, Encoder)]
 
     def outside_files(self, work: Workspace, params: Params) -> list[Path]:
-        return [file for section in self.uses(params) for file in work.files_named_in(section)]
+        files = [file for section in self.uses(params) for file in work.files_named_in(section)]
+        if self.code.extends and params.split.extends:
+            files.append(work.manifests_at(params.split.extends))
+        return files
 
 
 def read_stages(work: Workspace, models: list[str]) -> dict[str, Stage]:

@@ -45,6 +45,7 @@ class Clustering(Record):
     scenes: list[str]  # equal for environments that show one scene
     distances: list[list[float]]  # between their centres
     stability: float | None  # how well half of the photos give the same ones
+    carried_from: str = ""  # the id of the benchmark whose environments these are, under split.extends
 
 
 class Size(Record):

@@ -62,6 +62,8 @@ class Workspace:
         self.environments = self.manifests / "environments.csv"
         self.datasheet = self.manifests / "DATASHEET.md"
         self.restored = data / "split/restored.csv"
+        self.replaced = data / "replaced"  # manifests that a run replaced with photos on other sides, by id
+        self.versions = root / "versions"  # lasting copies of the manifests that are extended, by id
 
         self.models = data / "models"
         self.outputs = data / "outputs"
@@ -98,6 +100,14 @@ class Workspace:
     def locate(self, path: str) -> Path:
         """A path from params.yaml, which is relative to the workspace."""
         return self.root / Path(path).expanduser()
+
+    def manifests_at(self, path: str) -> Path:
+        """The folder of manifests that a path from params.yaml means. It may name their workspace, or a file of it."""
+        place = self.locate(path)
+        if place.is_file():
+            place = place.parent
+        inner = Workspace(place).manifests
+        return inner if inner.is_dir() and not (place / "train.csv").exists() else place
 
     def name_of(self, path: Path) -> str:
         """The path as it stays true when the workspace moves."""

@@ -57,6 +57,7 @@ split:
   n_train_environments: null
   ood_min: 50  # ood.csv borrows until it has this many of each label
   shortcut: null  # the share of training photos whose surroundings give the label away, such as 0.95
+  extends: null  # an earlier copy of the manifests, whose photos keep their side of training
 
 train:
   models: [resnet, resnet_smooth, vae, clip, dino]  # each has a section below

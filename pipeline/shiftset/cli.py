@@ -277,6 +277,23 @@ def verify(
 
 
 @app.command()
+def diff(
+    old: Annotated[Path, typer.Argument(help="A folder of manifests, or a workspace.")],
+    new: Annotated[Path, typer.Argument(help="Another.")],
+    out: Annotated[Path | None, typer.Option(help="A new CSV file for every change.")] = None,
+) -> None:
+    """Say which photos changed sides of training, and which were added, removed, relabelled and moved."""
+    from shiftset.api.benchmark import Benchmark
+
+    found = Benchmark(old).diff(new)
+    if out:
+        found.save(out)
+    print(found)
+    if out:
+        say(f"Wrote every change to {out}.")
+
+
+@app.command()
 def check(
     model: Annotated[
         str, typer.Argument(help="A predictions file, FILE.py:FUNCTION, or a timm model's name or folder.")

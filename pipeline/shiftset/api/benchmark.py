@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from shiftset.benchmark.diff import Diff, compare
 from shiftset.benchmark.overview import as_html, overview
 from shiftset.benchmark.scoring.gate import Gate, compare_with_baseline
 from shiftset.benchmark.scoring.outside import line_up, reversals
 from shiftset.benchmark.scoring.predictions import Predictions, stack_seeds
 from shiftset.benchmark.scoring.results import Scores, score_models
-from shiftset.benchmark.versions import adopt, check_manifests, verify_photos, with_files
+from shiftset.benchmark.versions import Copy, adopt, check_manifests, verify_photos, with_files
 from shiftset.io.errors import ShiftsetError, choose, some
 from shiftset.io.paths import match_foreign_paths
 from shiftset.io.tables import read_table, tidy
@@ -183,6 +184,12 @@ class Benchmark:
         self.design = read_design(self.folder)
         self.id = self.design.id
         return summary
+
+    def diff(self, new: "Benchmark | str | Path") -> Diff:
+        """What changed from this benchmark to a `new` one. Both are taken as they are, even if they were edited."""
+        folder = (new if isinstance(new, Benchmark) else Benchmark(new)).folder
+        before, after = Copy.read(self.folder), Copy.read(folder)
+        return compare(before.design, before.rows, after.design, after.rows)
 
     def _read(self) -> pd.DataFrame:
         rows = read_manifests(self.folder, self.design)

@@ -1,7 +1,9 @@
-"""For a team that receives a benchmark: checking a copy against its id, and adopting a deliberate edit."""
+"""Copies of a benchmark: checking one against its id, adopting a deliberate edit, and keeping one to extend."""
 
 import hashlib
-from dataclasses import replace
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,18 +11,46 @@ import pandas as pd
 from PIL import Image
 
 from shiftset.io.errors import ShiftsetError, some
-from shiftset.io.files import write_text
+from shiftset.io.files import atomic, write_text
 from shiftset.io.hashes import hash_files
 from shiftset.io.images import Unreadable, cropped, decode, read_bytes
 from shiftset.io.paths import match_paths
 from shiftset.io.tables import possible_headers, read_table
-from shiftset.schema.design import FORMAT, Design, write_design
-from shiftset.schema.manifests import LABELLED, differences, sealed
+from shiftset.schema.design import FORMAT, Design, read_design, write_design
+from shiftset.schema.manifests import LABELLED, differences, read_manifests, sealed
 
 ADOPT = "To make a deliberate edit a new benchmark with an id of its own, run `shiftset verify --adopt`."
 NOTICE = "> This is benchmark"
 INDEX = "index.csv"  # in an export: the file that stands for each photo, with its hash and the manifest's
 INDEX_COLUMNS = ["path", "manifest", "file", "sha256", "original_sha256"]
+
+
+@dataclass(frozen=True)
+class Copy:
+    """A folder of manifests as it is, whether or not they have been edited."""
+
+    folder: Path
+    design: Design
+    rows: pd.DataFrame
+
+    @classmethod
+    def read(cls, folder: Path) -> "Copy":
+        design = read_design(folder)
+        return cls(folder, design, read_manifests(folder, design))
+
+    @property
+    def id(self) -> str:
+        return sealed(self.design, self.rows).id
+
+
+def keep_copy(copy: Copy, target: Path, without: Sequence[str] = ()) -> None:
+    """Copy the manifests to a folder named after their id, and adopt any edit there, so that it can be extended."""
+    if target.exists():
+        return
+    with atomic(target) as aside:
+        shutil.copytree(copy.folder, aside, ignore=shutil.ignore_patterns(*without))
+        if copy.design.id:
+            adopt(aside, copy.design, copy.rows)
 
 
 def check_manifests(folder: Path, design: Design, rows: pd.DataFrame) -> str:

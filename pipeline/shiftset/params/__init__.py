@@ -132,6 +132,7 @@ class Split(Section):
     n_train_environments: Count | None = None
     ood_min: Count = 50
     shortcut: Annotated[Share, Field(ge=0.5)] | None = None
+    extends: Text | None = None
 
 
 def _settings_of_its_kind(section: Any) -> Any:

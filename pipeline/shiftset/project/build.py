@@ -14,6 +14,7 @@ from shiftset.io.files import atomic, remove, write_text
 from shiftset.io.tables import PATH_HEADINGS, as_table, column_name
 from shiftset.project import settings
 from shiftset.project.create import plan_workspace
+from shiftset.project.extending import plan_keeping
 from shiftset.project.git import write_gitignore
 from shiftset.project.locks import run_lock
 from shiftset.project.runner import run_stage
@@ -34,6 +35,11 @@ def build_manifests(source: str | Path | pd.DataFrame, folder: str | Path, chose
         table = as_table(source)
         changes |= _root_of(table, changes)
         source = _save_table(work, table)
+
+    extends = changes.get("split.extends")
+    if extends and (keeping := plan_keeping(work, os.path.abspath(os.path.expanduser(str(extends))))):
+        say(keeping.apply())
+        changes["split.extends"] = str(work.locate(keeping.extends))
 
     plan = plan_workspace(work, Path(source), changes)
     say("\n".join(plan.notes))

@@ -8,8 +8,10 @@ from typing import Any
 
 import pandas as pd
 
+from shiftset.benchmark.split.inherit import split_settings_of
 from shiftset.benchmark.split.preflight import try_split
 from shiftset.benchmark.split.task import choose_task
+from shiftset.corpus.environments.former import cluster_settings_of
 from shiftset.corpus.environments.limits import has_value, is_given
 from shiftset.corpus.sources.listing import Listing
 from shiftset.corpus.sources.names import recurs
@@ -22,6 +24,7 @@ from shiftset.project.git import ignore_listed
 from shiftset.project.prepare import prepare
 from shiftset.project.upgrade import plan_upgrade
 from shiftset.schema.design import Design
+from shiftset.schema.earlier import read_extended
 from shiftset.schema.taxonomy import UNKNOWN
 from shiftset.schema.workspace import Workspace
 
@@ -67,6 +70,15 @@ def plan_workspace(work: Workspace, source: Path, typed: Mapping[str, Any]) -> W
     for name, typed_folder in params.source.extra_ood.items():  # typed here, like the source
         changes[f"source.extra_ood.{name}"] = os.path.abspath(os.path.expanduser(typed_folder))
 
+    earlier = None
+    if params.split.extends:
+        extends = work.name_of(Path(os.path.abspath(os.path.expanduser(params.split.extends))))
+        earlier = read_extended(work, extends)
+        assert earlier
+        inherited = split_settings_of(earlier.design) | cluster_settings_of(earlier.design)
+        changes = inherited | changes | {"split.extends": extends}
+        params = settings.validate(_document(changes))
+
     listing = list_source(source, params.source)
     included = listing.photos[listing.photos["included"]]
     notes = describe_listing(listing, params)
@@ -84,7 +96,7 @@ def plan_workspace(work: Workspace, source: Path, typed: Mapping[str, Any]) -> W
 
     params = settings.validate(_document(changes))
     try:
-        notes += describe_task(try_split(listing.photos, listing.levels, listing.taxonomy, params), included)
+        notes += describe_task(try_split(listing.photos, listing.levels, listing.taxonomy, params, earlier), included)
     except ShiftsetError as error:
         if any(key.startswith("split.") for key in typed):
             raise
@@ -172,6 +184,8 @@ def describe_listing(listing: Listing, params: Params) -> list[str]:
         lines.append(
             f"{included['environment'].nunique():,} environments from the source: {_counted(included['environment'])}."
         )
+    elif params.split.extends:
+        lines.append("The environments will be those of the benchmark that is extended.")
     else:
         by_appearance = params.cluster.features == "scene" and not listing.taxonomy
         otherwise = ", or up to as many by appearance if the photos are not of nature" if by_appearance else ""

@@ -12,6 +12,8 @@ from ruamel.yaml import YAML, CommentedMap, CommentedSeq, YAMLError
 from shiftset.io.errors import ShiftsetError, suggest
 from shiftset.params import Params
 
+PATHS = ("source.path", "source.root", "embed.cache", "split.extends")
+
 
 def _yaml() -> YAML:
     yaml = YAML()
@@ -62,7 +64,7 @@ def parse(assignments: Sequence[str]) -> dict[str, Any]:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise ShiftsetError(f"--set takes key=value, such as cluster.n_clusters=8, not {assignment!r}.")
-        is_path = key in ("source.path", "source.root", "embed.cache") or key.startswith("source.extra_ood.")
+        is_path = key in PATHS or key.startswith("source.extra_ood.")
         is_pattern = key.startswith("source.columns.") and not text.startswith(("'", '"'))
         try:
             changes[key] = text if (is_path or is_pattern) and text != "null" else _yaml().load(text)

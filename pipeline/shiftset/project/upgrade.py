@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shiftset.io.errors import ShiftsetError, some
 from shiftset.io.files import atomic, read_json, remove, write_json, write_text
@@ -21,6 +21,9 @@ from shiftset.params import BUILT_IN, Params
 from shiftset.project import first_release, settings
 from shiftset.project.merge import carry_edits, fill
 from shiftset.schema.workspace import Workspace
+
+if TYPE_CHECKING:
+    from shiftset.project.extending import Keeping
 
 SHIPPED = ".dvc/shipped.yaml"
 NEXT_PIPELINE = ".dvc/upgrade.next"
@@ -37,11 +40,14 @@ class Upgrade:
     pipeline: str
     notes: list[str]
     outdated: bool
+    keeping: "Keeping | None" = None  # of the manifests that are to be extended
 
     def apply(self) -> list[str]:
         """Write the files, and return the notes. An upgrade that was interrupted is taken up again."""
         work = self.work
         notes = _finish(work)
+        if self.keeping:
+            notes.append(self.keeping.apply())
         if self.outdated:
             _begin(work, self.pipeline, self.notes)
         if self.params_text is not None:
@@ -70,6 +76,9 @@ def plan_upgrade(work: Workspace, changes: Mapping[str, Any]) -> Upgrade:
         changes = {"source.roles": None, "source.tables": None, **changes}
         notes.append("source.roles and source.tables were those of the earlier source, and are now null.")
     params = settings.validate(settings.change(document, changes))
+    keeping = _plan_keeping(work, params.split.extends) if params.split.extends else None
+    if keeping:
+        settings.change(document, {"split.extends": keeping.extends})
     if added := list(fill(document, _defaults(document, params))):
         notes.append(f"params.yaml gained these, at their defaults: {some(added, NAMED)}.")
     respelled = document["train"]["models"] != params.train.models
@@ -78,8 +87,14 @@ def plan_upgrade(work: Workspace, changes: Mapping[str, Any]) -> Upgrade:
     if outdated:
         pipeline, pipeline_notes = _merge_pipeline(work, pipeline)
         notes += pipeline_notes
-    new_text = settings.dump(document) if changes or notes or respelled else None
-    return Upgrade(work, settings.validate(document), new_text, pipeline, notes, outdated)
+    new_text = settings.dump(document) if changes or notes or respelled or keeping else None
+    return Upgrade(work, settings.validate(document), new_text, pipeline, notes, outdated, keeping)
+
+
+def _plan_keeping(work: Workspace, extends: str) -> "Keeping | None":
+    from shiftset.project.extending import plan_keeping  # every command imports this file, and few need pandas
+
+    return plan_keeping(work, extends)
 
 
 def _names_another_source(document: Any, changes: Mapping[str, Any]) -> bool:

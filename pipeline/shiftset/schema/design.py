@@ -17,6 +17,7 @@ NO_SIDE = -1
 FORMAT = 2
 DESIGN_FILE = "benchmark.json"
 NO_LABEL = -1  # in a multi-class task, the label of a photo that is of none of its classes
+BY_SOURCE = "source"  # what environments go by, where the source gives them
 LEARNABLE = 5  # the fewest training photos that let a kind count as seen
 
 
@@ -63,10 +64,12 @@ class Design:
     terms: str
     shortcut: Shortcut | None = None
     not_trained: dict[str, list[str]] = field(default_factory=dict)  # included classes that train.csv lacks, by reason
+    retired_kinds: dict[str, list[str]] = field(default_factory=dict)  # by taxon: once seen, and now too few to train
+    grouped_by: str = ""  # what the environments go by: `source`, or a value of cluster.features
     format: int = FORMAT
     # These come from the manifests' rows; see identity.py.
     id: str = ""
-    derived_from: str = ""  # the id of the benchmark that this one is an edit of
+    derived_from: str = ""  # the id of the benchmark that this one is an edit or an extension of
     shiftset_version: str = ""
     manifests: dict[str, dict[str, Any]] = field(default_factory=dict)  # each one's hash and counts
 
@@ -110,11 +113,13 @@ class Design:
         return list(dict.fromkeys(kind for taxon in taxa for kind in self.seen_kinds.get(taxon, []) if kind))
 
     def why_not_trained(self, most: int = 8) -> list[str]:
-        """A sentence for each reason why classes are missing from training, which names up to `most` of them."""
+        """A sentence for each reason why classes or kinds are missing from training, with up to `most` names."""
         sentences = []
         for reason, taxa in self.not_trained.items():
             fate = "Held out for near_ood.csv" if taxa[0] in self.held_out else "Not trained"
             sentences.append(f"{fate}, since {reason}: {some(taxa, most)}.")
+        if retired := [kind or taxon for taxon, kinds in self.retired_kinds.items() for kind in kinds]:
+            sentences.append(f"Once seen, and now in no manifest for want of training photos: {some(retired, most)}.")
         return sentences
 
     def side_name(self, side: int) -> str:
@@ -147,7 +152,7 @@ def read_design(folder: Path) -> Design:
     try:
         if stored["format"] == 1:
             stored = _from_format_1(stored)
-        stored.setdefault("not_trained", {})
+        stored = {"not_trained": {}, "retired_kinds": {}, "grouped_by": ""} | stored
         stored["shortcut"] = Shortcut(**stored["shortcut"]) if stored.get("shortcut") else None
         return Design(**{each.name: stored[each.name] for each in fields(Design)})
     except KeyError as error:

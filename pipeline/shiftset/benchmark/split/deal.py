@@ -41,7 +41,7 @@ class Deal:
 def deal(pool: Pool, plan: Plan) -> Deal:
     groups = pool.corpus.groups
     hashes = group_hashes(pool.corpus, plan.seed)
-    place = _by_kind_and_environment(pool, plan)
+    place = by_kind_and_environment(pool, plan)
     at_home = place == Place.TRAIN
     if plan.shortcut:
         parts = deal_shortcut(pool, plan.shortcut, at_home, plan.seed)
@@ -50,21 +50,20 @@ def deal(pool: Pool, plan: Plan) -> Deal:
         seen = pool.of_kind(plan.seen, False)
         parts = _divide(pool, seen & np.isin(pool.basis, plan.environments), hashes)[groups]
         trained = parts == Place.TRAIN
-        by_hash_alone = np.searchsorted(SHARES.cumsum()[:-1], hashes)
-        parts = np.where(parts == NO_PART, by_hash_alone, parts)  # for groups without a photo that had a say
+        parts = np.where(parts == NO_PART, parts_by_hash(hashes), parts)  # for groups without a photo that had a say
     place = np.where(at_home, parts, place).astype(np.int8)
 
-    _keep_groups_whole(place, groups, trained)
+    keep_groups_whole(place, groups, trained)
     if plan.train_size is not None:
         _cut_training(pool, place, hashes, plan.train_size, pool.passed if plan.cut_before_review else pool.kept)
     borrowed = _borrow(pool, plan, place, hashes)
     place[borrowed] = Place.OOD
-    adapt = _adapt_part(pool, place, plan.seed)
-    _keep_copies_in_one_place(pool, place)
+    adapt = adapt_part(pool, place, plan.seed)
+    keep_copies_in_one_place(pool, place, first=pool.passed)
     return Deal(plan, place, borrowed & (place == Place.OOD), adapt)
 
 
-def _by_kind_and_environment(pool: Pool, plan: Plan) -> np.ndarray:
+def by_kind_and_environment(pool: Pool, plan: Plan) -> np.ndarray:
     """The two-by-two grid. TRAIN stands for train, val and id_test alike."""
     scenes = pool.corpus.environments["scene"]
     same_scene = np.flatnonzero(scenes.isin(scenes[plan.environments]))
@@ -80,6 +79,11 @@ def _by_kind_and_environment(pool: Pool, plan: Plan) -> np.ndarray:
     ]
     conditions, places = zip(*cases)
     return np.select(conditions, places, default=np.where(seen, Place.DA, Place.OOD_DA))
+
+
+def parts_by_hash(hashes: np.ndarray) -> np.ndarray:
+    """Train, val or id_test, with the chances that SHARES gives them."""
+    return np.searchsorted(SHARES.cumsum()[:-1], hashes)
 
 
 def _divide(pool: Pool, divided: np.ndarray, hashes: np.ndarray) -> np.ndarray:
@@ -109,7 +113,7 @@ def _divide(pool: Pool, divided: np.ndarray, hashes: np.ndarray) -> np.ndarray:
     return parts
 
 
-def _keep_groups_whole(place: np.ndarray, groups: np.ndarray, trained: np.ndarray) -> None:
+def keep_groups_whole(place: np.ndarray, groups: np.ndarray, trained: np.ndarray) -> None:
     """Leave out what would put one group in train.csv and elsewhere.
 
     `trained` marks the groups that were dealt to train.csv, and their other photos give way. A photo that the review
@@ -136,7 +140,7 @@ def _cut_training(pool: Pool, place: np.ndarray, hashes: np.ndarray, size: int, 
     place[surplus] = np.where(np.isin(groups[surplus], groups[chosen]), Place.TOGETHER, Place.ID_TEST)
 
 
-def _adapt_part(pool: Pool, place: np.ndarray, seed: int) -> np.ndarray:
+def adapt_part(pool: Pool, place: np.ndarray, seed: int) -> np.ndarray:
     """Half of the groups of da.csv and ood_da.csv, but none that has a photo in another manifest."""
     groups = pool.corpus.groups
     away = (place == Place.DA) | (place == Place.OOD_DA)
@@ -169,10 +173,10 @@ def _borrow(pool: Pool, plan: Plan, place: np.ndarray, hashes: np.ndarray) -> np
     return borrowed & ~np.isin(pool.environment, plan.environments)
 
 
-def _keep_copies_in_one_place(pool: Pool, place: np.ndarray) -> None:
-    """A copy that the review kept enters a manifest only if its original is in the same one."""
+def keep_copies_in_one_place(pool: Pool, place: np.ndarray, first: np.ndarray) -> None:
+    """A copy that the review kept enters a manifest only if its original, one of the `first`, is in the same one."""
     copies = pool.corpus.ties["copy"]
     rows = np.flatnonzero(pool.kept & (place <= Place.FAR_OOD) & (np.bincount(copies)[copies] > 1))
-    rows = rows[np.argsort(~pool.passed[rows], kind="stable")]
+    rows = rows[np.argsort(~first[rows], kind="stable")]
     original_place = pd.Series(place[rows]).groupby(copies[rows]).transform("first").to_numpy()
     place[rows[place[rows] != original_place]] = Place.COPY

@@ -117,12 +117,17 @@ def _settle(pool: Pool, plan: Plan, wanted: Wanted, at_home: np.ndarray) -> Deal
         plan = replace(plan, seen=plan.seen & ~dropped)
 
 
+def balanced_size(photos: np.ndarray) -> int:
+    """The most that a binary train.csv may have, given the photos that each label could put in it."""
+    return max(int(photos.min() / (1 - LARGER_LABEL)), LEAST_TRAINING)
+
+
 def _balanced(pool: Pool, dealt: Deal) -> Deal:
     """Cut a binary task's larger label down, as far as that leaves enough to train on."""
     if not pool.task.binary or dealt.plan.shortcut:
         return dealt
     photos = pool.by_label(trained_photos(pool, dealt))
-    size = max(int(photos.min() / (1 - LARGER_LABEL)), LEAST_TRAINING)
+    size = balanced_size(photos)
     if photos.sum() <= size:
         return dealt
     return deal(pool, replace(dealt.plan, train_size=size, cut_before_review=True))

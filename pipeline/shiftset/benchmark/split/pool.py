@@ -35,6 +35,9 @@ class Place(IntEnum):
     UNPLACED = 15
     EARLIER = 16
     SURPLUS = 17
+    CROSSING = 18
+    ADAPTED = 19
+    RETIRED = 20
 
 
 REASONS = {
@@ -48,6 +51,9 @@ REASONS = {
     Place.UNPLACED: "it lacks the date or the coordinates that environments go by",
     Place.EARLIER: "it is older than the last training period and in none of them",
     Place.SURPLUS: "the shortcut's share, or the match between the sides of id_test.csv, has no room for it",
+    Place.CROSSING: "an earlier version trained on it, and its label or environment would now have it tested",
+    Place.ADAPTED: "it or a relative was in an earlier version's adapt part, and it would now be tested",
+    Place.RETIRED: "an earlier version trained on its kind, which now has too few training photos",
 }
 
 
@@ -67,6 +73,7 @@ class Pool:
         unnamed_kind = kind_name.isin(UNKNOWN)
         # A multi-class task takes a class that has no named kind as one kind.
         whole_class = unnamed_kind.groupby(taxon).transform("all") & (not task.binary or not task.kind_rank)
+        whole_class |= taxon.isin(task.whole)
         cases = {
             Place.FAR_OOD: ~photos["included"],
             Place.UNPLACED: photos["environment"] == NO_ENVIRONMENT,  # or it could not be read, and so is not kept

@@ -1,33 +1,49 @@
 """Trying the split on the bare listing, so that what cannot work is refused before any photo is embedded."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from shiftset.benchmark.split.choose import choose_split, large_enough
 from shiftset.benchmark.split.deal import SHARES, Deal
+from shiftset.benchmark.split.inherit import check_split_settings, inherited_task, why_not_trained
 from shiftset.benchmark.split.kinds import LEAST_TRAINING, Unusable, deal_in
 from shiftset.benchmark.split.pins import pinned_kinds
 from shiftset.benchmark.split.pool import Pool, ranks
 from shiftset.benchmark.split.task import Task, choose_task
 from shiftset.benchmark.split.writing import as_benchmark
+from shiftset.corpus.environments.former import check_cluster_settings
 from shiftset.corpus.environments.limits import check_values, is_given
 from shiftset.io.errors import ShiftsetError
 from shiftset.io.hashes import derive
 from shiftset.params import Params, Split
 from shiftset.schema.corpus import Corpus, source_links
 from shiftset.schema.design import Design
+from shiftset.schema.earlier import Earlier
 from shiftset.schema.taxonomy import finest_taxon
 
 AWAY_EVERY = 10  # the kindest clustering still leaves about one photo in this many outside the training environments
 
 
-def try_split(photos: pd.DataFrame, levels: list[str], taxonomy: bool, params: Params) -> Design:
+def try_split(
+    photos: pd.DataFrame, levels: list[str], taxonomy: bool, params: Params, earlier: Earlier | None = None
+) -> Design:
     """The benchmark as far as a listing shows it, or what the split stage would raise.
 
     Cleaning can only leave fewer photos, and environments that are yet to be found are taken to be the kindest.
     """
     photos = photos.reset_index(drop=True)
     split = params.split
+    if earlier:
+        given = is_given(params.cluster, photos)
+        check_cluster_settings(earlier.design, params.cluster, given)
+        check_split_settings(earlier, split, given)
+        included = photos[photos["included"]]
+        task = inherited_task(included, levels, earlier.design, split)
+        not_trained = why_not_trained(included, task, earlier.design)
+        return replace(earlier.design, held_out=task.held_out, not_trained=not_trained)
+
     task = choose_task(photos[photos["included"]], levels, taxonomy, split, params.seed)
     if is_given(params.cluster, photos):
         pool = Pool(_uncleaned_corpus(photos, levels, taxonomy, photos["environment"], given=True), task)

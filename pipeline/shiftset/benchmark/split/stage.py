@@ -1,15 +1,21 @@
-"""split: write the eight manifests, their design and their datasheet."""
+"""split: write the eight manifests, their design, their datasheet and their ledger."""
 
+from shiftset.benchmark.diff import compare
 from shiftset.benchmark.split.choose import choose_split
+from shiftset.benchmark.split.extend import extend
+from shiftset.benchmark.split.ledger import Traces, ledger_of
 from shiftset.benchmark.split.pins import check_pin, pinned_kinds
 from shiftset.benchmark.split.pool import Place, Pool
 from shiftset.benchmark.split.task import choose_task
 from shiftset.benchmark.split.writing import Manifests, Provenance, as_benchmark, rows_of
+from shiftset.benchmark.versions import Copy, keep_copy
 from shiftset.io.errors import ShiftsetError, some
 from shiftset.params import Params
 from shiftset.schema.corpus import Corpus
-from shiftset.schema.design import read_design, terms_of
-from shiftset.schema.manifests import MANIFESTS, columns_of, read_manifests, write_rows
+from shiftset.schema.design import terms_of
+from shiftset.schema.earlier import LEDGER_FILE, Earlier, read_extended, write_ledger
+from shiftset.schema.features import Features
+from shiftset.schema.manifests import MANIFESTS, columns_of, write_rows
 from shiftset.schema.workspace import Workspace
 
 
@@ -17,28 +23,68 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     corpus = Corpus.read(work)
     facts = Provenance.read(work, params.seed)
     split = params.split
-    if split.train_environments:
-        _check_pin(work, corpus, split.train_environments)
-    photos = corpus.photos
-    task = choose_task(photos[photos["included"]], corpus.levels, corpus.taxonomy, split, params.seed)
-    pool = Pool(corpus, task, typical_only=split.shortcut is not None)
-    dealt = choose_split(pool, split, params.seed)
-    benchmark = as_benchmark(pool, dealt, terms_of(facts.source.layout), pinned_kinds(pool, split))
+    terms = terms_of(facts.source.layout)
+    traces = Traces.of(corpus, Features(work.features)["pixels"])
+    replaced = _present_manifests(work)
+    if earlier := read_extended(work, split.extends):
+        if facts.clustering.carried_from != earlier.design.id:
+            raise ShiftsetError(
+                f"The environments are not those of {earlier.design.id}, which split.extends names. "
+                "Run `shiftset cluster` with the same split.extends first, or `shiftset run` for all that is due."
+            )
+        pool, dealt, benchmark = extend(corpus, earlier, traces, split, params.seed, terms)
+    else:
+        if split.train_environments and replaced:
+            check_pin(split.train_environments, corpus, replaced.design, replaced.rows)
+        photos = corpus.photos
+        task = choose_task(photos[photos["included"]], corpus.levels, corpus.taxonomy, split, params.seed)
+        pool = Pool(corpus, task, typical_only=split.shortcut is not None)
+        dealt = choose_split(pool, split, params.seed)
+        benchmark = as_benchmark(pool, dealt, terms, pinned_kinds(pool, split))
     benchmark.write(out.manifests, facts)
+    write_ledger(out.manifests, ledger_of(pool, dealt, benchmark.rows, traces, earlier))
 
     tested = (dealt.place >= Place.ID_TEST) & (dealt.place <= Place.FAR_OOD)
     restored = rows_of(pool, dealt, benchmark.design, corpus.removed_by_judgement & tested)
     write_rows(out.restored, restored, [*columns_of(restored, benchmark.design), "manifest"])
-    return summary(benchmark)
+    lines = [summary(benchmark)]
+    lines += _what_is_extended(earlier, benchmark) if earlier else []
+    lines += _keep_if_crossed(work, replaced, benchmark, earlier) if replaced else []
+    return "\n  ".join(lines)
 
 
-def _check_pin(work: Workspace, corpus: Corpus, pin: list[str]) -> None:
+def _present_manifests(work: Workspace) -> Copy | None:
     try:
-        earlier = read_design(work.manifests)
-        earlier_rows = read_manifests(work.manifests, earlier)
-    except ShiftsetError:  # there is no earlier benchmark to compare with
-        return
-    check_pin(pin, corpus, earlier, earlier_rows)
+        return Copy.read(work.manifests)
+    except ShiftsetError:  # there are none to compare with
+        return None
+
+
+def _what_is_extended(earlier: Earlier, benchmark: Manifests) -> list[str]:
+    old = earlier.photos[earlier.photos["listed"]]
+    stayed = old["sha256"].isin(benchmark.rows["sha256"]).sum()
+    lines = [f"It extends {earlier.design.id}, and has {stayed:,} of its {len(old):,} photos, each on its side."]
+    if not earlier.has_ledger:
+        lines.append(f"That copy has no {LEDGER_FILE}, so less is known of photos that have left it or the source.")
+    return lines
+
+
+def _keep_if_crossed(work: Workspace, replaced: Copy, benchmark: Manifests, earlier: Earlier | None) -> list[str]:
+    """If photos change sides, keep the manifests that are replaced, and say how to go back to their sides."""
+    diff = compare(replaced.design, replaced.rows, benchmark.design, benchmark.rows)
+    if not diff.counts["crossed"]:
+        return []
+    kept = work.replaced / diff.old.id
+    keep_copy(replaced, kept, without=[work.removed.name, work.environments.name])  # those two are already the new ones
+    cure = f"run `shiftset run --set split.extends={work.name_of(kept)}`"
+    if not work.dvc.exists():
+        cure = f"build again with split.extends set to {kept}"
+    instead = f" and not in {earlier.design.id}" if earlier else ""
+    return [
+        f"Warning: since {diff.old.id}, which this replaces, {diff.crossing()}.",
+        "Models that were trained on one of the two cannot be scored on the other.",
+        f"The replaced manifests are kept. To keep every photo on the side that it has in them{instead}, {cure}.",
+    ]
 
 
 def summary(benchmark: Manifests) -> str:

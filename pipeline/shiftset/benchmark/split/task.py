@@ -26,6 +26,7 @@ class Task:
     labels: dict[str, int]  # by taxon
     held_out: list[str]
     why_held_out: str
+    whole: tuple[str, ...] = ()  # classes whose photos without a named kind are one kind, even beside named ones
 
     @property
     def binary(self) -> bool:

@@ -14,12 +14,13 @@ from shiftset.benchmark.split.pool import NO_KIND, REASONS, Place, Pool
 from shiftset.encoders.spec import Spec
 from shiftset.io.files import write_text
 from shiftset.io.tables import markdown_text, read_table
-from shiftset.schema.design import NO_LABEL, Design
+from shiftset.schema.design import BY_SOURCE, NO_LABEL, Design
 from shiftset.schema.manifests import MANIFESTS, sealed, write_manifests
 from shiftset.schema.records import Clustering, Scanned
 from shiftset.schema.workspace import Workspace
 
 TOO_FEW_TO_TRAIN = "the training environments have too few of their photos"
+NO_PINNED_KIND = "split.seen_negatives names no kind of theirs"
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,8 @@ class Manifests:
     rows: pd.DataFrame  # the manifests' columns and `manifest`, indexed by the photo's row in the corpus
 
     def write(self, folder: Path, facts: "Provenance") -> None:
-        design = sealed(self.design, self.rows)
+        grouped_by = BY_SOURCE if facts.clustering.given else facts.clustering.features
+        design = sealed(replace(self.design, grouped_by=grouped_by), self.rows)
         write_manifests(folder, self.rows, design)
         write_text(folder / "DATASHEET.md", render_datasheet(design, self.rows, facts))
 
@@ -68,7 +70,7 @@ def _design(pool: Pool, dealt: Deal, terms: str, pins: dict[int, np.ndarray]) ->
     if not task.binary:  # a class that could not be trained gives up its number
         classes = list(labels)
         labels = {name: label for label, name in enumerate(classes)}
-    why_dropped = "split.seen_negatives names no kind of theirs" if 0 in pins else TOO_FEW_TO_TRAIN
+    why_dropped = NO_PINNED_KIND if 0 in pins else TOO_FEW_TO_TRAIN
     not_trained = {task.why_held_out: task.held_out, why_dropped: dropped}
     if shortcut := plan.shortcut:
         shortcut = replace(shortcut, usual_side={name: shortcut.usual_side[name] for name in classes})

@@ -13,12 +13,14 @@ from shiftset.corpus.environments.appearance import (
     judge_styles,
     scenes_fit,
 )
+from shiftset.corpus.environments.carried import carry_over
 from shiftset.corpus.environments.clustering import (
     Environments,
     find_environments,
     given_environments,
     measure_stability,
 )
+from shiftset.corpus.environments.former import Former
 from shiftset.corpus.environments.limits import BY_TIME, fitted_size, is_given
 from shiftset.corpus.environments.members import Fitted, Unreviewed
 from shiftset.corpus.environments.names import Looks
@@ -29,12 +31,14 @@ from shiftset.io.arrays import principal_axes
 from shiftset.io.dates import read_dates
 from shiftset.io.hashes import derive
 from shiftset.params import Cluster
+from shiftset.schema.design import BY_SOURCE
 
 MAP_SAMPLE = 4000  # photos that choose the two axes of the map
 
 
 @threadpool_limits.wrap(1)  # a matrix product rounds differently on more threads
-def fit_environments(given: Unreviewed, cluster: Cluster) -> Fitted:
+def fit_environments(given: Unreviewed, cluster: Cluster, former: Former | None = None) -> Fitted:
+    """With `former`, those environments are carried over, and none is searched for."""
     included = given.included
     rows = given.rows
     features = given.features
@@ -50,7 +54,9 @@ def fit_environments(given: Unreviewed, cluster: Cluster) -> Fitted:
 
     may_not_fit = cluster.features == "scene" and not given.keeps_scenes
     choose_count = may_not_fit and not scenes_fit(scenery.votes(fitted)["scene"], looks.styles[fitted])
-    if choose_count:
+    if former and former.features not in ("", BY_SOURCE):
+        cluster = cluster.model_copy(update={"features": former.features})
+    elif choose_count:
         cluster = cluster.model_copy(update={"features": "appearance"})
     if cluster.features == "appearance":
         appearance = appearance_points(embedding, classes_to_take_out(photos, given.levels), fitted)
@@ -59,7 +65,10 @@ def fit_environments(given: Unreviewed, cluster: Cluster) -> Fitted:
 
     points = appearance
     stability = None
-    if is_given(cluster, included):
+    if former:
+        goes_by = BY_SOURCE if is_given(cluster, included) else cluster.features
+        found, points = carry_over(former, photos, goes_by, appearance, fitted)
+    elif is_given(cluster, included):
         found = given_environments(points, included, rows)
     elif cluster.features == "place":
         degrees = photos[["latitude", "longitude"]].to_numpy(float)

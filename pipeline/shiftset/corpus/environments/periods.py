@@ -36,7 +36,7 @@ def find_seasons(days: pd.Series, latitudes: pd.Series, fitted: slice, count: in
             "Set cluster.features=year, which can also divide a short survey."
         )
     ends = zip(stretches.idxmin(), stretches.idxmax())
-    spans = [_span(pd.DatetimeIndex(days.iloc[fitted].iloc[list(pair)]), "%d %b") for pair in ends]
+    spans = [name_span(pd.DatetimeIndex(days.iloc[fitted].iloc[list(pair)]), "%d %b") for pair in ends]
     names = [f"{season}: {span}" for season, span in zip(seasons, spans)]
     angles = 2 * np.pi * middles / (len(SEASONS) * SEASON)
     centres = np.column_stack([np.cos(angles), np.sin(angles)])
@@ -66,7 +66,7 @@ def find_years(days: pd.Series, fitted: slice, count: int, size: int) -> Environ
         raise _too_few_days(size)
     labels = _periods(moments.astype(int), starts)
     dated = days.iloc[fitted].groupby(labels[fitted])
-    names = [_span(pd.DatetimeIndex(ends), UNITS[unit]) for ends in zip(dated.min(), dated.max())]
+    names = [name_span(pd.DatetimeIndex(ends), UNITS[unit]) for ends in zip(dated.min(), dated.max())]
     centres = np.arange(len(starts), dtype=float)[:, None]
     return Environments(names, names, centres, labels, np.ones(len(labels), dtype=bool))
 
@@ -98,7 +98,7 @@ def _periods(moments: np.ndarray, starts: list[int]) -> np.ndarray:
     return np.maximum(np.searchsorted(starts, moments, side="right") - 1, 0)
 
 
-def _span(ends: pd.DatetimeIndex, spelling: str) -> str:
+def name_span(ends: pd.DatetimeIndex, spelling: str) -> str:
     return " to ".join(dict.fromkeys(end.strftime(spelling).lstrip("0") for end in ends))
 
 

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 from safetensors.numpy import load_file
 
+from shiftset.corpus.environments.former import Former, check_cluster_settings
 from shiftset.corpus.environments.limits import BY_TIME, check_values, is_given, minimum_size
 from shiftset.corpus.environments.members import Fitted, Unreviewed, fitting_order, list_members
 from shiftset.io.tables import write_table
 from shiftset.params import Cluster, Params
+from shiftset.schema.earlier import read_extended
 from shiftset.schema.features import Features
 from shiftset.schema.records import Clustering
 from shiftset.schema.workspace import Workspace
@@ -23,7 +25,9 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     given = is_given(cluster, included)
     placed = check_values(cluster, included)
     photos = fitting_order(included[placed & (features.problems()[included.index] == "")])
-    size_min = 0 if given else minimum_size(cluster, int(photos["passed"].sum()))
+    if earlier := read_extended(work, params.split.extends):
+        check_cluster_settings(earlier.design, cluster, given)
+    size_min = 0 if given or earlier else minimum_size(cluster, int(photos["passed"].sum()))
 
     source = work.scanned()
     unreviewed = Unreviewed(
@@ -37,11 +41,15 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
         size_min=size_min,
         seed=params.seed,
     )
-    fitted = work.shelf("cluster").keep(Fitted, _fit, unreviewed, cluster)
+    fitted = work.shelf("cluster").keep(
+        Fitted, _fit, unreviewed, cluster, Former.of(earlier, photos) if earlier else None
+    )
     refilled_to = 0 if cluster.features in BY_TIME else size_min  # a photo cannot be moved to another date
     members = list_members(photos, fitted, refilled_to)
 
     kept = members[members["kept"]]
+    if earlier and not given:  # no limit binds them, so this says how large they are
+        size_min = int(np.bincount(kept["environment"], minlength=len(fitted.names)).min())
     out.members.parent.mkdir()
     members.to_parquet(out.members)
     write_table(out.environments, kept[["path", "environment", "environment_name", "typical"]].astype({"typical": int}))
@@ -54,18 +62,21 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
         scenes=fitted.scenes,
         distances=fitted.distances.round(5).tolist(),
         stability=fitted.stability,
+        carried_from=earlier.design.id if earlier else "",
     )
     clustering.write(out.clustering)
     summary = f"{len(fitted.names)} environments from the source." if given else _summary(kept, fitted, size_min)
+    if earlier:
+        summary += f"\n  {len(earlier.design.sides)} are those of {earlier.design.id}, with their numbers and names."
     if unplaced := (~placed & included["kept"]).sum():
         summary += f"\n  {unplaced:,} photos have no {cluster.features}, and are left out."
     return summary
 
 
-def _fit(given: Unreviewed, cluster: Cluster) -> Fitted:
+def _fit(given: Unreviewed, cluster: Cluster, former: Former | None) -> Fitted:
     from shiftset.corpus.environments.fit import fit_environments  # its libraries take longer to load than a review
 
-    return fit_environments(given, cluster)
+    return fit_environments(given, cluster, former)
 
 
 def _summary(kept: pd.DataFrame, fitted: Fitted, size_min: int) -> str:

@@ -104,7 +104,7 @@ def test_no_photo_or_relative_crosses_in_a_chain_of_versions(tmp_path, task, see
         assert not set(rows.index[rows["part"] != "adapt"]) & adapted
 
         both = before.merge(rows, on="sha256", suffixes=("", "_now"))
-        unchanged = both[(both["order"] == both["order_now"]) & (both["family"] == both["family_now"])]
+        unchanged = both[np.all([both[level] == both[f"{level}_now"] for level in LEVELS], axis=0)]
         for column in ("manifest", "part", "borrowed", "label"):
             assert unchanged[column].tolist() == unchanged[f"{column}_now"].tolist()
         assert len(both) > 0.75 * len(before)

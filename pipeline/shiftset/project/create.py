@@ -70,11 +70,8 @@ def plan_workspace(work: Workspace, source: Path, typed: Mapping[str, Any]) -> W
     for name, typed_folder in params.source.extra_ood.items():  # typed here, like the source
         changes[f"source.extra_ood.{name}"] = os.path.abspath(os.path.expanduser(typed_folder))
 
-    earlier = None
-    if params.split.extends:
-        extends = work.name_of(Path(os.path.abspath(os.path.expanduser(params.split.extends))))
-        earlier = read_extended(work, extends)
-        assert earlier
+    extends = params.split.extends and work.name_of(Path(os.path.abspath(os.path.expanduser(params.split.extends))))
+    if earlier := read_extended(work, extends):
         inherited = split_settings_of(earlier.design) | cluster_settings_of(earlier.design)
         changes = inherited | changes | {"split.extends": extends}
         params = settings.validate(_document(changes))

@@ -90,14 +90,15 @@ def extend(
 
 def _once_seen(design: Design) -> set[tuple[str, str]]:
     """The class and name of each kind that any version has trained on."""
-    if not design.kind_rank:
-        return {(taxon, "") for taxon in design.labels}
-    if design.format == 1:  # it does not say which negative class a kind is of, so its training photos do
-        in_training = design.manifests["train"]["kinds"]
-        listed = ((taxon, kind) for taxon, kinds in design.seen_kinds.items() for kind in kinds)
-        return {(taxon, kind) for taxon, kind in listed if f"{taxon}/{kind}" in in_training}
-    by_class = (*design.seen_kinds.items(), *design.retired_kinds.items())
-    return {(taxon, kind) for taxon, kinds in by_class for kind in kinds}
+    listed = _pairs(design.seen_kinds)
+    # Format 1 lists each seen negative kind under every negative class. Its training photos say which is right.
+    trained = {(taxon, kind) for taxon, kind in listed if f"{taxon}/{kind}" in design.manifests["train"]["kinds"]}
+    placed = {kind for _, kind in trained if kind}
+    return trained | {(taxon, kind) for taxon, kind in listed if kind not in placed} | _pairs(design.retired_kinds)
+
+
+def _pairs(kinds_by_class: dict[str, list[str]]) -> set[tuple[str, str]]:
+    return {(taxon, kind) for taxon, kinds in kinds_by_class.items() for kind in kinds}
 
 
 def _settle(pool: Pool, plan: Plan, past: Past) -> Deal:

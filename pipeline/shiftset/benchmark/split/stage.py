@@ -79,11 +79,13 @@ def _keep_if_crossed(work: Workspace, replaced: Copy, benchmark: Manifests, earl
     cure = f"run `shiftset run --set split.extends={work.name_of(kept)}`"
     if not work.dvc.exists():
         cure = f"build again with split.extends set to {kept}"
-    instead = f" and not in {earlier.design.id}" if earlier else ""
+    advice = f"The replaced manifests are kept. To have every photo stay on its side in them, {cure}."
+    if earlier:
+        advice = f"That is right for models of {earlier.design.id}. If yours are of the replaced manifests, {cure}."
     return [
         f"Warning: since {diff.old.id}, which this replaces, {diff.crossing()}.",
         "Models that were trained on one of the two cannot be scored on the other.",
-        f"The replaced manifests are kept. To keep every photo on the side that it has in them{instead}, {cure}.",
+        advice,
     ]
 
 

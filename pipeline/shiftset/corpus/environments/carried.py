@@ -117,7 +117,8 @@ def _renamed_from(former: Former, at_site: np.ndarray) -> int | None:
         return None
     number = int(np.bincount(old_labels).argmax())
     shared = np.count_nonzero(old_labels == number)
-    return number if shared >= SAME_SITE * max(len(old_labels), np.count_nonzero(former.labels == number)) else None
+    formerly = int(np.count_nonzero(former.labels == number))
+    return number if shared >= SAME_SITE * max(len(old_labels), formerly) else None
 
 
 def _by_period(former: Former, days: pd.Series) -> Environments:

@@ -15,7 +15,7 @@ from shiftset.benchmark.audit.checks import find_leaks, wrong_labels
 from shiftset.benchmark.diff import compare
 from shiftset.benchmark.split.choose import choose_split
 from shiftset.benchmark.split.extend import extend
-from shiftset.benchmark.split.ledger import Traces, ledger_of
+from shiftset.benchmark.split.ledger import fingerprints_of, ledger_of
 from shiftset.benchmark.split.pins import pinned_kinds
 from shiftset.benchmark.split.writing import as_benchmark
 from shiftset.params import Split
@@ -30,10 +30,10 @@ LEVELS = ["class", "order", "family", "species"]
 def release(folder, corpus, earlier=None, seed=0, pixels=None, **choices):
     """Deal a version, check it as the audit does, and write it to `folder`."""
     split = Split(**choices)
-    traces = Traces.of(corpus, np.zeros((len(corpus.photos), 1, 1, 3), np.uint8) if pixels is None else pixels)
+    fingerprints = fingerprints_of(np.zeros((len(corpus.photos), 1, 1, 3), np.uint8) if pixels is None else pixels)
     if earlier:
         earlier = Earlier.read(earlier)
-        pool, dealt, benchmark = extend(corpus, earlier, traces, split, seed, "")
+        pool, dealt, benchmark = extend(corpus, earlier, fingerprints, split, seed, "")
     else:
         pool = pool_of(corpus, "shortcut" in choices, seed, **choices)
         dealt = choose_split(pool, split, seed)
@@ -43,7 +43,7 @@ def release(folder, corpus, earlier=None, seed=0, pixels=None, **choices):
     assert {check: faults for check, faults in find_leaks(rows, corpus, design).items() if faults} == {}
     assert wrong_labels(rows, corpus, design) == []
     write_manifests(folder, rows, design)
-    write_ledger(folder, ledger_of(pool, dealt, benchmark.rows, traces, earlier))
+    write_ledger(folder, ledger_of(pool, dealt, benchmark.rows, fingerprints, earlier))
     return rows.set_index("sha256", drop=False).rename_axis(None), design
 
 
@@ -163,13 +163,9 @@ def test_a_bridge_costs_the_test_photo_and_itself(first, tmp_path):
     assert tested not in release(tmp_path / "3", without_either, tmp_path / "2")[0].index
 
 
-@pytest.mark.parametrize("trace", ["path", "group", "outing", "burst", "picture", "mirror", "none"])
+@pytest.mark.parametrize("trace", ["path", "picture", "mirror", "none"])
 def test_the_relatives_of_deleted_training_photos_are_not_tested(first, tmp_path, trace):
-    photos = first[0].assign(date="", rights_holder="", group="")
-    numbers = photos.index.astype("str")
-    days = (pd.Timestamp("2020-01-01") + pd.to_timedelta(photos.index, "D")).strftime("%Y-%m-%d")
-    columns = {"group": {"group": numbers}, "outing": {"date": days, "rights_holder": "Ann"}, "burst": {"date": days}}
-    photos = photos.assign(**columns.get(trace, {}))
+    photos = first[0]
     pictures = [picture(number, (64, 64)) for number in range(len(photos))]
     rows, _ = release(tmp_path / "1", corpus_of(photos), pixels=np.stack(pictures), train_environments="0")
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -111,13 +112,14 @@ class Guard:
         """
         folder = Path(folder).expanduser()
         embed = outside_params(settings).embed
-        asked = {name: value for name, value in {"keep": keep, "confidence": confidence}.items() if value is not None}
+        asked: dict[str, Any] = {"keep": keep, "confidence": confidence}
+        asked = {name: value for name, value in asked.items() if value is not None}
         if (folder / support.CARD).is_file():
             if detector:
                 raise ShiftsetError(f"{folder} is a saved guard, which has a score of its own. Name no detector.")
             fitted, aim, promised = Support.load(folder)
             if asked or calibrate:
-                return cls.of_support(fitted, Aim(**(vars(aim) | asked)), embed, calibrate)
+                return cls.of_support(fitted, replace(aim, **asked), embed, calibrate)
             return cls(fitted, Rule("support", support.score, promised), aim, embed)
         if not (folder / "model.json").is_file():
             raise ShiftsetError(f"{folder} is no guard. Name a folder that `save` wrote, or one of data/models.")

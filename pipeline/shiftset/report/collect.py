@@ -60,8 +60,11 @@ def worth_of_picks(curve: pd.DataFrame) -> str:
 
 def curve_table(curve: pd.DataFrame) -> Table:
     rows: list[dict[str, Cell | str]] = [
-        {"Labels bought": count(row["labels"]), "Picked": figure(row["picked"], ".3f")}
-        | {"Random": figure(row["random"], ".3f", row["random_low"], row["random_high"])}
+        {
+            "Labels bought": count(row["labels"]),
+            "Picked": figure(row["picked"], ".3f"),
+            "Random": figure(row["random"], ".3f", row["random_low"], row["random_high"]),
+        }
         for row in curve.to_dict("records")
     ]
     return Table("Accuracy against labels", "collect.csv", rows, "With the range of the random draws.", folded=True)

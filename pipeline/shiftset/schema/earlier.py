@@ -27,7 +27,6 @@ LEDGER = {
     "environment": -1,
     **dict.fromkeys(FLAGS, False),  # `spare`: it was left out for its group's sake, or for a shortcut's
     "fingerprint": "",
-    "marks": "",
 }
 UNKNOWN_PHOTO = LEDGER | {"group": "", "listed": False, "known": False}
 ANEW = "set split.extends=null for a benchmark that starts anew"
@@ -130,7 +129,7 @@ def _read_ledger(file: Path, design: Design) -> pd.DataFrame:
     if missing := [name for name in LEDGER if name not in rows]:
         raise ShiftsetError(f"{file} lacks the column {', '.join(missing)}. {cure}")
     flags = rows[FLAGS].apply(lambda cells: cells.str.lower().map(TRUTHS))
-    rows = rows.assign(**rows[["sha256", "manifest", "part", "fingerprint", "marks"]].apply(lambda c: c.str.lower()))
+    rows = rows.assign(**rows[["sha256", "manifest", "part", "fingerprint"]].apply(lambda c: c.str.lower()))
     environment = numbers(rows, "environment", str(file))
     damaged = flags.isna().any(axis=1) | ~environment.isin(range(-1, len(design.sides)))
     damaged |= ~rows["manifest"].isin(["", *design.manifests]) | ~rows["fingerprint"].str.fullmatch("f[0-9a-f]{64}|")
@@ -143,7 +142,7 @@ def _with_ledger(listed: pd.DataFrame, ledger: pd.DataFrame) -> pd.DataFrame:
     """The manifests overrule the ledger, since they may have been edited and adopted."""
     noted = _completed(ledger.drop_duplicates("sha256").set_index("sha256").reindex(listed["sha256"]))
     noted = noted.set_axis(listed.index)
-    listed = listed.assign(fingerprint=noted["fingerprint"], marks=noted["marks"], **(listed[NEAR] | noted[NEAR]))
+    listed = listed.assign(fingerprint=noted["fingerprint"], **(listed[NEAR] | noted[NEAR]))
     return pd.concat([listed, ledger], ignore_index=True)
 
 

@@ -24,6 +24,7 @@ from shiftset.schema.design import Design
 from shiftset.schema.manifests import LABELLED_TESTS, TESTS
 
 FALSE_ALARMS = 0.025  # one side of 95% intervals. With a handful of changed answers, the true rate is somewhat higher.
+NEARLY_ALL = 1 - 1e-9
 MANIFEST = "manifest"
 MOST_FAILED, NEXT_WORST = 20, 3  # slices that the Markdown lists
 COLUMNS = ["level", "name", "measure", "photos", "baseline", "new", "change", "low", "high", "failed"]
@@ -184,12 +185,13 @@ def _interval(test: dict[str, Any], threshold: float) -> tuple[float, float]:
     """The changes that the test does not rule out."""
     if pd.notna(test["error"]):
         return test["change"] - threshold * test["error"], test["change"] + threshold * test["error"]
-    counts = np.array([test["lost"], test["gained"], test["units"]])
 
     def change_at(z: float) -> float:
-        least, most = (tango(*counts, loss) - z for loss in (-1 + 1e-9, 1 - 1e-9))
-        if least * most > 0:  # every photo has changed
+        def surplus(loss: float) -> float:
+            return tango(np.float64(test["lost"]), test["gained"], test["units"], loss) - z
+
+        if surplus(-NEARLY_ALL) * surplus(NEARLY_ALL) > 0:  # every photo has changed
             return float(np.sign(z))
-        return -brentq(lambda loss: tango(*counts, loss) - z, -1 + 1e-9, 1 - 1e-9)
+        return -brentq(surplus, -NEARLY_ALL, NEARLY_ALL)
 
     return change_at(-threshold), change_at(threshold)

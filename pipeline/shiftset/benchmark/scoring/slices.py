@@ -29,7 +29,7 @@ class Slicing:
         self.kind_level = design.kind_rank or design.class_rank
         self.groups = pd.factorize(rows["group"])[0]
         self.numbers: dict[str, np.ndarray] = {}  # by level, each photo's slice
-        parts = []
+        parts: list[pd.DataFrame] = []
         lineage = np.zeros(len(rows), np.int64)
         above = np.full(len(rows), "", object)
         for level in [*design.levels, ENVIRONMENT]:
@@ -38,7 +38,7 @@ class Slicing:
                 lineage, above = np.zeros_like(lineage), np.full(len(rows), "", object)
             lineage = pd.factorize(lineage * len(rows) + pd.factorize(names)[0])[0]  # a name can recur under another
             firsts = np.unique(lineage, return_index=True)[1]
-            self.numbers[level] = lineage + sum(map(len, parts))
+            self.numbers[level] = lineage + sum(len(part) for part in parts)
             parts.append(pd.DataFrame({"level": level, "name": names[firsts], "within": above[firsts]}))
             above = np.where(pd.Series(names).isin(UNKNOWN), above, names)
         self.slices = pd.concat(parts, ignore_index=True)

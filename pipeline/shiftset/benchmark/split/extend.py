@@ -20,7 +20,7 @@ from shiftset.benchmark.split.deal import (
 )
 from shiftset.benchmark.split.inherit import check_split_settings, inherited_task, why_not_trained
 from shiftset.benchmark.split.kinds import Unusable, balanced_size, check_manifests
-from shiftset.benchmark.split.ledger import Traces, recall
+from shiftset.benchmark.split.ledger import recall
 from shiftset.benchmark.split.pool import Place, Pool, group_hashes
 from shiftset.benchmark.split.writing import Manifests, as_benchmark
 from shiftset.io.errors import ShiftsetError, some
@@ -63,7 +63,7 @@ class Past:
 
 
 def extend(
-    corpus: Corpus, earlier: Earlier, traces: Traces, split: Split, seed: int, terms: str
+    corpus: Corpus, earlier: Earlier, fingerprints: pd.Series, split: Split, seed: int, terms: str
 ) -> tuple[Pool, Deal, Manifests]:
     """The next version of `earlier`. The corpus must have its environments."""
     design = earlier.design
@@ -71,7 +71,7 @@ def extend(
     included = corpus.photos[corpus.photos["included"]]
     task = inherited_task(included, corpus.levels, design, split)
     pool = Pool(corpus, task, typical_only=design.shortcut is not None)
-    past = Past.of(recall(earlier, corpus, traces))
+    past = Past.of(recall(earlier, corpus, fingerprints))
     once_seen = _once_seen(design)
     seen = np.array([kind in once_seen for kind in zip(pool.kinds["taxon"], pool.kinds["name"])], dtype=bool)
     plan = Plan(design.train_environments, seen, derive(seed, "split"), untrained=None, shortcut=design.shortcut)

@@ -1,10 +1,9 @@
 """Which side of training each photo is tied to by earlier versions, and the ledger that hands this on.
 
-Cleaning finds the relatives among the photos that are in the source. A photo that has left it is known by its traces:
-its path, a fingerprint of its picture, and marks for its outing, its day at a site and the source's group.
+Cleaning finds the relatives among the photos that are in the source. A photo that has left it is known by its path
+and a fingerprint of its picture. The ledger is handed on, so it holds nothing of dates, field workers or the source's
+own ids: a hash of such a value is soon guessed.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -13,29 +12,19 @@ from shiftset.benchmark.split.deal import Deal
 from shiftset.benchmark.split.pool import Place, Pool
 from shiftset.schema.corpus import Corpus
 from shiftset.schema.earlier import LEDGER, NEAR, Earlier, with_sides
-from shiftset.schema.groups import together
-from shiftset.schema.taxonomy import finest_taxon
 
 FREQUENCIES = 16  # along each side of a picture; a fingerprint has the sign of each pair
 MOST_DIFFERING = 40  # of its 256 bits. Saving and resizing flip a few, and other pictures differ in about half.
 AT_ONCE = 1024  # photos
 
 
-@dataclass(frozen=True)
-class Traces:
-    """What a photo is recognised by, once it has left the source. Each has an entry for each photo of the corpus."""
-
-    fingerprints: pd.Series  # "" for a photo that could not be read
-    marks: pd.Series  # short hashes, between spaces
-
-    @classmethod
-    def of(cls, corpus: Corpus, pixels: np.ndarray) -> "Traces":
-        """`pixels` is (photos, side, side, 3)."""
-        prints = [text for at in range(0, len(pixels), AT_ONCE) for text in _fingerprints(pixels[at : at + AT_ONCE])]
-        return cls(pd.Series(prints, dtype="str"), _marks(corpus))
+def fingerprints_of(pixels: np.ndarray) -> pd.Series:
+    """From (photos, side, side, 3), what each is recognised by once it has left the source; "" if it is unreadable."""
+    prints = [text for at in range(0, len(pixels), AT_ONCE) for text in _fingerprints(pixels[at : at + AT_ONCE])]
+    return pd.Series(prints, dtype="str")
 
 
-def recall(earlier: Earlier, corpus: Corpus, traces: Traces) -> pd.DataFrame:
+def recall(earlier: Earlier, corpus: Corpus, fingerprints: pd.Series) -> pd.DataFrame:
     """`Earlier.records_of` the corpus's photos, where NEAR now covers all that each belongs together with."""
     photos = corpus.photos
     records = earlier.records_of(photos)
@@ -46,20 +35,19 @@ def recall(earlier: Earlier, corpus: Corpus, traces: Traces) -> pd.DataFrame:
         records[NEAR],
         _sides_by_key("g" + photos["sha256"].str[:16], earlier.photos["group"], earlier.photos),
         _sides_by_key(new["path"], gone["path"], gone),
-        _sides_by_key(traces.marks[new.index].str.split().explode(), gone["marks"].str.split().explode(), gone),
-        _sides_by_picture(traces.fingerprints[new.index], gone),
+        _sides_by_picture(fingerprints[new.index], gone),
     ]
     sides = pd.concat(ties).astype(bool)
     return records.assign(**_of_whole_groups(sides, corpus))
 
 
 def ledger_of(
-    pool: Pool, dealt: Deal, rows: pd.DataFrame, traces: Traces, earlier: Earlier | None = None
+    pool: Pool, dealt: Deal, rows: pd.DataFrame, fingerprints: pd.Series, earlier: Earlier | None = None
 ) -> pd.DataFrame:
     """A row for each file of the source, and for each that an earlier version had. `rows` are the manifests'."""
     corpus = pool.corpus
     photos = corpus.photos
-    ledger = recall(earlier, corpus, traces) if earlier else pd.DataFrame(LEDGER, photos.index)
+    ledger = recall(earlier, corpus, fingerprints) if earlier else pd.DataFrame(LEDGER, photos.index)
     placed = ["manifest", "part", "borrowed"]
     ledger.loc[rows.index, placed] = rows[placed]
     has_environment = photos["environment"] >= 0
@@ -69,8 +57,7 @@ def ledger_of(
         environment=photos["environment"].where(has_environment, ledger["environment"]),
         typical=photos["typical"].where(has_environment, ledger["typical"]),
         spare=pool.kept & np.isin(dealt.place, [Place.TOGETHER, Place.SURPLUS]),
-        fingerprint=traces.fingerprints,
-        marks=traces.marks,
+        fingerprint=fingerprints,
         **_of_whole_groups(pd.concat([ledger[NEAR], with_sides(rows)[NEAR]]), corpus),
     )
     listed_first = pd.concat([ledger.loc[rows.index].sort_values("path"), ledger.sort_values("path")])
@@ -125,19 +112,3 @@ def _signs(fingerprints: pd.Series) -> np.ndarray:
     """(photos, bits) of 1 and −1."""
     packed = np.frombuffer(bytes.fromhex("".join(fingerprints.str[1:])), np.uint8)
     return 2 * np.unpackbits(packed).reshape(len(fingerprints), -1).astype(np.float32) - 1
-
-
-def _marks(corpus: Corpus) -> pd.Series:
-    """A burst's key names its first frame, which may be the one that leaves, so its mark is its whole day."""
-    photos = corpus.photos
-    keys = together(photos, corpus.levels)
-    marks = pd.Series("", photos.index, dtype="str")
-    for way, key in keys.items():
-        has_key = key != ""
-        if way == "burst" and has_key.any():
-            site = photos["environment"].astype("str") + "/" + photos.get("site", "")
-            day = pd.Series(corpus.days).astype("str").fillna("")
-            key = site + "/" + day + "/" + finest_taxon(photos, corpus.levels)
-        hashes = pd.util.hash_array((way + key[has_key]).to_numpy(object), categorize=False) >> 32
-        marks[has_key] += pd.array([f" m{each:08x}" for each in hashes.tolist()], dtype="str")
-    return marks.str.strip()

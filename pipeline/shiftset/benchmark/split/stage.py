@@ -3,7 +3,7 @@
 from shiftset.benchmark.diff import compare
 from shiftset.benchmark.split.choose import choose_split
 from shiftset.benchmark.split.extend import extend
-from shiftset.benchmark.split.ledger import Traces, ledger_of
+from shiftset.benchmark.split.ledger import fingerprints_of, ledger_of
 from shiftset.benchmark.split.pins import check_pin, pinned_kinds
 from shiftset.benchmark.split.pool import Place, Pool
 from shiftset.benchmark.split.task import choose_task
@@ -24,7 +24,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     facts = Provenance.read(work, params.seed)
     split = params.split
     terms = terms_of(facts.source.layout)
-    traces = Traces.of(corpus, Features(work.features)["pixels"])
+    fingerprints = fingerprints_of(Features(work.features)["pixels"])
     replaced = _present_manifests(work)
     if earlier := read_extended(work, split.extends):
         if facts.clustering.carried_from != earlier.design.id:
@@ -32,7 +32,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
                 f"The environments are not those of {earlier.design.id}, which split.extends names. "
                 "Run `shiftset cluster` with the same split.extends first, or `shiftset run` for all that is due."
             )
-        pool, dealt, benchmark = extend(corpus, earlier, traces, split, params.seed, terms)
+        pool, dealt, benchmark = extend(corpus, earlier, fingerprints, split, params.seed, terms)
     else:
         if split.train_environments and replaced:
             check_pin(split.train_environments, corpus, replaced.design, replaced.rows)
@@ -42,7 +42,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
         dealt = choose_split(pool, split, params.seed)
         benchmark = as_benchmark(pool, dealt, terms, pinned_kinds(pool, split))
     benchmark.write(out.manifests, facts)
-    write_ledger(out.manifests, ledger_of(pool, dealt, benchmark.rows, traces, earlier))
+    write_ledger(out.manifests, ledger_of(pool, dealt, benchmark.rows, fingerprints, earlier))
 
     tested = (dealt.place >= Place.ID_TEST) & (dealt.place <= Place.FAR_OOD)
     restored = rows_of(pool, dealt, benchmark.design, corpus.removed_by_judgement & tested)

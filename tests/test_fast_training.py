@@ -42,7 +42,7 @@ def train_on_card(method, checkpoint):
     if method == "vae":
         objective = Reconstruction(Vae("resnet18", 32, 8))
     else:
-        objective = Classification(Classifier("resnet18", 32, 2, False), 1.0, LOSSES[method](1.0, 512, 2))
+        objective = Classification(Classifier("resnet18", 32, 2, False), 1.0, LOSSES[method](1.0, 512, [35, 35]))
     unlabelled = pixels if method == "dann" else pixels[:0]
     schedule = Schedule(kind="classifier", epochs=3, batch_size=32)
     losses = fit(objective.cuda(), Tensors(photos, photos, unlabelled), schedule, 0, checkpoint, autocast=True)

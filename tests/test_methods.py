@@ -1,6 +1,8 @@
 """Each method on a small problem where it is known to beat plain training, and what no method may see."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -10,9 +12,10 @@ import torch
 from helpers import cli, read, stages
 from made_up import benchmark_of, wildlife
 from shiftset import Benchmark, ShiftsetError
+from shiftset.encoders.embedder import Embedder
 from shiftset.encoders.spec import Spec
 from shiftset.io.kept import Shelf
-from shiftset.models import fit
+from shiftset.models import fit, neural
 from shiftset.models.contract import Context, Examples, TrainingData
 from shiftset.models.linear import Labelled, apply_head, fit_head
 from shiftset.models.methods import LOSSES, Step
@@ -119,7 +122,7 @@ def network_accuracy(method, name):
     tensors = fit.Tensors(batch, batch, target if chosen.how.adapts_with else target[:0])
     torch.manual_seed(0)
     weight = {"vrex": 100, "coral": 10}.get(method, chosen.weights_to_try()[0])
-    objective = Classification(Small(), 1.0, LOSSES[method](weight, 16, 4))
+    objective = Classification(Small(), 1.0, LOSSES[method](weight, 16, np.bincount(examples.groups)))
     optimizer = torch.optim.Adam(objective.parameters())
     for epoch in range(chosen.epochs):
         fit.run_epoch(objective, optimizer, tensors, chosen, epoch, False)
@@ -154,16 +157,23 @@ def test_the_formulas_by_hand():
     step = Step(losses, torch.full((3,), 1 / 3), halves, halves, source, target, logits, progress=0.7, pace=0.1)
 
     def loss(name, weight):
-        method = LOSSES[name](weight, 1, 2)
+        method = LOSSES[name](weight, 1, np.array([4, 1]))
         method.update(step)
         return method.loss(step).item()
 
-    worst_share = 1 / (1 + np.exp(5 * 0.1 * (2 - 6)))
+    worst_share = 1 / (1 + np.exp(5 * 0.1 * (2 + 1 / 2 - 6 - 1)))
     assert loss("plain", 0) == pytest.approx(10 / 3)
     assert loss("groupdro", 5) == pytest.approx(2 + 4 * worst_share)
-    assert loss("vrex", 5) == pytest.approx(4 + 5 * 0.7 * 4)
+    assert loss("vrex", 5) == pytest.approx(10 / 3 + 5 * 4)
+    assert LOSSES["vrex"](5, 1, None).loss(replace(step, progress=0.2)).item() == pytest.approx(10 / 3)
     assert loss("coral", 5) == pytest.approx(10 / 3 + 5 * ((1 - 2) ** 2 + (1 - 8) ** 2))
     assert loss("self_training", 5) == pytest.approx(10 / 3 - 5 * np.log(0.9) / 2)
+
+
+def test_groupdro_chooses_by_the_worst_group_that_is_not_tiny():
+    groups = np.repeat([0, 1, 3], [20, 5, 1])
+    losses = -np.log(np.array([0.9, 0.6, 0, 0.01])[groups])
+    assert LOSSES["groupdro"].validation_loss(losses, None, groups) == pytest.approx(0.4)
 
 
 @pytest.mark.parametrize("count", [2, 3])
@@ -171,11 +181,14 @@ def test_a_probe_under_a_loss_has_scikit_learns_penalty(count):
     random = np.random.default_rng(0)
     labels = np.arange(90) % count
     train = Labelled(random.normal(size=(90, 4)) + np.eye(4)[labels], labels, np.full(90, 1 / 90))
-    expected = fit_head(train, train, [0.1])[0]
-    zeros = {name: np.zeros_like(values) for name, values in expected.items()}
-    found = _minimise(
-        LOSSES["plain"](0, 4, 1), zeros, 0.1, train, examples_of(None, labels, 0 * labels), np.zeros((0, 4))
-    )
+    start = fit_head(train, train, [0.1])[0]
+    expected = fit_head(train, train, [0.3])[0]
+
+    class Tripled(LOSSES["plain"]):
+        def loss(self, step):
+            return 3 * super().loss(step)
+
+    found = _minimise(Tripled(0, 4, None), start, 0.1, train, examples_of(None, labels, 0 * labels), np.zeros((0, 4)))
     np.testing.assert_allclose(found["weight"], expected["weight"], atol=2e-3)
 
 
@@ -203,44 +216,93 @@ class Drawn:
         return np.tile((255 * self.embeddings(None)[:, None, None, :3]).astype(np.uint8), (1, size, size, 1))
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_no_test_photo_and_no_adapt_label_reaches_a_weight(method, tmp_path, monkeypatch):
+@pytest.fixture
+def train_both(tmp_path, monkeypatch):
+    """Trains a network and a probe by a method, as far as it suits them, and returns each one's weights."""
     rows, design = benchmark_of(wildlife(0, orders=2, each=20, environments=4))
     monkeypatch.setattr(
         FineTuned, "build", lambda self, outputs, pretrained, real=FineTuned.build: real(self, outputs, False)
     )
-    encoder = Spec("none", None, "auto", "", family="timm", reads_text=False)
+    monkeypatch.setattr(neural, "runner_for", lambda name, network, size, device: Eager(network))
+    monkeypatch.setattr(Embedder, "text", lambda self, texts: Drawn(hashed(texts)).embeddings(None))
+    encoder = Spec("none", None, "auto", "", family="open_clip")
+    numbers = count()
 
-    def weights(rows, number):
-        context = Context(Embed(device="cpu"), checkpoints=Shelf(tmp_path / str(number), tmp_path), encoders=[encoder])
-        chosen = ClassifierSettings(kind="classifier", method=method, backbone="test_resnet", size=32, epochs=2)
-        models = [FineTuned(chosen, context)]
+    def train(rows, method, **more):
+        shelf = Shelf(tmp_path / str(next(numbers)), tmp_path)
+        context = Context(Embed(device="cpu"), checkpoints=shelf, encoders=[encoder])
+        models = {}
+        if METHODS[method].needs != "text":
+            network = {"kind": "classifier", "backbone": "test_resnet", "size": 32, "epochs": 2, "batch_size": 24}
+            models["network"] = FineTuned(ClassifierSettings(method=method, **network, **more), context)
         if METHODS[method].on_probes:
-            models.append(Probe(ProbeSettings(kind="probe", method=method, strengths=[100]), context))
-        heads = [train_and_predict(model, Drawn(rows), design, "binary", 0).reference.head for model in models]
-        return [head["weight"].tobytes() for head in heads]
+            models["probe"] = Probe(ProbeSettings(kind="probe", method=method, strengths=[100], **more), context)
+        for model in models.values():
+            train_and_predict(model, Drawn(rows), design, "binary", 0)
+        return {name: weights_of(model) for name, model in models.items()}
+
+    return rows, train
+
+
+def hashed(texts):
+    return pd.DataFrame({"sha256": [sha256(text.encode()).hexdigest()[:16] for text in texts]})
+
+
+def weights_of(model):
+    """With a network's batch statistics."""
+    arrays = model.head() if isinstance(model, Probe) else neural.weights_of(model.network)
+    return b"".join(values.tobytes() for values in arrays.values() if values.dtype.kind == "f")
+
+
+class Eager:
+    """In place of a compiled network, which takes a second to make."""
+
+    batch, device = 256, torch.device("cpu")
+
+    def __init__(self, network):
+        self.network = network.eval()
+
+    @torch.no_grad()
+    def __call__(self, pixels):
+        return self.network(pixels)
+
+
+@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.adapts_with == "photos"])
+def test_at_a_weight_of_zero_a_method_that_adapts_is_plain_training_to_the_bit(method, train_both):
+    rows, train = train_both
+    assert train(rows, method, method_weights=0).items() <= train(rows, "plain").items()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_no_test_photo_and_no_adapt_label_reaches_a_weight(method, train_both):
+    rows, train = train_both
+
+    def weights(rows):
+        return list(train(rows, method).values())
 
     adapt, other_photo = rows["part"] == "adapt", rows["sha256"].str[::-1]
     tested = ~rows["manifest"].isin(["train", "val"]) & ~adapt
     other_tests = rows.assign(sha256=rows["sha256"].mask(tested, other_photo), label=rows["label"].mask(tested, 0))
     other_labels = other_tests.assign(label=other_tests["label"].mask(adapt, 1 - rows["label"]))
-    before = weights(rows, 0)
+    before = weights(rows)
     if METHODS[method].adapts_with == "labels":
-        assert weights(other_tests, 1) == before
-        assert not set(weights(other_labels, 2)) & set(before)
+        assert weights(other_tests) == before
+        assert not set(weights(other_labels)) & set(before)
     else:
-        assert weights(pd.concat([other_labels[~adapt], other_labels[adapt][::-1]]), 1) == before
+        assert weights(pd.concat([other_labels[~adapt], other_labels[adapt][::-1]])) == before
         other_target = rows.assign(sha256=rows["sha256"].mask(adapt, other_photo))
-        assert (weights(other_target, 2) == before) == (METHODS[method].adapts_with is None)
+        unmoved = [now == then for now, then in zip(weights(other_target), before)]
+        assert set(unmoved) == {METHODS[method].adapts_with is None}
 
 
 @pytest.mark.slow
 def test_one_command_compares_methods_on_the_same_rows_and_in_the_study(small):
     printed = cli("methods", "CLIP", "--method", "Self-Training", "--study", "--set", "study.splits=4", cwd=small.root)
     assert all(printed.count(f"| {name} |") == 2 for name in ("clip", "clip_self_training", "clip_oracle"))
+    assert printed.count("| clip_zero_shot ") == 2
     table = pd.read_csv(small.methods).query("manifest == 'da'").set_index("model")
     assert set(table["part"]) == {"test"}
-    assert set(table["chosen_by"]) == {"the strength of least loss on val.csv, as a mean over labels"}
+    assert set(table["chosen_by"].dropna()) == {"the strength of least loss on val.csv, as a mean over labels"}
     tested = read(small.manifests / "da.csv").query("part == 'test'").merge(pd.read_parquet(small.scores))
     by_hand = (
         (tested["prediction"] == tested["thing"])
@@ -251,7 +313,7 @@ def test_one_command_compares_methods_on_the_same_rows_and_in_the_study(small):
     )
     assert table["value"].to_dict() == pytest.approx(by_hand.to_dict())
     assert table["difference"]["clip_oracle"] == pytest.approx(by_hand["clip_oracle"] - by_hand["clip"], abs=1e-6)
-    assert (small.study / "findings.md").read_text().count("clip\\_oracle") >= 1
+    assert "self-training is not shown to help" in (small.study / "findings.md").read_text()
     assert "No model is the plain" not in printed
     assert "No model is the plain training of clip_oracle" in str(
         stages(small, "evaluate", changes={"train.models": "clip_oracle"}) and small.evaluation.read_text()
@@ -277,7 +339,26 @@ def test_a_target_that_is_set_on_the_plain_model_reaches_its_methods(finished):
 
 def test_without_a_target_only_the_methods_that_need_none_are_run(finished):
     models = with_methods(finished, {}, "clip", [], False, can_adapt=False)["train.models"]
-    assert models == ["clip", "clip_balance", "clip_groupdro", "clip_vrex"]
+    assert models == ["clip", "clip_balance", "clip_groupdro", "clip_vrex", "clip_dfr", "clip_zero_shot", "clip_blend"]
+
+
+@pytest.mark.parametrize(
+    ("model", "changes", "method", "message"),
+    [
+        ("dino", {}, "blend", "needs an encoder that reads text"),
+        ("resnet", {"train.resnet.backbone": "test_vit"}, "batch_norm", "test_vit has no batch normalisation"),
+    ],
+)
+def test_a_method_that_the_encoder_or_backbone_rules_out_is_left_out(finished, model, changes, method, message):
+    assert f"{model}_{method}" not in with_methods(finished, changes, model, [], False)["train.models"]
+    with pytest.raises(ShiftsetError, match=message):
+        with_methods(finished, changes, model, [method], False)
+
+
+def test_a_network_is_compared_over_three_seeds_unless_that_is_set(finished):
+    assert with_methods(finished, {}, "resnet", ["dfr"], False)["train.seeds"] == 3
+    assert with_methods(finished, {"train.seeds": 1}, "resnet", ["dfr"], False)["train.seeds"] == 1
+    assert "train.seeds" not in with_methods(finished, {}, "clip", ["dfr"], False)
 
 
 def test_the_api_gives_a_loop_environments_and_the_unlabelled_part(finished):

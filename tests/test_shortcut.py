@@ -10,6 +10,7 @@ from made_up import benchmark_of, corpus_of, photos_of, wildlife
 from shiftset import Benchmark, ShiftsetError
 from shiftset.benchmark.audit.checks import find_leaks
 from shiftset.benchmark.scoring.groups import worst_interval
+from shiftset.models.training import shortcut_environments
 from shiftset.schema.manifests import sealed, write_manifests
 
 TWO_SITES = [
@@ -63,8 +64,9 @@ def test_any_share_is_met_with_one_test_set_of_like_species(task, seed):
     for share in (0.5, 0.95, 1):
         rows, design = benchmark_of(corpus, seed, task=task, shortcut=share)
         assert not faults(rows, corpus, design)
-        for name, tolerance in (("train", 0.02), ("val", 0.05)):
-            assert agreeing(rows[rows["manifest"] == name], design).mean() == pytest.approx(share, abs=tolerance)
+        assert agreeing(rows[rows["manifest"] == "train"], design).mean() == pytest.approx(share, abs=0.02)
+        val = rows[rows["manifest"] == "val"]
+        assert agreeing(val, design).groupby(val["label"]).mean().tolist() == [0.5] * len(design.classes)
         tested = rows[rows["manifest"] == "id_test"]
         agrees = agreeing(tested, design)
         assert (agrees.groupby([tested["order"], tested["species"]]).mean() == 0.5).all()
@@ -72,6 +74,22 @@ def test_any_share_is_met_with_one_test_set_of_like_species(task, seed):
         assert (rows["manifest"] == "da").any()
         tests.append(set(tested["path"]))
     assert tests[0] == tests[1] == tests[2]
+
+
+def test_stored_manifests_with_a_skewed_val_still_open_and_score(tmp_path):
+    rows, design = benchmark_of(wildlife(0, each=120), shortcut=0.95)
+    val = rows[rows["manifest"] == "val"]
+    rows = rows.drop(val.index[~agreeing(val, design)][1:])
+    scores = opened(rows, design, tmp_path).score(rows[["path"]].assign(prediction=rows["label"]), draws=100)
+    assert scores.classification["worst_group_accuracy"].dropna().tolist() == [1]
+
+
+def test_v_rexs_environments_differ_in_how_far_the_shortcut_holds():
+    rows, design = benchmark_of(wildlife(0, each=120), shortcut=0.9)
+    train = rows[rows["manifest"] == "train"]
+    halves = pd.Series(shortcut_environments(train, design), train.index)
+    assert agreeing(train, design).groupby(halves).mean().tolist() == pytest.approx([0.8, 1], abs=0.01)
+    assert halves.groupby(train["label"]).mean().tolist() == pytest.approx([0.5, 0.5], abs=0.01)
 
 
 def test_the_audit_notices_another_share():

@@ -23,13 +23,13 @@ def tensors_of(pixels, classes):
     return fit.Tensors(batch, batch, pixels[:0])
 
 
-def trained(checkpoint, device="cpu"):
+def trained(checkpoint, device="cpu", schedule=SCHEDULE):
     torch.manual_seed(0)
     network = Classifier("test_resnet", 32, 2, pretrained=False).to(device, memory_format=torch.channels_last)
     classes = torch.arange(33) % 2
     pixels = (torch.randint(100, (33, 32, 32, 3)) + 150 * classes.view(-1, 1, 1, 1)).byte()
-    objective, data = Classification(network, 1.0, Loss(0, 0, 1)), tensors_of(pixels.to(device), classes.to(device))
-    return objective, fit.fit(objective, data, SCHEDULE, 1, False, checkpoint), data.val
+    objective, data = Classification(network, 1.0, Loss(0, 0, None)), tensors_of(pixels.to(device), classes.to(device))
+    return objective, fit.fit(objective, data, schedule, 1, False, checkpoint), data.val
 
 
 def test_the_vae_learns_to_redraw_what_it_was_trained_on_and_nothing_else(tmp_path):
@@ -49,6 +49,14 @@ def test_training_learns_and_keeps_the_best_epoch(tmp_path, device):
     network, losses, data = trained(tmp_path / "c", device)
     assert min(losses) < 0.3
     assert network.eval().losses(data).mean().item() == pytest.approx(min(losses), rel=1e-3, abs=1e-5)
+
+
+def test_weight_decay_shrinks_the_weights(tmp_path):
+    def size(decay):
+        objective, *_ = trained(tmp_path / str(decay), schedule=SCHEDULE.model_copy(update={"weight_decay": decay}))
+        return torch.nn.utils.parameters_to_vector(each.flatten() for each in objective.parameters()).norm()
+
+    assert size(0.1) < 0.95 * size(0)
 
 
 def test_interrupted_training_resumes_to_the_same_weights(tmp_path, monkeypatch):
@@ -75,7 +83,7 @@ def test_alpha_is_the_true_classes_mass():
     by_hand = -(
         network.outputs(pixels)["logits"].log_softmax(1) * torch.tensor([0.9, 0.025, 0.025, 0.025, 0.025])
     ).sum()
-    assert Classification(network, 0.9, Loss(0, 0, 1)).losses(
+    assert Classification(network, 0.9, Loss(0, 0, None)).losses(
         tensors_of(pixels, torch.tensor([0])).val
     ).item() == pytest.approx(by_hand.item(), rel=1e-5)
 

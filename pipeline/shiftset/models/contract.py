@@ -40,7 +40,7 @@ class Examples:
     photos: Photos
     targets: np.ndarray  # for each photo, the number of the output that it should raise
     labels: np.ndarray  # which may each have several outputs
-    environments: np.ndarray  # numbered from 0
+    environments: np.ndarray  # numbered from 0; with a shortcut, two halves in which it holds less and more
     groups: np.ndarray  # numbered from 0: a label in one environment, or on one side of a shortcut
 
 
@@ -53,6 +53,8 @@ class TrainingData:
     outputs: list[str]  # what each output stands for
     prompts: list[str]  # each seen kind in words
     unlabelled: Photos  # the adapt part, if the model's method adapts; its rows have no label
+    labels: list[int] = field(default_factory=list)  # the label of each output
+    class_prompts: list[list[str]] = field(default_factory=list)  # for each output, its classes in words
 
 
 @dataclass(frozen=True)
@@ -106,9 +108,17 @@ class Model(ABC):
         """The `weight` and `bias` that turn features into logits, and any `text` embedding of the prompts."""
         return {}
 
+    def replace_head(self, head: Arrays) -> None:
+        """Take this `weight` and `bias` as its last layer. Only a model whose settings have a `method` is asked to."""
+        raise NotImplementedError
+
     def predicts_kinds(self) -> bool:
         """Whether it can have an output for each seen kind. If not, it has one for each label."""
         return True
+
+    def output_of(self, rows: pd.DataFrame, design: Design) -> pd.Series:
+        """If it `predicts_kinds`, the name of each photo's output."""
+        return design.kind_of(rows)
 
     def chosen_by(self) -> str:
         """The rule by which `fit` chose among its candidates."""

@@ -33,7 +33,8 @@ def fit(
 ) -> list[float]:
     """Leave `objective` with the weights of the epoch of least loss on val.csv, and return each epoch's loss there."""
     keep_freed_memory()
-    optimizer = torch.optim.Adam(objective.parameters(), fused=photos.unlabelled.device.type in ("cpu", "cuda"))
+    fused = photos.unlabelled.device.type in ("cpu", "cuda")
+    optimizer = torch.optim.Adam(objective.parameters(), weight_decay=schedule.weight_decay, fused=fused)
     losses, best = _resume(checkpoint, objective, optimizer)
     saved = time.monotonic()
     with progress("Training", schedule.epochs, len(losses)) as advance:
@@ -70,8 +71,11 @@ def run_epoch(
     steps = max(1, min(math.ceil(count / schedule.batch_size), count // 2))  # batch normalisation needs two photos
     order = draw_by_shares(train.shares.cpu())
 
-    def images(pixels: Tensor, rows: Tensor) -> Tensor:
-        return augment(pixels, rows) if schedule.augment else pixels[rows]
+    # The unlabelled photos have random numbers of their own, so every method sees plain training's labelled batches.
+    aside = torch.Generator(device).manual_seed(derive(torch.initial_seed(), "unlabelled", epoch))
+
+    def images(pixels: Tensor, rows: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        return augment(pixels, rows, generator) if schedule.augment else pixels[rows]
 
     objective.train()
     for step, rows in enumerate(order.to(device).tensor_split(steps)):
@@ -80,7 +84,8 @@ def run_epoch(
         batch = Batch(images(train.pixels, rows), *(values[rows] for values in train[1:]))
         unlabelled = photos.unlabelled
         if len(unlabelled):
-            unlabelled = images(unlabelled, torch.randint(len(unlabelled), (len(rows),), device=device))
+            drawn = torch.randint(len(unlabelled), (len(rows),), generator=aside, device=device)
+            unlabelled = images(unlabelled, drawn, aside)
         with torch.autocast(device.type, torch.bfloat16, enabled=autocast, cache_enabled=False):  # as graphs need
             loss = objective.training_loss(
                 batch, unlabelled, epochs_done / schedule.epochs, 1 / (steps * schedule.epochs)
@@ -105,14 +110,15 @@ def learning_rate(schedule: Schedule, epoch: float) -> float:
     return schedule.learning_rate * (1 + math.cos(math.pi * epoch / schedule.epochs)) / 2
 
 
-def augment(pixels: Tensor, rows: Tensor) -> Tensor:
+def augment(pixels: Tensor, rows: Tensor, generator: torch.Generator | None = None) -> Tensor:
     """Shift each image by up to an eighth, repeating its edge, and mirror half of them."""
     size = pixels.shape[1]
     device = pixels.device
     farthest = size // 8
-    shifts = torch.randint(-farthest, farthest + 1, (2, len(rows), 1), device=device)
+    shifts = torch.randint(-farthest, farthest + 1, (2, len(rows), 1), generator=generator, device=device)
     down, across = (torch.arange(size, device=device) + shifts).clamp(0, size - 1)
-    across = torch.where(torch.rand(len(rows), 1, device=device) < 0.5, across.flip(1), across)
+    mirrored = torch.rand(len(rows), 1, generator=generator, device=device) < 0.5
+    across = torch.where(mirrored, across.flip(1), across)
     return pixels[rows[:, None, None], down[:, :, None], across[:, None, :]]
 
 
@@ -122,7 +128,7 @@ def _validation_loss(objective: Objective, val: Batch, batch_size: int, autocast
     batches = [Batch(*parts) for parts in zip(*(values.split(batch_size) for values in val))]
     with torch.autocast(val.pixels.device.type, torch.bfloat16, enabled=autocast):
         losses = torch.cat([objective.losses(batch) for batch in batches])
-    return float((val.shares * losses.float()).sum())
+    return objective.validation_loss(*(values.cpu().numpy() for values in (losses.float(), val.shares, val.groups)))
 
 
 def _save(path: Path, losses: list[float], groups: dict[str, dict[str, Tensor]]) -> None:

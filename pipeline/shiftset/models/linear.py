@@ -17,10 +17,17 @@ class Labelled:
 
 
 def fit_head(train: Labelled, val: Labelled, c_values: list[float]) -> tuple[Arrays, list[float]]:
-    """The logistic regression of least loss on `val`, as `weight` and `bias`, and the loss at each C.
+    """The logistic regression of least loss on `val`, as `weight` and `bias`, and the loss at each C."""
+    from threadpoolctl import threadpool_limits
 
-    The values are tried from the most regularised up, each starting from the one before.
-    """
+    heads = fit_heads(train, c_values)
+    with threadpool_limits(1):  # a matrix product rounds differently on more threads
+        losses = [head_loss(head, val) for head in heads]
+    return heads[int(np.argmin(losses))], losses
+
+
+def fit_heads(train: Labelled, c_values: list[float]) -> list[Arrays]:
+    """A logistic regression at each C. They are fitted from the most regularised up, each starting from the last."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
     from threadpoolctl import threadpool_limits
@@ -37,8 +44,7 @@ def fit_head(train: Labelled, val: Labelled, c_values: list[float]) -> tuple[Arr
                 weight = np.vstack([-weight, weight]) / 2
                 bias = np.hstack([-bias, bias]) / 2
             heads[c] = {"weight": weight.astype(np.float32), "bias": bias.astype(np.float32)}
-        losses = [head_loss(heads[c], val) for c in c_values]
-    return heads[c_values[int(np.argmin(losses))]], losses
+    return [heads[c] for c in c_values]
 
 
 def head_loss(head: Arrays, examples: Labelled) -> float:
@@ -50,7 +56,11 @@ def apply_head(head: Arrays, features: np.ndarray) -> Arrays:
 
 
 def log_loss(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray | None = None) -> float:
-    return float(np.average(-log_softmax(logits, axis=1)[np.arange(len(targets)), targets], weights=shares))
+    return float(np.average(cross_entropy(logits, targets), weights=shares))
+
+
+def cross_entropy(logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    return -log_softmax(logits, axis=1)[np.arange(len(targets)), targets]
 
 
 def by_label(outputs: Arrays, labels: list[int], count: int) -> Arrays:

@@ -1,7 +1,10 @@
 """The training methods. Each turns a `Step` into a loss, for a network's batch or for all of a probe's photos.
 
 Below, ℓ is a photo's cross-entropy, a *group* is a label in one environment (or on one side of a shortcut), and λ is
-the method's `weight`. A plain probe needs no torch, so only the methods that use it import it.
+the method's `weight`. At λ = 0 a method that adapts gives plain training's very weights. A plain probe needs no torch,
+so only the methods that use it import it.
+
+The methods that change a plainly trained model have no loss: see reweighting.py, zero_shot.py and batch_norm.py.
 """
 
 import math
@@ -36,7 +39,8 @@ class Step:
 class Loss:
     """Plain training: the mean over labels of their mean ℓ, since the scores weigh labels equally too."""
 
-    def __init__(self, weight: float, width: int, group_count: int) -> None:
+    def __init__(self, weight: float, width: int, group_sizes: np.ndarray) -> None:
+        """`width` is that of the features, and `group_sizes` counts the training photos of each group."""
         from torch import nn
 
         self.weight = weight
@@ -49,7 +53,12 @@ class Loss:
         return step.shares @ step.losses
 
     @staticmethod
-    def align(train: np.ndarray, val: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def validation_loss(losses: np.ndarray, shares: np.ndarray, groups: np.ndarray) -> float:
+        """What candidates are chosen by, from ℓ on val.csv. All three are (photos,)."""
+        return float((shares * losses).sum())
+
+    @staticmethod
+    def align(train: np.ndarray, val: np.ndarray, target: np.ndarray, weight: float) -> tuple[np.ndarray, np.ndarray]:
         """A probe's labelled features, (photos, width), as it is to be fitted on them."""
         return train, val
 
@@ -59,42 +68,63 @@ class Balance(Loss):
 
 
 class GroupDro(Balance):
-    """Σ q·R over the groups' risks R, where each step multiplies q by exp(η R) (Sagawa et al. 2020).
+    """Σ q·R over the groups' risks R, where each step multiplies q by exp(η (R + C / √n)) (Sagawa et al. 2020).
 
-    η is λ over the number of steps, so that λ means the same on a short schedule as on a long one.
+    C / √n is the paper's adjustment for a group of n photos, whose risk understates its true one the more the smaller
+    it is. η is λ over the number of steps, so that λ means the same on a short schedule as on a long one.
+
+    The paper finds that it needs strong weight decay or early stopping, chosen by the worst group's accuracy on
+    balanced validation data. So are they here, with the expected error 1 − exp(−ℓ) in place of a count of mistakes,
+    which would tie and jump in groups of a dozen photos.
     """
 
-    def __init__(self, weight: float, width: int, group_count: int) -> None:
+    ADJUSTMENT = 1.0  # C; the paper searches from 0 to 5
+    FEWEST = 5  # photos; a smaller group of val.csv is the worst only if none is larger
+
+    def __init__(self, weight: float, width: int, group_sizes: np.ndarray) -> None:
         import torch
 
-        super().__init__(weight, width, group_count)
-        self.state.register_buffer("log_q", torch.zeros(group_count))
+        super().__init__(weight, width, group_sizes)
+        self.state.register_buffer("log_q", torch.zeros(len(group_sizes)))
+        self.state.register_buffer("adjustments", self.ADJUSTMENT / torch.tensor(group_sizes).clamp(min=1).sqrt())
 
     def update(self, step: Step) -> None:
         groups, risks = step.risks(step.groups)
-        self.state.log_q[groups] += self.weight * step.pace * risks
+        self.state.log_q[groups] += self.weight * step.pace * (risks + self.state.adjustments[groups])
 
     def loss(self, step: Step) -> "Tensor":
         groups, risks = step.risks(step.groups)
         return self.state.log_q[groups].softmax(dim=0) @ risks
 
+    @staticmethod
+    def validation_loss(losses: np.ndarray, shares: np.ndarray, groups: np.ndarray) -> float:
+        sizes = np.bincount(groups)
+        counted = sizes >= min(GroupDro.FEWEST, sizes.max())
+        return float((np.bincount(groups, -np.expm1(-losses))[counted] / sizes[counted]).max())
+
 
 class VRex(Loss):
     """The mean of the environments' risks, plus λ times their variance (Krueger et al. 2021).
 
-    λ grows from 0 over training, in place of the paper's switch after a fixed number of steps.
+    As in the paper, the penalty is switched on at a stroke, once the model has learnt something and before it
+    overfits, and λ is chosen on val.csv. The paper's λ goes far higher, on schedules of many more steps.
+    With a shortcut, the environments differ in how far it holds: see `shortcut_environments` in training.py.
     """
+
+    SWITCH = 0.25  # of training
 
     def loss(self, step: Step) -> "Tensor":
         _, risks = step.risks(step.environments)
-        return risks.mean() + self.weight * step.progress * risks.var(correction=0)
+        weight = self.weight if step.progress >= self.SWITCH else 0.0
+        return super().loss(step) + weight * risks.var(correction=0)  # the shares weigh environments equally
 
 
 class Coral(Loss):
     """Plain training plus λ times the mean squared difference of the features' means and of their covariances.
 
     That is Deep CORAL (Sun and Saenko 2016), with the means added as DomainBed does. A probe's features cannot learn,
-    so there they are whitened and given the target's covariance (Sun et al. 2016), and moved to its mean.
+    so there they are whitened and given the target's covariance (Sun et al. 2016), and moved to its mean. A λ
+    below 1 moves them that share of the way.
     """
 
     def loss(self, step: Step) -> "Tensor":
@@ -104,7 +134,7 @@ class Coral(Loss):
         return super().loss(step) + self.weight * (means + covariances)
 
     @staticmethod
-    def align(train: np.ndarray, val: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def align(train: np.ndarray, val: np.ndarray, target: np.ndarray, weight: float) -> tuple[np.ndarray, np.ndarray]:
         from skada import CORALAdapter
 
         source_domain, target_domain = 1, -1  # skada's signs
@@ -112,7 +142,7 @@ class Coral(Loss):
         adapter = CORALAdapter().fit(np.vstack([train, target]).astype(np.float64), sample_domain=domains)
         both = np.vstack([train, val])
         centred = adapter.transform(both, sample_domain=np.full(len(both), source_domain), allow_source=True)
-        moved = centred + target.mean(axis=0)
+        moved = both + min(weight, 1) * (centred + target.mean(axis=0) - both)
         return moved[: len(train)], moved[len(train) :]
 
 
@@ -124,10 +154,10 @@ class Dann(Loss):
 
     HIDDEN = 256  # as in DomainBed
 
-    def __init__(self, weight: float, width: int, group_count: int) -> None:
+    def __init__(self, weight: float, width: int, group_sizes: np.ndarray) -> None:
         from torch import nn
 
-        super().__init__(weight, width, group_count)
+        super().__init__(weight, width, group_sizes)
         self.state = nn.Sequential(nn.Linear(width, self.HIDDEN), nn.ReLU(), nn.Linear(self.HIDDEN, 1))
 
     def loss(self, step: Step) -> "Tensor":

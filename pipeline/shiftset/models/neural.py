@@ -3,23 +3,28 @@
 import math
 from abc import abstractmethod
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from shiftset.encoders.hardware import memory_format, pick_device
 from shiftset.encoders.preprocessing import Framing
 from shiftset.encoders.runtime import Check, Fields, Runner, made_up_pictures, pick_dtype
 from shiftset.io.console import progress
+from shiftset.io.errors import ShiftsetError
 from shiftset.io.machine import cores
+from shiftset.models.batch_norm import adapt_batch_norm, running_statistics
 from shiftset.models.contract import Examples, Model, Photos, TrainingData
 from shiftset.models.fit import Tensors, fit
 from shiftset.models.methods import LOSSES
 from shiftset.models.networks import Classifier, Network, Predictor, Vae
 from shiftset.models.objectives import Batch, Classification, Objective, Reconstruction
 from shiftset.models.stored import load_arrays, save_arrays
-from shiftset.params.models import MethodSettings
+from shiftset.params.models import MethodSettings, Schedule
 from shiftset.schema.features import Arrays
 
 CPU_PIXELS, CARD_PIXELS = 64 * 64**2, 1024 * 64**2  # in a batch
@@ -36,7 +41,7 @@ class NeuralModel(Model):
         """The network with its starting weights."""
 
     @abstractmethod
-    def objective(self, weight: float, group_count: int) -> Objective:
+    def objective(self, weight: float, group_sizes: np.ndarray) -> Objective:
         """What training minimises for `self.network`, with this as its method's weight."""
 
     @property
@@ -44,19 +49,20 @@ class NeuralModel(Model):
         return MethodSettings(kind=self.settings.kind)
 
     def fit(self, data: TrainingData, seed: int) -> list[float]:
-        """Train with each of the method's weights. A run on the same photos, settings and code is picked up again."""
+        """Train each of the method's candidates. A run on the same photos, settings and code is picked up again."""
         torch.backends.cudnn.deterministic = True
         self.device = pick_device(self.context.embed.device)
         unlabelled = torch.from_numpy(data.unlabelled.pixels(self.settings.size)).to(self.device)
-        tensors = Tensors(self._batch(data.train), self._batch(data.val), unlabelled)
+        tensors = Tensors(self._batch(data.train), self._batch(data.val, validating=True), unlabelled)
         assert self.context.checkpoints, "a network is trained in a workspace"
 
         losses: list[float] = []
-        for number, weight in enumerate(self.method.weights_to_try()):
+        for number, (weight, decay) in enumerate(product(self.method.loss_weights(), self._decays())):
             torch.manual_seed(seed)
             self._place(self.build(len(data.outputs), pretrained=True))
-            objective = self.objective(weight, int(data.train.groups.max()) + 1).to(self.device)
-            given = objective, tensors, self.settings, seed, self._autocast()
+            objective = self.objective(weight, np.bincount(data.train.groups)).to(self.device)
+            schedule = self.settings.plainly().model_copy(update={"weight_decay": decay})
+            given = objective, tensors, schedule, seed, self._autocast()
             own_losses = fit(*given, checkpoint=(self.context.checkpoints / f"{seed:016x}-{number}").file_for(*given))
             if min(own_losses) < min(losses, default=math.inf):
                 best = self.network
@@ -64,11 +70,14 @@ class NeuralModel(Model):
         self.network = best
         return losses
 
+    def _decays(self) -> list[float]:
+        own = self.settings.weight_decay
+        return sorted({own, max(own, self.method.how.stronger_decay or 0)})
+
     def chosen_by(self) -> str:
-        return self.method.chosen_by("the epoch")
+        return self.method.chosen_by("the epoch and the weight decay" if len(self._decays()) > 1 else "the epoch")
 
     def predict(self, photos: Photos) -> Arrays:
-
         size = self.settings.size
         self._runner = self._runner or runner_for(self.settings.backbone, self.network, size, self.device)
         return predict(self._runner, photos, size)
@@ -94,10 +103,10 @@ class NeuralModel(Model):
         card_has_bfloat16 = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         return dtype == torch.bfloat16 or (dtype == torch.float16 and card_has_bfloat16)
 
-    def _batch(self, examples: Examples) -> Batch:
+    def _batch(self, examples: Examples, validating: bool = False) -> Batch:
         pixels = torch.from_numpy(examples.photos.pixels(self.settings.size))
         numbers = (torch.tensor(each).long() for each in (examples.targets, examples.environments, examples.groups))
-        shares = torch.tensor(self.method.shares(examples)).float()
+        shares = torch.tensor(self.method.shares(examples, validating)).float()
         return Batch(*(values.to(self.device) for values in (pixels, *numbers, shares)))
 
 
@@ -111,9 +120,20 @@ class FineTuned(NeuralModel):
     def build(self, outputs: int, pretrained: bool) -> Classifier:
         return Classifier(self.settings.backbone, self.settings.size, outputs, pretrained)
 
-    def objective(self, weight: float, group_count: int) -> Objective:
-        method = LOSSES[self.settings.method](weight, self.network.head.in_features, group_count)
+    def objective(self, weight: float, group_sizes: np.ndarray) -> Objective:
+        method = LOSSES[self.settings.loss](weight, self.network.head.in_features, group_sizes)
         return Classification(self.network, self.settings.alpha, method)
+
+    def fit(self, data: TrainingData, seed: int) -> list[float]:
+        if self.settings.method != "batch_norm":
+            return super().fit(data, seed)
+        if refusal := batch_norm_refusal(self.settings):
+            raise ShiftsetError(f"{refusal}.")
+        losses = super().fit(replace(data, unlabelled=data.unlabelled.take(slice(0))), seed)
+        unlabelled = torch.from_numpy(data.unlabelled.pixels(self.settings.size)).to(self.device)
+        torch.manual_seed(seed)  # a backbone may have dropout
+        adapt_batch_norm(self.network, unlabelled, self.settings.weights_to_try()[0], self.settings.batch_size)
+        return losses
 
     @property
     def method(self) -> MethodSettings:
@@ -126,10 +146,21 @@ class FineTuned(NeuralModel):
     def head(self) -> Arrays:
         return weights_of(self.network.head)
 
+    def replace_head(self, head: Arrays) -> None:
+        self.network.head.load_state_dict({name: torch.from_numpy(values) for name, values in head.items()})
+        self._runner = None
+
     def classic_detectors(self) -> list[str]:
         if self.settings.has_method():
             return []
         return ["softmax", "mahalanobis", *(["temperature"] if self.settings.alpha == 1 else [])]
+
+
+def batch_norm_refusal(settings: Schedule) -> str:
+    """Why a classifier of these settings cannot adapt its batch normalisation, or ""."""
+    if running_statistics(Classifier(settings.backbone, settings.size, 2, pretrained=False)):
+        return ""
+    return f"{settings.backbone} has no batch normalisation to adapt. Choose another method or backbone"
 
 
 class Autoencoder(NeuralModel):
@@ -138,7 +169,7 @@ class Autoencoder(NeuralModel):
     def build(self, outputs: int, pretrained: bool) -> Vae:
         return Vae(self.settings.backbone, self.settings.size, self.settings.latents)
 
-    def objective(self, weight: float, group_count: int) -> Objective:
+    def objective(self, weight: float, group_sizes: np.ndarray) -> Objective:
         return Reconstruction(self.network)
 
     def describe(self) -> str:

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -29,7 +30,11 @@ class Batch(NamedTuple):
 class Objective(nn.Module, ABC):
     @abstractmethod
     def losses(self, batch: Batch) -> Tensor:
-        """(photos,). The epoch is chosen by their weighted mean on val.csv."""
+        """(photos,)."""
+
+    def validation_loss(self, losses: np.ndarray, shares: np.ndarray, groups: np.ndarray) -> float:
+        """What the epoch is chosen by, from the `losses` of val.csv."""
+        return Loss.validation_loss(losses, shares, groups)
 
     def training_loss(self, batch: Batch, unlabelled: Tensor, progress: float, pace: float) -> Tensor:
         return self.losses(batch).mean()
@@ -49,29 +54,35 @@ class Classification(Objective):
     def losses(self, batch: Batch) -> Tensor:
         return self._cross_entropy(self.run(batch.pixels)["logits"], batch.targets)
 
+    def validation_loss(self, losses: np.ndarray, shares: np.ndarray, groups: np.ndarray) -> float:
+        return self.method.validation_loss(losses, shares, groups)
+
     def training_loss(self, batch: Batch, unlabelled: Tensor, progress: float, pace: float) -> Tensor:
-        """Labelled and unlabelled photos go through the network together, so batch normalisation sees both."""
-        outputs = self.run(torch.cat([batch.pixels, unlabelled]))
-        sizes = [len(batch.pixels), len(unlabelled)]
-        logits, target_logits = outputs["logits"].float().split(sizes)
-        features, target_features = outputs["features"].float().split(sizes)
-        with torch.autocast(logits.device.type, enabled=False):
-            losses = self._cross_entropy(logits, batch.targets)
+        source = self.run(batch.pixels)
+        target = self._as_in_testing(unlabelled) if len(unlabelled) else {name: source[name][:0] for name in source}
+        with torch.autocast(batch.pixels.device.type, enabled=False):
+            losses = self._cross_entropy(source["logits"].float(), batch.targets)
             equal = torch.full_like(losses, 1 / len(losses))  # the batch was drawn by the photos' shares
             step = Step(
                 losses,
                 equal,
                 batch.groups,
                 batch.environments,
-                features,
-                target_features,
-                target_logits,
+                source["features"].float(),
+                target["features"].float(),
+                target["logits"].float(),
                 progress,
                 pace,
             )
             with torch.no_grad():
                 self.method.update(step)
             return self.method.loss(step)
+
+    def _as_in_testing(self, pixels: Tensor) -> dict[str, Tensor]:
+        """This pass moves no batch statistics and draws no random numbers, so photos count only through the loss."""
+        outputs = self.network.eval()(pixels)
+        self.network.train()
+        return outputs
 
     def _cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
         return functional.cross_entropy(logits, targets, reduction="none", label_smoothing=self.smoothing)

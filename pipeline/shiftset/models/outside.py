@@ -114,6 +114,9 @@ class GivenFeatures(GivenModel):
     def head(self) -> Arrays:
         return self.weights
 
+    def replace_head(self, head: Arrays) -> None:
+        self.weights = head
+
     def predicts_kinds(self) -> bool:
         return not self.given.has_logits
 

@@ -27,7 +27,9 @@ def run(work: Workspace, out: Workspace, params: Params, name: str) -> str:
     design = read_design(work.manifests)
     rows = list_inputs(work, design)
     photos = StoredPhotos(rows, open_stores(work, settings))
-    context = context_in(work, params.embed, settings, work.shelf("checkpoints") / name, design)
+    plain = params.train.baselines(list(params.train.sections)).get(name, name)
+    checkpoints = work.shelf("checkpoints") / (plain if settings.starts_plainly() else name)  # it is the same network
+    context = context_in(work, params.embed, settings, checkpoints, design)
     kind = model_class(settings.kind)
     folder = out.models / name
     outputs = out.outputs / name

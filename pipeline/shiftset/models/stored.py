@@ -1,7 +1,7 @@
 """A trained model on disk, without pickle. Its folder is all that `shiftset filter` needs.
 
 - `model.json`: the card below.
-- `weights-N.safetensors`: the network of seed N. A probe has none but its head.
+- `weights-N.safetensors`: the network of seed N. A probe has one only if DFR fitted its head.
 - `reference-N.safetensors`: what detectors are fitted on: the outputs for train.csv and val.csv, and the head.
 - `units-0.safetensors`: the kind, species, group and hash of each of those photos, as numbers.
 - `samples-0.safetensors`: the outputs for a sample of each test set. They only tell what a threshold costs.
@@ -104,7 +104,9 @@ class Reference:
 
     train: Arrays  # the model's outputs, and each photo's `classes`
     val: Arrays  # the same; a class that train.csv lacks is −1
-    head: Arrays  # `weight` and `bias`; for an encoder that reads text also `text`, a prompt for each seen kind
+    # `bias`, and `weight` unless that has learnt from val.csv. An encoder that reads text adds `text`, a prompt for
+    # each seen kind, and `class_text`.
+    head: Arrays
 
     def save(self, folder: Path, seed: int) -> None:
         save_parts(folder, "reference", seed, vars(self))

@@ -16,6 +16,7 @@ from shiftset.params.values import (
     Text,
     Word,
     listed,
+    no_boolean,
 )
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ Target = Annotated[Literal["da", "ood_da"], Word]
 DEFAULT_TARGETS: list[Target] = ["da"]  # so that unseen kinds stay unseen
 
 
+NotNegative = Annotated[float, BeforeValidator(no_boolean), Field(ge=0)]
 Strengths = Annotated[list[Positive], BeforeValidator(listed), Field(min_length=1)]
 STRENGTHS = [1.0, 10.0, 100.0, 1000.0]  # scikit-learn's C, for features of unit length
 
@@ -70,6 +72,10 @@ class ModelSettings(Section):
     def has_method(self) -> bool:
         return False
 
+    def starts_plainly(self) -> bool:
+        """Whether its method leaves training as it is, and changes the model afterwards."""
+        return False
+
     def plainly(self) -> Self:
         """The same model, trained without any method."""
         return self
@@ -81,24 +87,54 @@ class ModelSettings(Section):
 
 @dataclass(frozen=True)
 class Method:
-    """What there is to know of a training method without running it. Its loss is in `models/methods.py`."""
+    """What there is to know of a training method without running it. `models/methods.py` leads to its formula."""
 
     title: str
     evens_out: Literal["labels", "groups", "environments"] = "labels"  # each counts equally in total
     adapts_with: Literal["photos", "labels"] | None = None  # what it gets of the adapt part
-    usual_weight: float | None = None  # λ; None if it has none
+    weights: tuple[float, ...] = ()  # the values of λ that it tries; none if it has no λ
     # How it trains a probe: by its loss, by a plain fit on the features that it aligns, or not at all.
     on_probes: Literal["loss", "align"] | None = "align"
+    afterwards: bool = False  # whether it changes a plainly trained model, and has no loss
+    needs: Literal["text", "batch_norm"] | None = None  # of the encoder or backbone. Its λ is then a share.
+    stronger_decay: float | None = None  # a weight decay that a network tries besides its own
+    rule: str = "{} of least loss on val.csv, as a mean over labels"  # by which it chooses among its candidates
 
 
 METHODS = {
     "plain": Method("plain training"),
-    "balance": Method("group balancing", evens_out="groups"),
-    "groupdro": Method("GroupDRO", evens_out="groups", usual_weight=10.0, on_probes="loss"),
-    "vrex": Method("V-REx", evens_out="environments", usual_weight=10.0, on_probes="loss"),
-    "coral": Method("CORAL", adapts_with="photos", usual_weight=1.0),
-    "dann": Method("DANN", adapts_with="photos", usual_weight=1.0, on_probes=None),
-    "self_training": Method("self-training", adapts_with="photos", usual_weight=1.0, on_probes="loss"),
+    "balance": Method("group balancing", "groups", rule="{} of least loss on val.csv, as a mean over groups"),
+    "groupdro": Method(
+        "GroupDRO",
+        "groups",
+        weights=(10.0,),
+        on_probes="loss",
+        stronger_decay=0.001,
+        rule="{} of least expected error in the worst group of val.csv",
+    ),
+    "vrex": Method("V-REx", "environments", weights=(1.0, 10.0), on_probes="loss"),
+    "dfr": Method(
+        "DFR", weights=(0.5,), afterwards=True, rule="the last layer of least loss in cross-validation on val.csv"
+    ),
+    "zero_shot": Method("zero-shot", afterwards=True, needs="text", rule=""),
+    "blend": Method(
+        "the zero-shot blend",
+        weights=(0.0, 0.1, 0.2, 0.3, 0.4, 0.5),
+        afterwards=True,
+        needs="text",
+        rule="the strength of least loss on val.csv, and the most zero-shot that costs under a point there",
+    ),
+    "batch_norm": Method(
+        "batch-norm adaptation",
+        adapts_with="photos",
+        weights=(1.0,),
+        on_probes=None,
+        afterwards=True,
+        needs="batch_norm",
+    ),
+    "coral": Method("CORAL", adapts_with="photos", weights=(1.0,)),
+    "dann": Method("DANN", adapts_with="photos", weights=(1.0,), on_probes=None),
+    "self_training": Method("self-training", adapts_with="photos", weights=(1.0,), on_probes="loss"),
     "oracle": Method("the target's labels", adapts_with="labels"),
 }
 
@@ -117,7 +153,7 @@ def method_name(typed: Any) -> str:
 
 class MethodSettings(ModelSettings):
     method: Annotated[str, BeforeValidator(method_name)] = "plain"
-    method_weights: Annotated[list[Positive], BeforeValidator(listed), Field(min_length=1)] | None = None
+    method_weights: Annotated[list[NotNegative], BeforeValidator(listed), Field(min_length=1)] | None = None
     adapt_on: Annotated[list[Target], BeforeValidator(listed), Field(min_length=1)] = DEFAULT_TARGETS
 
     @property
@@ -125,8 +161,26 @@ class MethodSettings(ModelSettings):
         return METHODS[self.method]
 
     def weights_to_try(self) -> list[float]:
-        usual = self.how.usual_weight
-        return [0.0] if usual is None else self.method_weights or [usual]
+        usual = list(self.how.weights)
+        return (self.method_weights or usual) if usual else [0.0]
+
+    def loss_weights(self) -> list[float]:
+        """The values of λ to train with."""
+        return [0.0] if self.how.afterwards else self.weights_to_try()
+
+    def refusal(self, method: Method) -> str:
+        """Why this kind of model cannot be trained by `method`, or ""."""
+        return f"{method.title} needs a probe on an encoder that reads text" if method.needs == "text" else ""
+
+    @model_validator(mode="after")
+    def _suits_its_method(self) -> Self:
+        if refusal := self.refusal(self.how):
+            raise ValueError(refusal)
+        if self.how.needs and max(self.weights_to_try()) > 1:
+            raise ValueError(f"the weight of {self.how.title} is a share, so method_weights go from 0 to 1")
+        if self.method == "batch_norm" and len(self.weights_to_try()) > 1:
+            raise ValueError("val.csv has no photo of the target to choose batch_norm's weight on. Give just one")
+        return self
 
     def adapts(self) -> tuple[list[str], bool]:
         return (list(self.adapt_on) if self.how.adapts_with else []), self.how.adapts_with == "labels"
@@ -134,21 +188,33 @@ class MethodSettings(ModelSettings):
     def has_method(self) -> bool:
         return self.method != "plain"
 
+    def starts_plainly(self) -> bool:
+        return self.how.afterwards
+
+    @property
+    def loss(self) -> str:
+        """The method whose loss it is trained by."""
+        return "plain" if self.how.afterwards else self.method
+
     def plainly(self) -> Self:
         return self.model_copy(update={key: MethodSettings.model_fields[key].default for key in METHOD_KEYS})
 
-    def shares(self, examples: "Examples") -> "np.ndarray":
-        """How much each photo counts. They sum to 1, and labels count equally unless the method evens out more."""
+    def shares(self, examples: "Examples", validating: bool = False) -> "np.ndarray":
+        """How much each photo counts. They sum to 1, and labels count equally unless the method evens out more.
+
+        Environments are evened out in training only: a shortcut's are made up for that.
+        """
         import numpy as np
 
         shares = 1 / np.bincount(examples.labels)[examples.labels]
-        evened = getattr(examples, self.how.evens_out)
+        by = "labels" if validating and self.how.evens_out == "environments" else self.how.evens_out
+        evened = getattr(examples, by)
         shares /= np.bincount(evened, shares)[evened]
         return shares / shares.sum()
 
     def chosen_by(self, what: str) -> str:
         weight = " and the method's weight" if len(self.weights_to_try()) > 1 else ""
-        return f"{what}{weight} of least loss on val.csv, as a mean over {self.how.evens_out}"
+        return self.how.rule.format(what + weight)
 
     def with_method(self, description: str) -> str:
         return f"{description}, with {self.how.title}" if self.has_method() else description
@@ -161,20 +227,17 @@ class Schedule(ModelSettings):
     batch_size: int = Field(default=64, ge=2)
     learning_rate: Positive = 0.001
     halve_every: int = Field(default=0, ge=0)  # epochs; 0 is a cosine decay
+    weight_decay: NotNegative = 0.0  # an L2 penalty: this times each weight is added to its gradient
     augment: bool = True
 
 
 class HeadSettings(MethodSettings):
     strengths: Strengths = STRENGTHS
 
-    @model_validator(mode="after")
-    def _suits_a_probe(self) -> Self:
-        if self.how.on_probes is None:
-            raise ValueError(f"{self.how.title} changes the features, and a probe's are frozen. Use a classifier")
-        return self
-
-    def weights_to_try(self) -> list[float]:
-        return super().weights_to_try() if self.how.on_probes == "loss" else [0.0]
+    def refusal(self, method: Method) -> str:
+        if method.on_probes is None:
+            return f"{method.title} changes the features, and a probe's are frozen. Use a classifier"
+        return super().refusal(method)
 
 
 class ProbeSettings(HeadSettings):
@@ -185,6 +248,9 @@ class ProbeSettings(HeadSettings):
 
     def in_study(self) -> bool:
         return not self.has_method()
+
+    def refusal(self, method: Method) -> str:
+        return "" if method.needs == "text" else super().refusal(method)
 
     @model_validator(mode="after")
     def _names_its_encoder(self) -> Self:
@@ -201,9 +267,17 @@ class ProbeSettings(HeadSettings):
 
 class ClassifierSettings(Schedule, MethodSettings):
     alpha: Annotated[Share, Field(gt=0.5)] = 1.0  # the true class's share of the target
+    weight_decay: NotNegative = 0.0001  # that of plain training in Sagawa et al. (2020)
 
     recipes: ClassVar[dict[str, dict[str, Any]]] = {
-        "paper": {"epochs": 200, "batch_size": 64, "learning_rate": 0.01, "halve_every": 40, "augment": False}
+        "paper": {
+            "epochs": 200,
+            "batch_size": 64,
+            "learning_rate": 0.01,
+            "halve_every": 40,
+            "weight_decay": 0,
+            "augment": False,
+        }
     }
 
 

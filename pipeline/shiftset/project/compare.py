@@ -3,15 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-import pandas as pd
-
-from shiftset.benchmark.scoring.claims import AT_CHANCE, is_at_chance
 from shiftset.io.errors import ShiftsetError, choose
 from shiftset.params import BUILT_IN
-from shiftset.params.models import METHODS, HeadSettings, MethodSettings, ModelSettings, method_name
+from shiftset.params.models import METHODS, Method, MethodSettings, ModelSettings, Schedule, method_name
 from shiftset.project import settings
 from shiftset.project.upgrade import plan_upgrade
-from shiftset.report.findings import points
+from shiftset.report.cells import Cell, Table
+from shiftset.report.methods import SEEDS, method_tables, recommendations, study_recommendations
 from shiftset.schema.design import read_design
 from shiftset.schema.manifests import in_adapt_part, read_manifest
 from shiftset.schema.results import read_results
@@ -32,9 +30,12 @@ def with_methods(
     base = train.sections[model]
     if not isinstance(base, MethodSettings) or base.has_method():
         raise ShiftsetError(f"Methods are compared on a plainly trained classifier or probe, and {model} is not one.")
-    added = {f"{model}_{method}": method for method in _methods_to_compare(base, methods, can_adapt)}
+    compared = _methods_to_compare(base, methods, can_adapt, planned.params.embed.precision)
+    added = {f"{model}_{method}": method for method in compared}
 
     changes = dict(changes)
+    if isinstance(base, Schedule):  # one run of a network cannot tell a method from the luck of training
+        changes.setdefault("train.seeds", max(train.seeds, SEEDS))
     document = settings.parse_yaml(planned.params_text) if planned.params_text else settings.read_yaml(work.params)
     typed = {key: value for key, value in (document["train"].get(model) or {}).items() if value is not None}
     for name, method in added.items():
@@ -46,7 +47,7 @@ def with_methods(
     return changes
 
 
-def _methods_to_compare(base: MethodSettings, typed: list[str], can_adapt: bool) -> list[str]:
+def _methods_to_compare(base: MethodSettings, typed: list[str], can_adapt: bool, precision: str) -> list[str]:
     """The `typed` ones, or else all that suit the model and the benchmark. The oracle joins any that adapts."""
     try:
         wanted = {method_name(name) for name in typed}
@@ -54,14 +55,32 @@ def _methods_to_compare(base: MethodSettings, typed: list[str], can_adapt: bool)
         raise ShiftsetError(f"--method: {error}") from error
     if wanted == {"plain"}:
         raise ShiftsetError("Plain training is always included. Name another --method to compare with it.")
+    for name in sorted(wanted):
+        if refusal := _refusal(base, METHODS[name], precision):
+            raise ShiftsetError(f"--method {name}: {refusal}.")
     if not wanted:
         for name, method in METHODS.items():
-            suits_the_model = method.on_probes or not isinstance(base, HeadSettings)
-            if suits_the_model and (can_adapt or not method.adapts_with):
+            if (can_adapt or not method.adapts_with) and not _refusal(base, method, precision):
                 wanted.add(name)
     if any(METHODS[name].adapts_with for name in wanted):
         wanted.add("oracle")
     return [name for name in METHODS if name in wanted and name != "plain"]
+
+
+def _refusal(base: MethodSettings, method: Method, precision: str) -> str:
+    """Why this model, with its encoder or backbone, cannot be trained by `method`, or ""."""
+    if refusal := base.refusal(method):
+        return refusal
+    if method.needs == "batch_norm" and isinstance(base, Schedule):
+        from shiftset.models.neural import batch_norm_refusal
+
+        return batch_norm_refusal(base)
+    for encoder in base.encoders() if method.needs == "text" else []:  # the judge always reads text
+        from shiftset.encoders.catalogue import look_up
+
+        if not look_up(encoder, precision).reads_text:
+            return f"{method.title} needs an encoder that reads text, and {encoder.name} does not. Use a CLIP's probe"
+    return ""
 
 
 def _needs_a_section(name: str, earlier: ModelSettings | None, base: MethodSettings, method: str) -> bool:
@@ -76,33 +95,17 @@ def _needs_a_section(name: str, earlier: ModelSettings | None, base: MethodSetti
 
 
 def comparison(work: Workspace) -> str:
-    """methods.csv and the study's, as Markdown in percentage points."""
+    """What the report says of the methods, as Markdown."""
     single, study = (read_results(path) for path in (work.methods, work.study / "methods.csv"))
-    shortcut = single["metric"].isin(["worst_group_accuracy", "shortcut_gap"])
-    single = single[shortcut] if shortcut.any() else single[single["manifest"] != "ood"]
-    single = single.assign(column=single["manifest"] + " " + single["metric"].str.replace("_", " "))
-    caption = (
-        "On this split. Beside each figure is its paired difference from plain training, with a 95% interval that "
-        "covers the choice of test photos, and not the luck of training."
-    )
-    tables = [f"{caption}\n\n{_markdown(single)}"]
-    if len(study):
-        study = study[study["measure"].isin(["accuracy_da", "accuracy_ood_da"])]
-        columns = study["task"] + " " + study["measure"].str.removeprefix("accuracy_")
-        tables.append("Balanced accuracy over the study's splits.\n\n" + _markdown(study.assign(column=columns)))
-    return "\n\n".join(tables)
+    tables = [markdown(table) for table in method_tables(single, study)]
+    return "\n\n".join([*tables, "\n".join([*recommendations(single), *study_recommendations(study)])])
 
 
-def _markdown(rows: pd.DataFrame) -> str:
-    def cell(row: Any) -> str:
-        if pd.isna(row.difference):
-            return points(row.value)
-        sign = "+" if round(100 * row.difference, 1) > 0 else ""
-        return f"{points(row.value)} ({sign}{points(row.difference)}: {points(row.low)} to {points(row.high)})"
+def markdown(table: Table) -> str:
+    def written(cell: Cell) -> str:
+        return f"{cell.text} ({cell.small})" if cell.small else cell.text
 
-    cells = rows.assign(cell=[cell(row) for row in rows.itertuples()])
-    cells.loc[is_at_chance(cells), "cell"] += f", {AT_CHANCE}"
-    table = cells.pivot(index="model", columns="column", values="cell").fillna("")
-    table = table.loc[rows["model"].unique(), rows["column"].unique()]
-    lines = [["Model", *table.columns], ["---"] * (1 + table.shape[1]), *table.itertuples()]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    headings = list(table.columns)
+    rows = [[written(table.cell(row, heading)) for heading in headings] for row in table.rows]
+    lines = [f"| {' | '.join(line)} |" for line in [headings, ["---"] * len(headings), *rows]]
+    return "\n".join([f"{table.title}. {table.note}", "", *lines])

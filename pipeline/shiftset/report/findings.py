@@ -64,9 +64,6 @@ def findings(tables: dict[str, pd.DataFrame]) -> list[str]:
             )
         pairs = plain["comparisons"][~plain["comparisons"]["other"].isin(methods["model"])]
         lines += _models(TASKS[task], pairs, at_chance)
-        against_plain = methods[methods["measure"] == "accuracy_da"]
-        against_plain = against_plain.rename(columns={"plain": "other", "difference": "estimate"})
-        lines += _models(TASKS[task], against_plain, at_chance)
         lines += _detectors(TASKS[task], own["detectors"][~is_at_chance(own["detectors"])])
     return lines
 

@@ -14,6 +14,7 @@ from shiftset.io.files import write_text
 from shiftset.io.tables import latex_text, markdown_text
 from shiftset.params import Params
 from shiftset.report.findings import SHIFTS, TASKS, findings, points
+from shiftset.report.methods import study_recommendations
 from shiftset.schema.corpus import Corpus
 from shiftset.schema.records import StudyFindings
 from shiftset.schema.results import write_results
@@ -45,9 +46,9 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
         from shiftset.evaluate.study.trials import run_trials  # without a study, torch is not needed
 
         trials = run_trials(task, models, work, params)
-        rows.append(task_tables(task, trials, params.train.baselines(models)))
+        rows.append(task_tables(task, trials, params.train))
     tables = as_tables(rows)
-    sentences = findings(tables)
+    sentences = findings(tables) + study_recommendations(tables["methods"])
 
     for name, table in tables.items():
         write_results(out.effects if name == "effects" else out.study / f"{name}.csv", table)

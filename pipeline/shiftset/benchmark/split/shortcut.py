@@ -1,6 +1,7 @@
 """Planting a shortcut with natural photos: choosing the two sides, and dealing the seen kinds to give its share."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,8 @@ from shiftset.schema.design import Shortcut
 
 NEW_SHARE = 0.2  # of the scenes, and at least one of three, stay out of training for da.csv
 TEST_SHARE = 0.5  # of a species' photos on its rarer side; it gets as many from the other
-VAL_SHARE = 0.25  # of the rest, as val.csv is of train.csv and val.csv in any benchmark
+VAL_SHARE = 0.25  # of the rest stay out of train.csv, so that val.csv has photos from both sides at any share
+BALANCED = 0.5  # the share of val.csv that is on its class's usual side
 RARE_WEIGHT = 4  # a class needs about a quarter as many photos off its usual side as on it, mostly for testing
 MOST_CUTS = 12  # ways of dividing the scenes that are tried
 
@@ -68,6 +70,8 @@ def deal_shortcut(pool: Pool, shortcut: Shortcut, at_home: np.ndarray, seed: int
     """The place of each photo that is `at_home`: of a seen kind and on one of the sides.
 
     id_test.csv is dealt first and does not depend on the share, so benchmarks of different shares test alike.
+    val.csv has each class equally often on both sides, as Waterbirds' has (Sagawa et al. 2020). It is dealt last, and
+    so gets the many photos from the rarer side that train.csv has no room for.
     """
     place = np.full(len(at_home), Place.SURPLUS, dtype=np.int8)
     groups = pool.corpus.groups
@@ -78,8 +82,11 @@ def deal_shortcut(pool: Pool, shortcut: Shortcut, at_home: np.ndarray, seed: int
 
     rest = rows[~np.isin(groups[rows], groups[tested])]
     for_val = group_hashes(pool.corpus, derive(seed, "val"))[rest] < VAL_SHARE
-    for where, candidates in ((Place.TRAIN, rest[~for_val]), (Place.VAL, rest[for_val])):
-        place[_with_share(pool, shortcut, candidates)] = where
+    trained = _with_share(pool, shortcut, rest[~for_val])
+    place[trained] = Place.TRAIN
+
+    spare = rest[~np.isin(groups[rest], groups[trained])]
+    place[_with_share(pool, replace(shortcut, share=BALANCED), spare)] = Place.VAL
     return place
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,8 @@ from shiftset.benchmark.split.pool import Place
 from shiftset.evaluate.study.effects import SHIFTED, TESTED, Effects, Layout
 from shiftset.evaluate.study.estimates import LIMITS, Estimate
 from shiftset.evaluate.study.plans import TaskSplits
-from shiftset.params import with_plain_models
+from shiftset.models.zero_shot import baseline_names
+from shiftset.params import Train, with_plain_models
 from shiftset.schema.manifests import MANIFESTS
 
 if TYPE_CHECKING:
@@ -32,7 +34,7 @@ COLUMNS = {
     ],
     "measures": ["task", "model", "measure", "estimate", *LIMITS, *RESTORED, "beats_chance"],
     "comparisons": ["task", "model", "other", "measure", "estimate", *LIMITS, "beats_chance", "other_beats_chance"],
-    "methods": ["task", "model", "plain", "measure", "value", "difference", *LIMITS, "beats_chance"],
+    "methods": ["task", "model", "plain", "method", "measure", "value", "difference", *LIMITS, "beats_chance"],
     "detectors": [
         *("task", "manifest", "model", "detector", "auroc", "low", "high", "least", "greatest", "splits"),
         *("rank", "behind_best", "behind_best_low", "behind_best_high", "tied_with_best"),
@@ -57,18 +59,25 @@ def as_tables(tasks: list[dict[str, list[Row]]]) -> dict[str, pd.DataFrame]:
     return tables
 
 
-def task_tables(
-    task: TaskSplits, trials: dict[str, list[Trial]], baselines: dict[str, str] | None = None
-) -> dict[str, list[Row]]:
-    """`baselines` names the plain training of each model that has a method."""
+def task_tables(task: TaskSplits, trials: dict[str, list[Trial]], train: Train | None = None) -> dict[str, list[Row]]:
+    """Without `train`, which has the models' settings, no methods are compared."""
+    sections = {name: train.sections[name] for name in trials} if train else {}
+    baselines = train.baselines(list(trials)) if train else {}
+    untrained = {}
+    for probe, name in baseline_names(sections).items():
+        if trials[probe][0].zero_shot_wrong is not None:
+            untrained[name] = [replace(own, wrong=own.zero_shot_wrong, val=own.zero_shot_val) for own in trials[probe]]
+            baselines[name] = probe
+
     test_part_only = any(trial.test_part_only for own in trials.values() for trial in own)
     layout = Layout.of(task, test_part_only)
     restored = layout if task.pool.kept.all() else Layout.of(task, test_part_only, restored=True)
     wrong = {name: _as_matrix(own, layout) for name, own in trials.items() if own[0].wrong is not None}
-    verdicts = {name: _beats_chance(own, layout) for name, own in trials.items()}
+    verdicts = {name: _beats_chance(own, layout) for name, own in (trials | untrained).items()}
     at_chance = [name for name, verdict in verdicts.items() if verdict is False]
 
-    tables = effect_tables(layout, wrong, baselines or {}) | {
+    zero_shot = {name: _as_matrix(own, layout) for name, own in untrained.items()}
+    tables = effect_tables(layout, wrong, baselines, zero_shot) | {
         "detectors": list(detector_rows(layout, trials, restored, at_chance)),
         "environments": [
             row | {"model": name} for name in wrong for row in _environment_rows(task, layout, wrong[name])
@@ -79,6 +88,8 @@ def task_tables(
     _add_restored(tables, layout, restored, answered_all)
     for row in tables["effects"]:  # a model that guesses has nothing to lose, which does not make a shift cheap
         row["size"] = "inconclusive" if row["model"] in at_chance else size_of(row["low"], row["high"])
+    for row in tables["methods"]:
+        row["method"] = "zero_shot" if row["model"] in untrained else sections[row["model"]].model_dump()["method"]
     for row in (row for rows in tables.values() for row in rows):
         row["task"] = task.pool.task.name
         row["beats_chance"] = verdicts.get(row.get("model", ""))
@@ -103,8 +114,13 @@ def _beats_chance(trials: list[Trial], layout: Layout) -> bool | None:
     return beats_chance(labels, predicted, layout.units["group"][photos], splits)
 
 
-def effect_tables(layout: Layout, wrong: dict[str, np.ndarray], baselines: dict[str, str]) -> dict[str, list[Row]]:
-    """`wrong` has a (splits, photos) array for each model."""
+def effect_tables(
+    layout: Layout,
+    wrong: dict[str, np.ndarray],
+    baselines: dict[str, str],
+    zero_shot: dict[str, np.ndarray] | None = None,
+) -> dict[str, list[Row]]:
+    """`wrong` has a (splits, photos) array for each model. Those of `zero_shot` are only among the methods."""
     effects = Effects(layout)
     least_margin = layout.least_margin
     measured = {model: _measure(effects, errors) for model, errors in wrong.items()}
@@ -122,6 +138,7 @@ def effect_tables(layout: Layout, wrong: dict[str, np.ndarray], baselines: dict[
         for name, estimate in measured[model].items():
             difference = (estimate - measured[other][name]).columns("estimate", least_margin)
             tables["comparisons"].append({"model": model, "other": other, "measure": name} | difference)
+    measured |= {model: _measure(effects, errors) for model, errors in (zero_shot or {}).items()}
     return tables | {"methods": list(_method_rows(measured, baselines, least_margin))}
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from shiftset.benchmark.audit.checks import find_leaks
-from shiftset.benchmark.scoring.predictions import NO_ANSWER, answers
+from shiftset.benchmark.scoring.predictions import NO_ANSWER, answers, decide
 from shiftset.benchmark.split.writing import as_benchmark, rows_of
 from shiftset.evaluate.detectors import run_detectors
 from shiftset.evaluate.study.plans import TaskSplits, restorable
@@ -22,6 +22,7 @@ from shiftset.models.linear import by_label
 from shiftset.models.photos import StoredPhotos, context_in, open_stores
 from shiftset.models.prompts import describe
 from shiftset.models.training import train_and_predict
+from shiftset.models.zero_shot import CLASS_TEXT, zero_shot_probabilities
 from shiftset.params import Params
 from shiftset.params.models import ModelSettings
 from shiftset.schema.design import Design
@@ -44,6 +45,8 @@ class Trial:
     test_part_only: bool = False  # whether it has no answers for the adapt part
     has_restored: bool = False  # whether it has answers for the test photos that cleaning removed
     val: np.ndarray | None = None  # (3, photos of val.csv): corpus row, label and answer, if it gave answers there
+    zero_shot_wrong: np.ndarray | None = None  # these two are the same for zero-shot, if it is a probe that reads text
+    zero_shot_val: np.ndarray | None = None
 
 
 def needed_rows(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
@@ -85,7 +88,13 @@ def run_trial(settings: ModelSettings, context: Context, photos: StoredPhotos, h
     in_val = (rows["manifest"] == "val").to_numpy()
     val = np.stack([photo, label, predicted])[:, in_val] if answered[in_val].all() else None
     has_restored = bool(answered[tested & restored].all())
-    return Trial(photo[tested & (predicted != label)], photo[detected], scores, test_part_only, has_restored, val)
+    trial = Trial(photo[tested & (predicted != label)], photo[detected], scores, test_part_only, has_restored, val)
+    probe = trained.reference.head
+    if CLASS_TEXT not in probe:
+        return trial
+    untrained, _ = decide(zero_shot_probabilities(probe, trained.results["features"], trained.labels))
+    wrong = photo[tested & (untrained != label)]
+    return replace(trial, zero_shot_wrong=wrong, zero_shot_val=np.stack([photo, label, untrained])[:, in_val])
 
 
 def run_trials(task: TaskSplits, names: list[str], work: Workspace, params: Params) -> dict[str, list[Trial]]:
@@ -120,6 +129,7 @@ def _trials_on(task: TaskSplits, number: int, names: list[str], work: Workspace,
     rows, design = _audited_rows(task, number, seed)
     rows = rows.assign(file=source_files(work.source_root(), rows), extra=False)
     vocabulary = [describe(kind, taxon) for kind, taxon in zip(kinds["name"], kinds["taxon"])]
+    vocabulary += [describe(taxon) for taxon in kinds["taxon"].unique()]
 
     trials = {}
     for name in names:

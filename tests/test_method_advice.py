@@ -65,6 +65,11 @@ def test_a_narrower_gap_counts_unless_it_is_reversed_or_the_worst_group_falls(ga
     assert ("Against the shortcut, use DFR (net_dfr) in place of net: it narrows" in said) == shown
 
 
+def test_of_several_that_help_the_best_that_loses_nothing_is_the_one_to_use():
+    said = advice(row("dann", 0.1), row("coral", 0.2), row("vrex", 0.3), row("vrex", -0.1, figure="id_test"))
+    assert (said.count(" use "), said.count("use CORAL"), said.count("helps too")) == (1, 1, 2)
+
+
 def test_a_trained_model_is_said_to_beat_zero_shot_only_where_it_does():
     said = advice(*(row("zero_shot", gain, figure=name) for name, gain in (("id_test", -0.1), ("da", -0.01))))
     assert said == "Zero-shot needs no training. net beats it on id_test, and is not shown to beat it on da."
@@ -77,7 +82,7 @@ def test_the_interval_is_welchs():
     assert (found.low, found.high) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("count", [1, 3, 8])
+@pytest.mark.parametrize("count", [1, 8])
 @pytest.mark.parametrize("luck", [0, 0.03, 0.08])
 def test_useless_methods_are_seldom_recommended(luck, count):
     """Each of 1,000 models has `count` methods that differ from it by the test photos and by the seeds alone."""

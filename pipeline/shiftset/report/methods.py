@@ -78,7 +78,7 @@ def recommendations(methods: pd.DataFrame) -> list[str]:
 def study_recommendations(methods: pd.DataFrame) -> list[str]:
     """The same from the study's methods.csv, as one line for each task and plain model."""
     return [
-        " ".join([f"These are the methods of {plain} over the splits of {TASKS[task]}.", *_advice(plain, rows)])
+        " ".join([f"On {TASKS[task]}, this is how {plain} and its methods compare.", *_advice(plain, rows)])
         for task, own in methods.groupby("task", sort=False)
         for plain, rows in _by_plain_model(judge(_as_on_one_split(own)))
     ]
@@ -107,8 +107,7 @@ def _advice(plain: str, rows: pd.DataFrame) -> Iterator[str]:
     yield from _against_zero_shot(plain, tried[tried["method"] == "zero_shot"])
 
     helpful = tried[tried["helps"]]
-    for model, gains in helpful.groupby("model", sort=False):
-        yield _recommendation(plain, gains, tried[(tried["model"] == model) & tried["harms"]])
+    yield from _recommended(plain, helpful, tried[tried["harms"] & tried["figure"].isin(list(SETS))])
     others = tried[~tried["model"].isin(helpful["model"]) & (tried["method"] != "zero_shot")].drop_duplicates("model")
     if len(others):
         titles = list(dict.fromkeys(_title(row) for row in others.itertuples()))
@@ -127,14 +126,21 @@ def _against_zero_shot(plain: str, rows: pd.DataFrame) -> Iterator[str]:
         yield f"Zero-shot needs no training. {plain} {', and '.join(claims)}."
 
 
-def _recommendation(plain: str, gains: pd.DataFrame, costs: pd.DataFrame) -> str:
-    """One method's. It quotes the first figure on which it helps, and any loss of accuracy that is shown."""
-    best = next(gains.itertuples())
-    aims = [AIMS[figure] for figure in gains["figure"]]
-    aim = aims[0] if len(set(aims)) == 1 else f"For {_listed([SETS[figure] for figure in gains['figure']], 'or')}"
-    sentence = f"{aim}, use {_title(best)} ({best.model}) in place of {plain}: it {_gain(best)}."
-    losses = [f"{points(-row.difference)} points on {row.figure}" for row in costs.itertuples() if row.figure in SETS]
-    return f"{sentence} It loses {_listed(losses)}." if losses else sentence
+def _recommended(plain: str, gains: pd.DataFrame, losses: pd.DataFrame) -> Iterator[str]:
+    """A sentence for each method that helps, on the first figure where it does, and any accuracy that it loses.
+
+    Of several for one aim, the one to use is that of the largest gain among those that lose nothing.
+    """
+    ranked = gains.drop_duplicates("model")
+    ranked = ranked.assign(loses=ranked["model"].isin(losses["model"]), gain=ranked["difference"].abs())
+    ranked = ranked.sort_values(["loses", "gain"], ascending=[True, False])
+    for aim, rivals in ranked.groupby(ranked["figure"].map(AIMS), sort=False):
+        for place, row in enumerate(rivals.itertuples()):
+            name = f"{_title(row)} ({row.model})"
+            claim = f"{aim}, {name} helps too" if place else f"{aim}, use {name} in place of {plain}"
+            own = losses[losses["model"] == row.model]
+            lost = [f"{points(-loss.difference)} points on {loss.figure}" for loss in own.itertuples()]
+            yield f"{claim}: it {_gain(row)}." + (f" It loses {_listed(lost)}." if lost else "")
 
 
 def _gain(row: Any) -> str:

@@ -39,6 +39,9 @@ class Step:
 class Loss:
     """Plain training: the mean over labels of their mean ℓ, since the scores weigh labels equally too."""
 
+    # Whether a network normalises a batch of the target by that batch's own statistics, and not as it does in testing.
+    normalises_target_apart = False
+
     def __init__(self, weight: float, width: int, group_sizes: np.ndarray) -> None:
         """`width` is that of the features, and `group_sizes` counts the training photos of each group."""
         from torch import nn
@@ -153,6 +156,7 @@ class Dann(Loss):
     """
 
     HIDDEN = 256  # as in DomainBed
+    normalises_target_apart = True  # or the adversary tells the two normalisations apart, and training collapses
 
     def __init__(self, weight: float, width: int, group_sizes: np.ndarray) -> None:
         from torch import nn

@@ -59,7 +59,7 @@ class Classification(Objective):
 
     def training_loss(self, batch: Batch, unlabelled: Tensor, progress: float, pace: float) -> Tensor:
         source = self.run(batch.pixels)
-        target = self._as_in_testing(unlabelled) if len(unlabelled) else {name: source[name][:0] for name in source}
+        target = self._aside(unlabelled) if len(unlabelled) else {name: source[name][:0] for name in source}
         with torch.autocast(batch.pixels.device.type, enabled=False):
             losses = self._cross_entropy(source["logits"].float(), batch.targets)
             equal = torch.full_like(losses, 1 / len(losses))  # the batch was drawn by the photos' shares
@@ -78,9 +78,12 @@ class Classification(Objective):
                 self.method.update(step)
             return self.method.loss(step)
 
-    def _as_in_testing(self, pixels: Tensor) -> dict[str, Tensor]:
-        """This pass moves no batch statistics and draws no random numbers, so photos count only through the loss."""
-        outputs = self.network.eval()(pixels)
+    def _aside(self, pixels: Tensor) -> dict[str, Tensor]:
+        """This pass moves no batch statistics and uses up no random numbers, so photos count only through the loss."""
+        statistics = {name: values.clone() for name, values in self.network.named_buffers()}
+        self.network.train(self.method.normalises_target_apart)
+        with torch.random.fork_rng([pixels.device] if pixels.is_cuda else []):
+            outputs = torch.func.functional_call(self.network, statistics, pixels)
         self.network.train()
         return outputs
 

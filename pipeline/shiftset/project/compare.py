@@ -98,7 +98,8 @@ def comparison(work: Workspace) -> str:
     """What the report says of the methods, as Markdown."""
     single, study = (read_results(path) for path in (work.methods, work.study / "methods.csv"))
     tables = [markdown(table) for table in method_tables(single, study)]
-    return "\n\n".join([*tables, "\n".join([*recommendations(single), *study_recommendations(study)])])
+    advice = [f"- {sentence}" for sentence in [*recommendations(single), *study_recommendations(study)]]
+    return "\n\n".join([*tables, "\n".join(advice)])
 
 
 def markdown(table: Table) -> str:

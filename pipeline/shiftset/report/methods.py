@@ -179,7 +179,7 @@ def _rows(judged: pd.DataFrame) -> list[dict[str, Cell | str]]:
             own = family[family["model"] == model]
             cells = {row.figure: _cell(row) for row in own.itertuples()}
             name = Cell(model, small=AT_CHANCE if is_at_chance(own).any() else "")
-            rows.append({"Model": name} | {HEADINGS[figure]: cells[figure] for figure in HEADINGS if figure in cells})
+            rows.append({"Model": name, **{HEADINGS[each]: cells[each] for each in HEADINGS if each in cells}})
     return rows
 
 

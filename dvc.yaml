@@ -99,7 +99,7 @@ stages:
       - data/receipts/split.json: {persist: true}
 
   review:
-    desc: A page for looking through the photos, and keeping or dropping them.
+    desc: A page for looking through the photos, and keeping, dropping or correcting them.
     cmd: shiftset review
     deps:
       - data/code/review

@@ -11,6 +11,7 @@ from shiftset.io.files import remove
 from shiftset.params import Params
 from shiftset.project.git import ignore_photos
 from shiftset.project.locks import run_lock, stage_lock
+from shiftset.project.outdated import marking_pages
 from shiftset.project.receipts import hash_inputs, require_inputs, write_receipt
 from shiftset.project.stages import read_stages
 from shiftset.schema.workspace import Workspace
@@ -22,7 +23,8 @@ def run_stage(work: Workspace, name: str, params: Params) -> str:
     A stage that fails or is killed leaves the earlier outputs as they were.
     """
     started = time.monotonic()
-    stage = read_stages(work, params.train.models).get(name)
+    stages = read_stages(work, params.train.models)
+    stage = stages.get(name)
     if stage is None:
         raise ShiftsetError(f"{work.pipeline} has no stage {name}. `shiftset init` in a new folder writes a whole one.")
     receipt = work.receipt(name)
@@ -39,14 +41,15 @@ def run_stage(work: Workspace, name: str, params: Params) -> str:
             path.parent.mkdir(parents=True, exist_ok=True)
         summary = stage.run(work, staged, params)
         written = {out: path for out, path in aside.items() if path.exists()}  # a user's command may add others
-        for out in (receipt, *written):
-            remove(out)
-        for out, path in written.items():
-            out.parent.mkdir(parents=True, exist_ok=True)
-            path.replace(out)
-        stage.code.after(work, params)
-        if receipt in stage.outs:
-            write_receipt(work, stage, params, inputs)
+        with marking_pages(work, stage, stages.values()):
+            for out in (receipt, *written):
+                remove(out)
+            for out, path in written.items():
+                out.parent.mkdir(parents=True, exist_ok=True)
+                path.replace(out)
+            stage.code.after(work, params)
+            if receipt in stage.outs:
+                write_receipt(work, stage, params, inputs)
     return f"{name} ({time.monotonic() - started:.1f} s): {summary}"
 
 

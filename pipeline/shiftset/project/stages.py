@@ -50,9 +50,9 @@ def _ignore_scanned(work: Workspace, params: Params) -> None:
 
 
 def _saved_decisions(work: Workspace) -> object:
-    from shiftset.corpus.history import saved_decisions
+    from shiftset.corpus.history import saved_statements
 
-    return saved_decisions(work)
+    return saved_statements(work)
 
 
 def _nothing(*_: object) -> Any:

@@ -15,6 +15,8 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from shiftset.corpus.decisions import DECISION, ENVIRONMENT, LABELS, labels_value, values_about
+from shiftset.corpus.environments.limits import BY_TIME
 from shiftset.corpus.history import History
 from shiftset.io.images import WHOLE, Unreadable, decode, read_bytes
 from shiftset.io.machine import cores
@@ -42,37 +44,89 @@ def catalogue(work: Workspace, data: Dataset, views: dict[str, View]) -> dict[st
     source = work.source_root()
     parts = photos["path"].str.rpartition("/")
     folder, folders = pd.factorize(parts[0] + parts[1])
-    taxon, taxa = _taxa(data)
+    taxon, filed_taxon, taxa = _taxa(data)
+    latest = History(work).latest()[["value", "decided"]]
     listed = {
         "workspace": work.root.absolute().as_posix(),
         "roots": [quote(Path(os.path.relpath(source, work.report.parent)).as_posix()), source.absolute().as_uri()],
         "folders": folders.tolist(),
         "taxa": taxa,
         "environments": data.clustering.names,
+        "movable": data.clustering.features not in BY_TIME,
+        "ranks": [data.design.class_rank, data.design.kind_rank],
+        "choices": _choices(data),
+        "filed": {
+            number: {"taxon": filed_taxon[number], "environment": int(data.filed["environment"][number])}
+            for number in data.corrected.index.tolist()
+        },
         "photos": {"folder": folder.tolist(), "file": parts[2].tolist(), "taxon": taxon}
         | {name: photos[name].tolist() for name in ("environment", "manifest", "reason")}
         | {name: photos[name].astype(int).tolist() for name in ("kept", "typical")},
         "boxes": {number: box for number, box in enumerate(boxes_of(photos)) if box not in ("", WHOLE)},
         "notes": notes,
-        "views": [{"name": name} | vars(view) for name, view in views.items()],
-        "decisions": History(work).latest().to_dict("index"),
+        "views": [{"name": name} | _packed(view) for name, view in views.items()],
+        "decisions": {about: values_about(latest, about).to_dict("index") for about in (DECISION, LABELS, ENVIRONMENT)},
         "sizes": {"strip": STRIP, "tiles": TILES},
     }
     room = ROOM - len(json.dumps(listed, separators=(",", ":")))
     return listed | carried(work, photos, _seen_first(data, views, notes), room)
 
 
-def _taxa(data: Dataset) -> tuple[list[int], list[dict[str, str]]]:
-    """Each photo's number among the distinct taxa, and their `class`, finest `name` and `lineage`."""
+def _packed(view: View) -> dict[str, Any]:
+    """The view with each distinct note once, and each photo's number among them, so a list of any length is small."""
+    noted, distinct = pd.factorize(pd.Series([json.dumps(note) for note in view.notes], dtype="str"))
+    return vars(view) | {"notes": [json.loads(note) for note in distinct], "noted": noted.tolist()}
+
+
+def _taxa(data: Dataset) -> tuple[list[int], list[int], list[dict[str, str]]]:
+    """Each photo's number among the distinct taxa, the same before any correction, and those taxa.
+
+    A taxon has its `class`, `kind`, finest `name` and `lineage`.
+    """
     design = data.design
-    numbers, distinct = pd.MultiIndex.from_frame(data.photos[design.levels]).factorize()
+    both = pd.concat([data.photos[design.levels], data.filed[design.levels]])
+    numbers, distinct = pd.MultiIndex.from_frame(both).factorize()
     taxa = []
     for names in distinct:
         known = {level: with_common_names(name) for level, name in zip(design.levels, names) if name not in UNKNOWN}
         finest = [*known.values()][-1] if known else "Unnamed"
         above = [known[level] for level in (design.class_rank, design.kind_rank) if known.get(level, finest) != finest]
-        taxa.append({"class": known.get(design.class_rank, "Unnamed"), "name": finest, "lineage": " › ".join(above)})
-    return numbers.tolist(), taxa
+        ranked = {"class": known.get(design.class_rank, "Unnamed"), "kind": known.get(design.kind_rank, "")}
+        taxa.append(ranked | {"name": finest, "lineage": " › ".join(above)})
+    now, filed = np.split(numbers, 2)
+    return now.tolist(), filed.tolist(), taxa
+
+
+def _choices(data: Dataset) -> list[dict[str, Any]]:
+    """The classes and kinds that a photo can be given, each with the `labels` that say so in a review.
+
+    A class is `unfinished` if the manifests take its photos only with a kind.
+    """
+    design = data.design
+    down_to_class = design.levels[: design.levels.index(design.class_rank) + 1]
+    named = data.filed[~data.filed[design.class_rank].isin(UNKNOWN)]
+    lineages = named[down_to_class].drop_duplicates()
+    homonyms = set(lineages[design.class_rank][lineages[design.class_rank].duplicated()])
+    choices = []
+    for name, own in named.groupby(design.class_rank):
+        # Only where one name occurs under several coarser ones does a correction need those too.
+        levels = down_to_class if name in homonyms else [design.class_rank]
+        for lineage, members in own.groupby(levels):
+            labels = {level: each for level, each in zip(levels, lineage) if each not in UNKNOWN}
+            kinds = sorted(set(members[design.kind_rank]) - set(UNKNOWN)) if design.kind_rank else []
+            choices.append(
+                {
+                    "name": with_common_names(name),
+                    "title": with_common_names(" › ".join(labels.values())),
+                    "labels": labels_value(labels),
+                    "unfinished": bool(kinds) and name in design.labels,
+                    "kinds": [
+                        {"name": with_common_names(kind), "labels": labels_value(labels | {design.kind_rank: kind})}
+                        for kind in kinds
+                    ],
+                }
+            )
+    return choices
 
 
 def _seen_first(data: Dataset, views: dict[str, View], notes: dict[int, dict[str, Any]]) -> list[int]:

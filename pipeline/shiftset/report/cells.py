@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 MISSING = "–"
+MOST_NAMING = 3  # columns that name a row
 
 
 SETS = {
@@ -76,6 +77,19 @@ class Table:
             for heading, cells in filled.items()
             if any(cell.text not in ("", MISSING) for cell in cells)
         }
+
+    @property
+    def naming(self) -> list[str]:
+        """The first headings, as many as it takes to tell the rows apart. They stay in sight as the table scrolls."""
+        columns = self.columns
+        headings = list(columns)
+        for width in range(1, MOST_NAMING + 1):
+            names = {tuple(self.cell(row, heading).text for heading in headings[:width]) for row in self.rows}
+            has_words = not all(columns[heading] for heading in headings[:width])
+            figures_follow = width >= len(headings) or columns[headings[width]]
+            if has_words and (len(names) == len(self.rows) or figures_follow):
+                break
+        return headings[:width]
 
     @staticmethod
     def cell(row: dict[str, Cell | str], heading: str) -> Cell:

@@ -1,4 +1,4 @@
-"""review: write the page on which to look through the photos, and keep or drop them. It needs no model."""
+"""review: write the page on which to look through photos, and keep, drop or correct them. It needs no model."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -20,7 +20,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     data = Dataset.read(work)
     values = data_sections(data) | {"catalogue": catalogue(work, data, removal_views(data))}
     write_page(out.review_page, "review.html.j2", values)
-    return f"open {work.review_page} to look through the photos, and keep or drop them."
+    return f"open {work.review_page} to look through the photos, and keep, drop or correct them."
 
 
 def data_sections(data: Dataset) -> dict[str, Any]:
@@ -31,13 +31,15 @@ def data_sections(data: Dataset) -> dict[str, Any]:
         "environments": sections.environments(data),
         "manifests": sections.manifests(data),
         "removals": sections.removals(data),
+        "corrections": sections.corrections(data),
     }
 
 
 def write_page(file: Path, template: str, values: dict[str, Any], finalize: Callable[[Any], Any] | None = None) -> None:
-    """`finalize` sees all that is filled in."""
+    """`finalize` sees all that is filled in. A page that is passed on `alone`, by `values`, links to no other file."""
     options: dict[str, Any] = {"trim_blocks": True, "lstrip_blocks": True, "undefined": StrictUndefined}
     jinja = Environment(loader=PackageLoader("shiftset.report"), autoescape=True, finalize=finalize, **options)
     jinja.filters |= {"figure": written, "count": "{:,}".format, "some": some, "named": with_common_names}
+    jinja.globals["alone"] = values.get("alone", False)
     jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     file.write_text(jinja.get_template(template).render(values), encoding="utf-8")

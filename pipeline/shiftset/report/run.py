@@ -17,13 +17,12 @@ from shiftset.report.views import Dataset, View
 from shiftset.schema.common_names import with_common_names
 from shiftset.schema.design import Design
 from shiftset.schema.features import Arrays
-from shiftset.schema.manifests import LABELLED, LABELLED_TESTS, TESTS, in_adapt_part
+from shiftset.schema.manifests import LABELLED_TESTS, TESTS, in_adapt_part
 from shiftset.schema.records import Audit, Evaluation, Receipt, StudyFindings
 from shiftset.schema.results import read_results, read_study
 from shiftset.schema.workspace import Workspace
 
-MOST_MISTAKES = 2000  # of each model
-MOST_SCORES = 500  # in each list of a detector or a slice
+MOST_SCORES = 500  # in each list of a detector
 PICTURED = 4  # slices of each model whose mistakes are shown
 
 
@@ -134,9 +133,12 @@ def _flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def graded_answers(scores: pd.DataFrame, design: Design) -> pd.DataFrame:
-    """The rows of labelled manifests that have an answer, with what was `said`, how `sure`, and whether `right`."""
+    """The rows that have a label and an answer, with what was `said`, how `sure`, and whether `right`.
+
+    In a binary task, near_ood.csv and far_ood.csv have a label too.
+    """
     rows = scores.reindex(columns=["model", "manifest", "photo", "label", "prediction", "probability"])
-    rows = rows[rows["manifest"].isin(LABELLED)].dropna(subset="prediction")
+    rows = rows[rows["label"] >= 0].dropna(subset="prediction")
     names = dict(enumerate(design.classes))
     said, sure = rows["prediction"], rows["probability"]
     if design.binary:
@@ -148,10 +150,9 @@ def mistake_views(run: Run) -> dict[str, View]:
     tested = graded_answers(run.scores, run.design).query("manifest in @TESTS", local_dict={"TESTS": TESTS})
     views = {}
     for model, wrong in tested[~tested["right"]].groupby("model", sort=False):
-        listed = wrong.sort_values(["sure", "photo"], ascending=[False, True]).head(MOST_MISTAKES)
-        share = f"{len(listed):,} of {len(wrong):,}" if len(listed) < len(wrong) else f"{len(wrong):,}"
+        listed = wrong.sort_values(["sure", "photo"], ascending=[False, True])
         orders = ["Most confident first", "Least confident first"] if listed["sure"].notna().any() else []
-        title = f"{run.named(model)}: {share} mistake{'s' * (len(wrong) > 1)}"
+        title = f"{run.named(model)}: {len(wrong):,} mistake{'s' * (len(wrong) > 1)}"
         views[f"mistakes/{model}"] = View("Mistakes", title, listed["photo"].tolist(), orders, _notes(listed))
     return views
 
@@ -195,7 +196,6 @@ def slice_views(run: Run, data: Dataset, failing: list[Failing]) -> dict[str, Vi
         for name, failure in model.failures.items():
             inside = photos[slicing.holds(*(failure.row[key] for key in ("level", "name", "within")))]
             wrong = answers[(answers["model"] == failure.row["model"]) & answers["photo"].isin(inside)]
-            wrong = wrong.head(MOST_SCORES)
             views[name] = View("Slices", f"{model.name}: {failure.title}", wrong["photo"].tolist(), [], _notes(wrong))
     return views
 

@@ -80,10 +80,15 @@ def removals(data: Dataset) -> dict[str, Any]:
         flagged = count(len(own), {"view": f"removed/{name}"})
         still = count((~own["kept"]).sum())
         rows.append({"Reason": reason.title, "Flagged": flagged, "Restored": count(own["kept"].sum()), "Out": still})
-    if dropped := (~photos["kept"] & (photos["reason"] == "")).sum():
-        rows.append({"Reason": "Dropped by review", "Out": count(dropped, {"view": "removed", "decision": "drop"})})
+    if dropped := len(data.dropped):
+        rows.append({"Reason": "Dropped by review", "Out": count(dropped, {"view": "removed/review"})})
     table = Table("Removals", "../manifests/removed.csv", rows)
     return {"table": table, "rules": rules, "count": int((~photos["kept"]).sum())}
+
+
+def corrections(data: Dataset) -> dict[str, int]:
+    kept = data.corrected.query("kept")
+    return {"count": len(data.corrected), "unlisted": int((kept["manifest"] == "").sum())}
 
 
 def _make_up(classes: pd.Series) -> str:

@@ -34,7 +34,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     pairs = reconstruction_pairs(facts.reconstructions)
     photos = {"catalogue": catalogue(work, data, views), "views": views, "pairs": pairs}
     write_page(out.report, TEMPLATE, on_both_pages | photos)
-    no_photos: dict[str, Any] = {"catalogue": None, "views": {}, "pairs": []}
+    no_photos: dict[str, Any] = {"catalogue": None, "views": {}, "pairs": [], "alone": True}
     write_page(out.report_no_photos, TEMPLATE, on_both_pages | no_photos, without_folders(facts.params))
     return f"wrote {work.report} ({out.report.stat().st_size / 1e6:.1f} MB). Pass on {work.report_no_photos.name}."
 

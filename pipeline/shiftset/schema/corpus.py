@@ -1,6 +1,6 @@
 """The corpus: all that scan, clean and cluster found out about each photo. Every benchmark is dealt from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,7 @@ from shiftset.schema.workspace import Workspace
 NO_ENVIRONMENT = -1
 WAYS = ("outing", "burst", "group", "look-alike", "copy")  # of belonging together; versions count as look-alikes
 JUDGED = ("label", "unclear")  # removals that rest on a model's opinion, and so could flatter that model
+CORRECTED = "corrected "  # before the names of the columns in status.parquet that hold the review's corrections
 NO_LINKS = np.empty((2, 0), np.int64)
 
 
@@ -27,6 +28,8 @@ class Corpus:
     - `reason`: why a rule removed it, or "";
     - `environment`, and `basis`: its environment before the review, or −1 unless it passed;
     - `typical`: whether it shows what its environment stands for.
+
+    Its levels, `included`, `environment` and `typical` are as the review has corrected them.
     """
 
     photos: pd.DataFrame
@@ -38,13 +41,14 @@ class Corpus:
     links: dict[str, np.ndarray]  # for each way of belonging together, (2, links): rows of photos that do
     ordered: bool = False  # whether the environments are periods, numbered from the earliest
     stability: float | None = None  # how well half of the photos give the same environments
+    filed: pd.DataFrame | None = None  # `photos` without the review's corrections
 
     @classmethod
     def read(cls, work: Workspace) -> "Corpus":
         source = work.scanned()
         clustering = Clustering.read(work.clustering)
-        photos = join_photos(work)
-        links = source_links(photos, source.levels)
+        photos, filed = join_photos(work)
+        links = source_links(filed, source.levels)  # a correction parts no group
         pairs = pd.read_parquet(work.pairs)
         for way, chosen in {"copy": pairs[pairs["copy"]], "look-alike": pairs[~pairs["copy"]]}.items():
             links[way] = chosen[["a", "b"]].to_numpy(np.int64).T
@@ -58,7 +62,16 @@ class Corpus:
             links=links,
             ordered=clustering.ordered,
             stability=clustering.stability,
+            filed=filed,
         )
+
+    def uncorrected(self) -> "Corpus":
+        return self if self.filed is None else replace(self, photos=self.filed, filed=None)
+
+    @cached_property
+    def corrected(self) -> pd.DataFrame:
+        """For each photo, whether the review has changed its `labels`, and whether its `environment`."""
+        return what_changed(self.photos, self.uncorrected().photos, self.levels)
 
     @property
     def removed_by_judgement(self) -> np.ndarray:
@@ -90,15 +103,46 @@ class Corpus:
         return connected_components(graph, directed=False)[1]
 
 
-def join_photos(work: Workspace) -> pd.DataFrame:
-    """`Corpus.photos`: what scan, clean and cluster each wrote of a photo, in one row."""
-    photos = work.read_photos().join(pd.read_parquet(work.status))
+def read_status(work: Workspace) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """For each photo, what clean made of it, and the review's levels, `included` and typed `environment`, or NaN."""
+    status = pd.read_parquet(work.status)
+    columns = ["included", "environment", *work.scanned().levels]
+    corrections = status.reindex(columns=[CORRECTED + name for name in columns])
+    return status.drop(columns=corrections.columns, errors="ignore"), corrections.set_axis(columns, axis=1)
+
+
+def join_photos(work: Workspace) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """`Corpus.photos` and `Corpus.filed`: what scan, clean and cluster each wrote of a photo, in one row."""
+    status, corrections = read_status(work)
+    scanned = work.read_photos().join(status)
     members = pd.read_parquet(work.members).set_index("row")
-    return photos.assign(
-        environment=members["environment"].reindex(photos.index, fill_value=NO_ENVIRONMENT),
-        basis=members["basis"].reindex(photos.index, fill_value=NO_ENVIRONMENT),
-        typical=members["typical"].reindex(photos.index, fill_value=False),
+
+    def of_all(column: str, otherwise: object) -> pd.Series:
+        return members[column].reindex(scanned.index, fill_value=otherwise)
+
+    filed = scanned.assign(
+        environment=of_all("found", NO_ENVIRONMENT),
+        basis=of_all("basis", NO_ENVIRONMENT),
+        typical=of_all("found_typical", False),
     )
+    photos = filed.assign(environment=of_all("environment", NO_ENVIRONMENT), typical=of_all("typical", False))
+    for name, values in corrections.drop(columns="environment").dropna().items():
+        photos.loc[values.index, name] = values.astype(photos[name].dtype)
+    photos["basis"] = photos["basis"].where(photos["included"], NO_ENVIRONMENT)
+    return photos, filed
+
+
+def what_changed(photos: pd.DataFrame, filed: pd.DataFrame, levels: list[str]) -> pd.DataFrame:
+    """As `Corpus.corrected`. A photo that new labels take out of the included taxa only loses its environment."""
+    moved = (photos["environment"] != filed["environment"]) & photos["included"]
+    return pd.DataFrame({"labels": (photos[levels] != filed[levels]).any(axis=1), "environment": moved})
+
+
+def count_corrections(work: Workspace) -> dict[str, int]:
+    """How many kept photos have corrected `labels`, and how many a corrected `environment`."""
+    photos, filed = join_photos(work)
+    changed = what_changed(photos, filed, work.scanned().levels)[photos["kept"]]
+    return {name: int(count) for name, count in changed.sum().items()}
 
 
 def source_links(photos: pd.DataFrame, levels: list[str]) -> dict[str, np.ndarray]:

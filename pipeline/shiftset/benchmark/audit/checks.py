@@ -124,7 +124,7 @@ def misplaced_environments(rows: pd.DataFrame, corpus: Corpus, design: Design) -
     for wrong, why in (
         (not_home, ", which is not a training one"),
         (not_new, ", whose surroundings are not new"),
-        (changed, ", but clustering gave it another"),
+        (changed, ", but clustering or the review gave it another"),
     ):
         faults += _each(rows[wrong], "is in environment " + environment[wrong].astype("str") + why)
     return faults + _each(rows[rows["borrowed"] & ~excused], "is marked as borrowed, which only ood.csv may be")
@@ -186,7 +186,9 @@ def wrong_labels(rows: pd.DataFrame, corpus: Corpus, design: Design) -> list[str
     source = corpus.photos[levels].iloc[scanned["row"]].set_axis(scanned.index)
     return [
         *_each(mislabelled, "is of " + mislabelled[design.class_rank] + " but has another label"),
-        *_each(scanned[(scanned[levels] != source).any(axis=1)], "has another taxonomy than in the source"),
+        *_each(
+            scanned[(scanned[levels] != source).any(axis=1)], "has another taxonomy than in the source and the review"
+        ),
     ]
 
 

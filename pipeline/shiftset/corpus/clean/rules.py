@@ -1,7 +1,8 @@
 """The cleaning rules, in the order that they apply.
 
 A rule takes the photos that are left and returns a frame on some of their index, with `score` (higher is worse),
-`flagged`, `detail` and, if it compared two photos, `other`.
+`flagged`, `detail` and, if it compared two photos, `other`. One that would file a photo elsewhere gives the `level`
+and the name that it `suggests`. `akin` marks a match that was close enough for a copy, and proved to be none.
 """
 
 from collections.abc import Callable
@@ -30,7 +31,7 @@ from shiftset.params import Clean
 from shiftset.schema.groups import together
 from shiftset.schema.taxonomy import OUTSIDE, UNKNOWN, finest_taxon
 
-VERDICT = ["reason", "score", "flagged", "detail", "other"]
+VERDICT = ["reason", "score", "flagged", "detail", "other", "akin", "level", "suggests"]
 # Each standard deviation by which an animal is less clear than the mean asks this much more log odds of a wrong label.
 ODDS_PER_DEVIATION = 3
 
@@ -89,7 +90,8 @@ def duplicate(photos: pd.DataFrame, findings: Findings, params: Clean) -> pd.Dat
 
     other = photos.loc[keeper.where(is_copy, best["b"])].set_axis(best.index)  # what each is compared with
     detail = _describe_match(photos.loc[best.index], other, flagged, conflicting)
-    return pd.DataFrame({"score": best["score"], "flagged": flagged, "detail": detail, "other": other["path"]})
+    verdicts = pd.DataFrame({"score": best["score"], "flagged": flagged, "detail": detail, "other": other["path"]})
+    return verdicts.assign(akin=~flagged & (best["score"] >= params.duplicate_threshold))
 
 
 def _best_match_of_each(matches: pd.DataFrame) -> pd.DataFrame:
@@ -117,7 +119,8 @@ def _describe_match(
 def label(photos: pd.DataFrame, findings: Findings, params: Clean) -> pd.DataFrame:
     """Remove photos that plainly show another class than they are filed under."""
     evidence = findings.evidence
-    classes = photos[label_level(photos, evidence)].where(photos["included"], OUTSIDE)
+    level = label_level(photos, evidence)
+    classes = photos[level].where(photos["included"], OUTSIDE)
     classes = classes[~classes.isin(UNKNOWN) & (classes.map(classes.value_counts()) >= SMALLEST_CLASS)]
     if classes.nunique() < 2:
         return pd.DataFrame()
@@ -132,7 +135,8 @@ def label(photos: pd.DataFrame, findings: Findings, params: Clean) -> pd.DataFra
     convincing = logit(errors["score"]) > logit(params.label_threshold) + ODDS_PER_DEVIATION * unclearness
     detail = "filed under " + classes + ", looks like " + errors["rival"]
     flagged = convincing & errors["agreed"] & in_plain_view
-    return pd.DataFrame({"score": errors["score"], "flagged": flagged, "detail": detail})
+    verdicts = pd.DataFrame({"score": errors["score"], "flagged": flagged, "detail": detail})
+    return verdicts.assign(level=level, suggests=errors["rival"].mask(errors["rival"] == OUTSIDE))
 
 
 def unclear(photos: pd.DataFrame, findings: Findings, params: Clean) -> pd.DataFrame:
@@ -176,7 +180,8 @@ def apply_rules(findings: Findings, params: Clean) -> pd.DataFrame:
         if len(verdicts):
             parts.append(verdicts.assign(reason=reason, score=verdicts["score"].astype(float).round(6)))
             left = left.drop(verdicts.index[verdicts["flagged"]])
-    return pd.concat([pd.DataFrame(), *parts]).reindex(columns=VERDICT).astype({"flagged": bool, "other": "str"})
+    types = {"flagged": bool, "other": "str", "akin": "boolean", "level": "str", "suggests": "str"}
+    return pd.concat([pd.DataFrame(), *parts]).reindex(columns=VERDICT).astype(types)
 
 
 def label_level(photos: pd.DataFrame, evidence: Evidence) -> str:

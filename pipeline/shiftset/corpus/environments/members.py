@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linprog
-from scipy.sparse import coo_array, vstack
 
-from shiftset.io.errors import ShiftsetError
+from shiftset.corpus.environments.limits import BY_TIME
+from shiftset.io.errors import ShiftsetError, some, suggest
+from shiftset.schema.corpus import NO_ENVIRONMENT, read_status
 from shiftset.schema.features import Features
+from shiftset.schema.taxonomy import spelling_key
+from shiftset.schema.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -46,74 +48,64 @@ def fitting_order(photos: pd.DataFrame) -> pd.DataFrame:
     return photos.sort_values(["passed", "sha256", "path"], ascending=[False, True, True])
 
 
-def list_members(photos: pd.DataFrame, fitted: Fitted, size_min: int) -> pd.DataFrame:
-    """A row for each of `photos`, which are in fitting order, sorted by its row in the scan."""
-    kept = photos["kept"].to_numpy()
-    passed = photos["passed"].to_numpy()
-    labels = fitted.labels.copy()
-    labels[kept] = refill(labels[kept], fitted.costs[kept], size_min)
-    members = {
-        "row": photos.index,
-        "path": photos["path"].to_numpy(),
-        "kept": kept,
-        "environment": labels,
-        "environment_name": np.array(fitted.names)[labels],
-        "basis": np.where(passed, fitted.labels, -1),
-        "typical": fitted.typical & (labels == fitted.labels),
+def list_members(work: Workspace, photos: pd.DataFrame, fitted: Fitted, given: bool) -> pd.DataFrame:
+    """A row for each of `photos`, which are in fitting order, and for any other that the review gives an environment.
+
+    `found` and `found_typical` are as before the review. A photo changes its environment only if the review says so:
+    one that drops many may leave an environment below the minimum size. `given` says whether the source names them.
+    """
+    columns = {
+        "found": fitted.labels,
+        "found_typical": fitted.typical,
+        "basis": np.where(photos["passed"], fitted.labels, NO_ENVIRONMENT),
         "x": fitted.on_map[:, 0],
         "y": fitted.on_map[:, 1],
     }
-    return pd.DataFrame(members).sort_values("row", ignore_index=True)
+    members = pd.DataFrame(columns, photos.index)
+    scanned = work.read_photos()
+    status, corrections = read_status(work)
+    included = corrections["included"].fillna(scanned["included"]).astype(bool)
+    chosen = _chosen_environments(corrections["environment"].dropna(), scanned["path"], fitted, given)
+    if given:  # the source says where a photo was taken that the review brings in from outside the included taxa
+        numbers = {name: number for number, name in enumerate(fitted.names)}
+        newcomers = scanned["environment"][included & ~scanned["included"]].map(numbers).dropna().astype(int)
+        chosen = chosen.combine_first(newcomers)
+    chosen = chosen[included[chosen.index] & (chosen != NO_ENVIRONMENT)]
 
+    unclustered = chosen.drop(members.index, errors="ignore")
+    centres = members.groupby("found")[["x", "y"]].mean().reindex(unclustered).set_axis(unclustered.index)
+    added = centres.assign(found=NO_ENVIRONMENT, found_typical=False, basis=NO_ENVIRONMENT)
+    members = pd.concat([members, added]).sort_index()
 
-def refill(labels: np.ndarray, costs: np.ndarray, size_min: int) -> np.ndarray:
-    """New labels, with at least `size_min` photos in each environment. `costs` is (photos, environments).
-
-    Each move takes a photo from an environment with room straight to one that is short, so no fewer moves would do.
-    Which ones cost least is a transportation problem, whose linear programme has a whole-numbered solution.
-    """
-    photos, count = costs.shape
-    if photos < count * size_min:
+    environment = chosen.combine_first(members["found"]).astype(int).where(included[members.index], NO_ENVIRONMENT)
+    placed = environment != NO_ENVIRONMENT
+    moved = placed & (environment != members["found"])
+    if fitted.features in BY_TIME and moved.any():
         raise ShiftsetError(
-            f"The review leaves {photos:,} photos, and {count} environments of {size_min:,} need "
-            f"{count * size_min:,}. Drop fewer photos in review.csv, or lower cluster.size_min to {photos // count}."
+            f"review.csv changes the environment of {some(scanned['path'][members.index[moved]])}, but environments "
+            f"go by {fitted.features}. Correct the date in the source, and empty those cells."
         )
-    sizes = np.bincount(labels, minlength=count)
-    room = np.maximum(sizes - size_min, 0)
-    lacking = np.maximum(size_min - sizes, 0)
-    if not lacking.any():
-        return labels
-
-    extra = costs - costs[np.arange(photos), labels][:, None]
-    photo, target = _possible_moves(labels, extra, room, lacking)
-    moves = linprog(
-        extra[photo, target],
-        A_ub=vstack([_tally(photo, photos), _tally(labels[photo], count)]),
-        b_ub=np.concatenate([np.ones(photos), room]),
-        A_eq=_tally(target, count),
-        b_eq=lacking,
-        method="highs-ds",
-    )
-    chosen = moves.x > 0.5
-    refilled = labels.copy()
-    refilled[photo[chosen]] = target[chosen]
-    return refilled
+    return members.assign(
+        path=scanned["path"],
+        kept=status["kept"][members.index] & placed,
+        environment=environment,
+        environment_name=np.array([*fitted.names, ""])[environment],  # −1 indexes the last
+        typical=moved | (placed & members["found_typical"]),  # a person has seen that a moved one belongs there
+    ).reset_index(names="row")
 
 
-def _possible_moves(
-    labels: np.ndarray, extra: np.ndarray, room: np.ndarray, lacking: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The photo and the target of each move that a best solution may need: a donor's cheapest, up to its room."""
-    photos, targets = [], []
-    for donor in np.flatnonzero(room):
-        members = np.flatnonzero(labels == donor)
-        most = min(room[donor], lacking.sum())
-        for target in np.flatnonzero(lacking):
-            photos.append(members[np.argsort(extra[members, target], kind="stable")[:most]])
-            targets.append(np.full(most, target))
-    return np.concatenate(photos), np.concatenate(targets)
-
-
-def _tally(groups: np.ndarray, count: int) -> coo_array:
-    """The (count, moves) matrix that counts the moves of each group."""
-    return coo_array((np.ones(len(groups)), (groups, np.arange(len(groups)))), shape=(count, len(groups)))
+def _chosen_environments(typed: pd.Series, paths: pd.Series, fitted: Fitted, given: bool) -> pd.Series:
+    """The number that each typed name means. A number counts too, unless the source names its own by numbers."""
+    by_name = {spelling_key(name): number for number, name in enumerate(fitted.names)}
+    named_by_numbers = given and any(name.isdigit() for name in by_name)
+    by_number = {} if named_by_numbers else {str(number): number for number in range(len(fitted.names))}
+    as_in_far_ood = {str(NO_ENVIRONMENT): NO_ENVIRONMENT}
+    numbers = typed.map(spelling_key).map(as_in_far_ood | by_number | by_name)
+    if len(unknown := typed[numbers.isna()]):
+        name = unknown.iloc[0]
+        raise ShiftsetError(
+            f"review.csv puts {some(paths[unknown.index[unknown == name]])} into the environment {name!r}, and there "
+            f"is none of that name. {suggest(name, fitted.names)} If the environments have changed since, choose "
+            "again or empty those cells."
+        )
+    return numbers.astype(int)

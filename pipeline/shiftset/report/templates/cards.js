@@ -5,7 +5,8 @@ const paths = photos.file.map((file, photo) => catalogue.folders[photos.folder[p
 const numbers = new Map(paths.map((path, photo) => [path, photo]));
 const taxonOf = (photo) => catalogue.taxa[photos.taxon[photo]];
 const canDecide = (photo) => photos.reason[photo] !== "unreadable";
-const KEYS = { k: "keep", d: "drop", u: "" };
+const noteOf = ({ photo, note }) => note ?? catalogue.notes[photo];
+const NOTHING_SAID = { decision: "", labels: "", environment: "" };
 
 // Children that are strings become text, so no name is ever read as markup.
 function element(tag, properties, ...children) {
@@ -20,7 +21,7 @@ function picture(photo, enlarged) {
   const originals = canDecide(photo) ? catalogue.roots.map((root) => `${root}/${address}`) : [];
   const [preview, thumbnail] = [catalogue.previews[photo], catalogue.thumbnails[photo]];
   const sources = (enlarged ? [...originals, preview, thumbnail] : [preview, ...originals, thumbnail]).filter(Boolean);
-  const image = element("img", { alt: taxonOf(photo).name, loading: enlarged ? "eager" : "lazy" });
+  const image = element("img", { alt: taxonOf(photo).name, loading: enlarged ? "eager" : "lazy", draggable: false });
   const frame = element("span", { className: "frame" }, image);
   const next = () => {
     const source = sources.shift();
@@ -61,13 +62,15 @@ function describe(photo, enlarged, role) {
 }
 
 function tick(path, decision) {
-  const box = element("input", { type: "checkbox", value: decision, autocomplete: "off" });
-  box.onchange = () => decisions.decide(path, box.checked ? decision : "");
+  const box = element("input", { type: "checkbox", className: "decision", value: decision, autocomplete: "off" });
+  box.onchange = () => decisions.decide(path, { decision: box.checked ? decision : "" });
   return element("label", {}, box, decision);
 }
 
 // `form` is cards, tiles or enlarged.
-function card({ photo, note = catalogue.notes[photo] }, form) {
+function card(item, form) {
+  const { photo } = item;
+  const note = noteOf(item);
   const made = element("div", { className: "card", tabIndex: form === "enlarged" ? -1 : 0 });
   made.dataset.path = paths[photo];
   if (form === "tiles") {
@@ -83,7 +86,10 @@ function card({ photo, note = catalogue.notes[photo] }, form) {
   if (note) made.append(element("p", {}, note.text));
   if (canDecide(photo)) {
     const ticks = ["keep", "drop"].map((decision) => tick(paths[photo], decision));
-    made.append(element("div", { className: "ticks" }, ...ticks, element("small", {})));
+    made.append(
+      element("p", { className: "correction" }),
+      element("div", { className: "ticks" }, ...ticks, note?.suggests && suggestion(photo, note.suggests),
+        enlarged && element("span", { className: "choosers" }), element("small", {})));
   }
   return paint(made);
 }
@@ -91,44 +97,18 @@ function card({ photo, note = catalogue.notes[photo] }, form) {
 function paint(card) {
   const photo = numbers.get(card.dataset.path);
   const decision = (card.dataset.decision = decisions.of(card.dataset.path));
-  for (const box of card.querySelectorAll("input")) box.checked = box.value === decision;
-  const willStay = decision ? decision === "keep" : !photos.reason[photo];
+  for (const box of card.querySelectorAll(".decision")) box.checked = box.value === decision;
+  paintCorrections(card, photo);
+  const putRight = photos.reason[photo] === "label" && decisions.of(card.dataset.path, "labels") !== "";
+  const willStay = decision ? decision === "keep" : !photos.reason[photo] || putRight;
   const pending = willStay === Boolean(photos.kept[photo]) ? "" : `${willStay ? "in" : "out"} after the next run`;
   card.querySelector(".ticks small")?.replaceChildren(pending);
   return card;
 }
 
-function paintAll() {
-  document.querySelectorAll(".card").forEach(paint);
-  const [total, unsaved] = [decisions.all().filter((each) => each.decision).length, decisions.unsaved().length];
-  byId("tally").textContent = `${total} decided${unsaved ? `, ${unsaved} not saved` : ""}`;
-  byId("save").classList.toggle("due", unsaved > 0);
-  byId("fragile").hidden = !(decisions.isFragile() && unsaved);
+// What the key K, D, A or U says of the item's photo, if anything.
+function saidByKey(key, item) {
+  const suggests = noteOf(item)?.suggests;
+  const said = { k: { decision: "keep" }, d: { decision: "drop" }, a: suggests && acceptance(item.photo, suggests), u: NOTHING_SAID };
+  return canDecide(item.photo) ? said[key] : undefined;
 }
-
-// Returns whether the key was K, D or U.
-function decideByKey(event, photo) {
-  const decision = KEYS[event.key.toLowerCase()];
-  if (decision === undefined || event.repeat) return false;
-  if (canDecide(photo) && decision !== decisions.of(paths[photo])) decisions.decide(paths[photo], decision);
-  return true;
-}
-
-byId("save").onclick = () => {
-  byId("saved").querySelector("code").textContent = decisions.save();
-  byId("saved").hidden = false;
-};
-byId("saved").querySelector("button").onclick = () => (byId("saved").hidden = true);
-
-const strays = decisions.elsewhere((path) => numbers.has(path));
-if (strays.length) {
-  const owners = [...new Set(strays.map(({ owner }) => owner))].join(" and ");
-  byId("elsewhere").hidden = false;
-  byId("elsewhere").firstChild.textContent = `This browser holds unsaved decisions on ${strays.length} of these photos, made in ${owners}.`;
-  byId("elsewhere").lastChild.onclick = () => {
-    decisions.adopt(strays);
-    byId("elsewhere").hidden = true;
-  };
-}
-addEventListener("decisions", paintAll);
-paintAll();

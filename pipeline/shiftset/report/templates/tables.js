@@ -1,16 +1,35 @@
 // Tables sort and filter, and are printed whole.
 "use strict";
+
+// A word that stands whole somewhere in the table means itself, so da is not ood_da. Any other is the start of one.
+function patternFor(word, texts) {
+  const literal = word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
+  const whole = new RegExp(`(?<![\\p{L}\\p{N}_])${literal}(?![\\p{L}\\p{N}_])`, "iu");
+  return texts.some((text) => whole.test(text)) ? whole : new RegExp(`(?<![\\p{L}\\p{N}])${literal}`, "iu");
+}
+
 for (const box of document.querySelectorAll(".table")) {
   const body = box.querySelector("tbody");
   const headings = [...box.querySelectorAll("th")];
 
   box.querySelector("input")?.addEventListener("input", ({ target }) => {
-    const words = target.value.toLowerCase().split(/\s+/);
-    for (const row of body.rows) {
-      const text = [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase();
-      row.classList.toggle("filtered", !words.every((word) => text.includes(word)));
-    }
+    const rows = [...body.rows];
+    const texts = rows.map((row) => [...row.cells].map((cell) => cell.textContent).join(" "));
+    const patterns = target.value.split(/\s+/).filter(Boolean).map((word) => patternFor(word, texts));
+    rows.forEach((row, place) => row.classList.toggle("filtered", !patterns.every((each) => each.test(texts[place]))));
+    box.querySelector(".unmatched").textContent = body.querySelector("tr:not(.filtered)") ? "" : `There is no match for “${target.value.trim()}”.`;
   });
+
+  // Each column that names the rows sticks where the one before it ends.
+  const naming = headings.filter((heading) => heading.classList.contains("naming"));
+  const resized = new ResizeObserver(() => {
+    let left = 0;
+    naming.forEach((heading, column) => {
+      box.style.setProperty(`--left-${column}`, `${left}px`);
+      left += heading.getBoundingClientRect().width;
+    });
+  });
+  naming.forEach((heading) => resized.observe(heading));
 
   box.querySelector("thead").addEventListener("keydown", (event) => {
     if (event.key !== "Enter" && event.key !== " ") return;

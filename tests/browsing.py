@@ -4,6 +4,7 @@ Test files both import it and name it as a plugin, hence PYTEST_DONT_REWRITE.
 """
 
 import shutil
+from functools import cache
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -12,14 +13,53 @@ from shiftset.io.tables import read_table
 
 QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking"
 QUIET += " --disable-component-update --disable-sync"
+QUIET_FIREFOX = {
+    "app.normandy.enabled": False,
+    "app.update.auto": False,
+    "browser.newtabpage.enabled": False,
+    "browser.region.network.url": "",
+    "browser.safebrowsing.downloads.enabled": False,
+    "browser.safebrowsing.malware.enabled": False,
+    "browser.safebrowsing.phishing.enabled": False,
+    "datareporting.healthreport.uploadEnabled": False,
+    "datareporting.policy.dataSubmissionEnabled": False,
+    "dom.push.connection.enabled": False,
+    "extensions.update.enabled": False,
+    "media.gmp-manager.updateEnabled": False,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+    "network.dns.disabled": True,
+    "network.trr.mode": 5,
+    "toolkit.telemetry.enabled": False,
+    "toolkit.telemetry.unified": False,
+}
+COMMANDS = {"chromium": ("chromium", "chromium-browser", "google-chrome"), "firefox": ("firefox-esr", "firefox")}
+
+# For a test of what only Chromium can be made to do, or one that is mostly about the stages.
+chromium_only = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 
 
 @pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium on PATH")
+def launch():
+    """Starts each browser once for a module. A stock Firefox is driven over WebDriver BiDi."""
+
+    @cache
+    def started(name):
+        if not (program := next(filter(None, map(shutil.which, COMMANDS[name])), None)):
+            pytest.skip(f"needs {name} on PATH")
+        if name == "chromium":
+            return playwright.chromium.launch(executable_path=program, args=QUIET.split())
+        return playwright.firefox.launch(
+            channel="moz-firefox", executable_path=program, firefox_user_prefs=QUIET_FIREFOX
+        )
+
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET.split())
+        yield started
+
+
+@pytest.fixture(params=list(COMMANDS))
+def browser(request, launch):
+    return launch(request.param)
 
 
 @pytest.fixture
@@ -39,6 +79,28 @@ def opened(context, path):
     page = context.new_page()
     page.goto(path.as_uri())
     return page
+
+
+def paths_in(page, where):
+    return page.eval_on_selector_all(f"{where} .card", "cards => cards.map(card => card.dataset.path)")
+
+
+def whole_gallery(page):
+    """Every path of the gallery from its present page on."""
+    return page.evaluate("""() => {
+        const shown = () => [...document.querySelectorAll("#gallery .card")].map((card) => card.dataset.path);
+        const [paths, forward] = [shown(), document.querySelector("[data-turn='1']")];
+        while (!forward.disabled) {
+            forward.click();
+            paths.push(...shown());
+        }
+        return paths;
+    }""")
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
 
 
 def save(page, folder):

@@ -1,4 +1,3 @@
-import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,12 +15,10 @@ from helpers import picture, read, stages
 from shiftset.corpus.environments import fit, kmeans, stage
 from shiftset.corpus.environments.clustering import divide, margins, mark_typical
 from shiftset.corpus.environments.limits import fitted_size
-from shiftset.corpus.environments.members import refill
 from shiftset.corpus.environments.names import colour_names
 from shiftset.encoders.embedder import Embedder
 from shiftset.encoders.vocabulary import NO_SCENE, STYLES, SUBJECTS
 from shiftset.io.arrays import unit
-from shiftset.io.errors import ShiftsetError
 from shiftset.io.files import read_json, remove, write_json
 from shiftset.io.hashes import hash_files
 from shiftset.params import Embed, Params
@@ -129,20 +126,6 @@ def test_as_good_as_the_librarys_defaults(seed):
     )
     theirs = KMeansConstrained(6, size_min=125, random_state=0).fit_predict(points)
     assert sum_of_squares(points, constrained_kmeans(points, 6, 125, seed)) <= 1.001 * sum_of_squares(points, theirs)
-
-
-@given(st.integers(0, 9999))
-def test_refill_makes_the_fewest_moves_and_the_cheapest_such(seed):
-    random = np.random.default_rng(seed)
-    labels, costs = random.choice(3, 7, p=[0.7, 0.2, 0.1]), random.random((7, 3))
-
-    def price(new):
-        return (new != labels).sum(), round(costs[np.arange(7), new].sum(), 9)
-
-    every = map(np.array, itertools.product(range(3), repeat=7))
-    assert price(refill(labels, costs, 2)) == min(
-        price(new) for new in every if np.bincount(new, minlength=3).min() > 1
-    )
 
 
 def test_headroom_shrinks_to_the_room_that_there_is():
@@ -310,16 +293,16 @@ def test_a_small_review_stays_small(source, review):
 
     assert after.clustering == before.clustering
     assert after.members["basis"].equals(before.members["basis"])
-    assert after.listed["environment"].value_counts().min() >= after.clustering["size_min"] == int(0.08 * 970)
-    moved = after.members["environment"] != before.members["environment"]
-    assert moved.sum() == (4 if review == "from the smallest" else 0)  # ten dropped, less a headroom of six
-    assert after.members["typical"].equals(before.members["typical"] & ~moved)
+    assert after.members[["environment", "typical"]].equals(before.members[["environment", "typical"]])
 
 
-def test_a_review_that_leaves_too_few_is_refused(source):
-    source.photos.loc[:249, "kept"] = False
-    with pytest.raises(ShiftsetError, match=r"leaves 750 photos.*lower cluster\.size_min to 75"):
-        source.cluster()
+def test_the_minimum_size_does_not_bind_a_review(source):
+    before = source.cluster()
+    smallest = before.members[before.members["environment"] == before.members["environment"].value_counts().idxmin()]
+    source.photos.loc[source.photos["path"].isin(smallest.index[5:]), "kept"] = False
+    after = source.cluster()
+    assert after.listed["environment"].value_counts().min() == 5
+    assert after.members["environment"].equals(before.members["environment"])
 
 
 def test_who_is_listed(source):

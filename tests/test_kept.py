@@ -143,8 +143,11 @@ def retouch(work, random):
 
 
 def review(work, random):
-    with work.review.open("a") as file:
-        file.write(f"{read(work.manifests / 'train.csv')['path'].sample(random_state=random).iloc[0]},drop\n")
+    dropped, relabelled, moved = read(work.manifests / "train.csv").sample(3, random_state=random).itertuples()
+    thing = "red" if relabelled.thing == "blue" else "blue"
+    site = "s" if moved.environment_name == "n" else "n"
+    lines = [f"{dropped.path},drop,,", f"{relabelled.path},,{thing},", f"{moved.path},,,{site}"]
+    work.review.write_text("\n".join(["path,decision,thing,environment", *lines]))
 
 
 SETTINGS = [

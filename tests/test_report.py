@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from browsing import opened, reviewed, save
+from browsing import chromium_only, opened, paths_in, press, reviewed, save, whole_gallery
 from helpers import TO_MANIFESTS, all_rows, read, stages
 from shiftset import Benchmark
 from shiftset.corpus.history import take_in
@@ -22,22 +22,10 @@ HOSTILE = "=<img src=x onerror=document.title='run'>$\\alpha_$</script>"
 A4_TEXT_WIDTH = 703  # pixels between margins of 12 mm
 
 
-def paths_in(page, where):
-    return page.eval_on_selector_all(f"{where} .card", "cards => cards.map(card => card.dataset.path)")
-
-
-def whole_gallery(page):
-    paths = paths_in(page, "#gallery")
-    while (forward := page.locator("[data-turn='1']").first).is_enabled():
-        forward.dispatch_event("click")
-        paths += paths_in(page, "#gallery")
-    return paths
-
-
 def test_the_first_screen_answers_with_figures_that_the_tables_have(context, demo, monkeypatch):
     page = opened(context, demo.report)
-    assert page.locator("#answer").bounding_box()["height"] < 700
-    answer = page.inner_text("#answer")
+    assert page.locator("#answer").bounding_box()["height"] < 900
+    answer = page.inner_text("#answer") + page.inner_text("#advice")
     cost = read(demo.effects).query("task == 'binary' and model == 'clip' and effect == 'kinds'")["estimate"].item()
     assert f"For clip, new kinds cost {100 * cost:.1f} points" in answer
     monkeypatch.chdir(demo.root)
@@ -50,7 +38,11 @@ def test_the_first_screen_answers_with_figures_that_the_tables_have(context, dem
     assert all(text in header for text in ("synthetic", "Aves (birds)", Benchmark(demo.root).id))
     assert page.locator("#shortcut, #methods").count() == 0
     for link in page.eval_on_selector_all("a", "links => links.map(link => link.getAttribute('href'))"):
-        assert page.locator(link).count() if link.startswith("#") else (demo.report.parent / link).exists()
+        assert (
+            page.locator(link.partition("?")[0]).count()
+            if link.startswith("#")
+            else (demo.report.parent / link).exists()
+        )
 
 
 def test_the_version_to_pass_on_has_no_photo_and_no_path(context, demo):
@@ -81,7 +73,7 @@ def test_every_photo_can_be_reached_and_filtered(context, demo):
 def test_mistakes_and_misses_come_in_order(context, demo):
     page = opened(context, demo.report)
     scores = pd.read_parquet(demo.scores).merge(all_rows(demo)[["path", "label"]]).set_index("path")
-    tested = scores.query("model == 'resnet' and manifest in ['id_test', 'da', 'ood', 'ood_da']")
+    tested = scores.query("model == 'resnet' and manifest not in ['train', 'val']")
     wrong = tested[tested["prediction"] != tested["label"]]
     page.select_option("[name=view]", "mistakes/resnet")
     shown = whole_gallery(page)
@@ -110,8 +102,7 @@ def test_a_photo_is_enlarged_from_its_original_and_decided_by_keyboard(context, 
     assert pd.read_parquet(demo.verdicts).query("path == @first")["other"].iloc[0] in other
     page.keyboard.press("z")
     assert image.bounding_box()["height"] > 1350
-    for key in ("k", "d", "k", "ArrowLeft", "u", "Escape"):
-        page.keyboard.press(key)
+    press(page, "k", "d", "k", "ArrowLeft", "u", "Escape")
     expect(page.locator("#gallery .card").nth(2)).to_be_focused()
     assert read(save(page, tmp_path)).set_index("path")["decision"].to_dict() == {
         first: "keep",
@@ -140,6 +131,7 @@ def test_tables_sort_filter_and_keep_their_headings(context, demo):
     assert page.locator("nav").bounding_box()["y"] == 0
 
 
+@chromium_only
 def test_a_narrow_dark_window_and_paper(context, demo, tmp_path):
     page = opened(context, demo.report)
     page.set_viewport_size({"width": 500, "height": 900})
@@ -163,6 +155,7 @@ def test_a_narrow_dark_window_and_paper(context, demo, tmp_path):
         assert {text for text in intervals if text not in " ".join(printed.split())} == set()
 
 
+@chromium_only
 def test_a_shortcut_and_a_method_get_their_sections(context, work):
     changes = {"split.shortcut": 0.95, "study.splits": 0, "evaluate.draws": 100, "train.models": "clip, robust"}
     changes["train.robust"] = {"kind": "probe", "method": "groupdro"}
@@ -175,6 +168,7 @@ def test_a_shortcut_and_a_method_get_their_sections(context, work):
     assert page.locator("#study").count() == 0
 
 
+@chromium_only
 def test_another_question_from_a_table_with_hostile_names(context, demo, truth, tmp_path):
     """Mammalia against the rest, with the user's own environments, as far as the report."""
     (tmp_path / "source").mkdir()
@@ -210,9 +204,13 @@ def test_another_question_from_a_table_with_hostile_names(context, demo, truth, 
     expect(page.locator("#viewer .frame").first).to_have_attribute("data-source", "original")
     page.wait_for_function("document.querySelector('#viewer img').naturalWidth > 64")
     path = page.get_attribute("#viewer .card", "data-path")
-    page.keyboard.press("d")
-    page.keyboard.press("Escape")
+    page.locator("#viewer").get_by_label("class", exact=True).select_option(label="Amphibia (amphibians)")
+    page.locator("#viewer").get_by_label("order", exact=True).select_option(label=HOSTILE)
+    page.locator("#viewer").focus()
+    press(page, "d", "Escape")
     save(page, work.root)
     take_in(work)
     assert reviewed(work) == {path: "drop"}
+    assert read(work.review)["order"].tolist() == [f"'{HOSTILE}"]
+    assert "1 relabelled" in stages(work, "clean")
     assert str(tmp_path) not in work.report_no_photos.read_text()

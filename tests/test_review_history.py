@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from helpers import cli, command, read
-from shiftset.corpus.history import saved_decisions, take_in
+from shiftset.corpus.history import saved_statements, take_in
 from shiftset.io.errors import ShiftsetError
 from shiftset.io.files import write_json
 from shiftset.schema.workspace import Workspace
@@ -17,8 +17,9 @@ pytest_plugins = ["small"]
 
 def listed(root):
     work = Workspace(root)
-    write_json(work.source, {"root": "photos", "layout": "nested", "include": None})
-    pd.DataFrame({"path": ["a.jpg", "b.jpg", "c.jpg", "=d, é.jpg"]}).to_parquet(work.photos)
+    write_json(work.source, {"root": "photos", "layout": "nested", "include": None, "levels": ["thing", "kind"]})
+    paths = ["a.jpg", "b.jpg", "c.jpg", "=d, é.jpg"]
+    pd.DataFrame({"path": paths, "thing": ["cat", "cat", "dog", "dog"], "kind": list("wxyz")}).to_parquet(work.photos)
     work.review.write_text("path,decision\n")
     return work
 
@@ -32,6 +33,81 @@ def saved(file, *lines):
 
 def decisions(work):
     return read(work.review).set_index("path")["decision"].to_dict()
+
+
+def saved_decisions(work):
+    return {path: value for path, _, value in saved_statements(work)}
+
+
+def corrected(file, *lines):
+    """Each line is a day of January 2020, and then a path, a decision, a thing, a kind, an environment and `undone`."""
+    rows = (f"2020-01-{day:02}T10:00:00.123Z,{line}\n" for day, line in lines)
+    file.write_text("decided,path,decision,thing,kind,environment,undone\n" + "".join(rows))
+    return file
+
+
+def lines_of(work):
+    return {line.pop("path"): {k: v for k, v in line.items() if v} for line in read(work.review).to_dict("records")}
+
+
+def test_corrections_and_decisions_add_up_in_any_order_and_are_undone_one_by_one(tmp_path):
+    files = [
+        corrected(tmp_path / "1.csv", (1, "a.jpg,,dog,y,,"), (1, "b.jpg,keep,dog,,,"), (1, "c.jpg,,,,snow,")),
+        corrected(tmp_path / "2.csv", (2, "a.jpg,drop,,,,"), (2, "b.jpg,,,,,labels"), (2, "c.jpg,,,,,")),
+        corrected(tmp_path / "3.csv", (3, "a.jpg,,cat,,,"), (3, "a.jpg,,,,'=sky,")),
+    ]
+    for number, order in enumerate([files, files[::-1]]):
+        work = listed(tmp_path / str(number))
+        for file in (*order, order[0]):
+            take_in(work, [file])
+        assert lines_of(work) == {
+            "a.jpg": {"decision": "drop", "thing": "cat", "environment": "'=sky"},
+            "b.jpg": {"decision": "keep"},
+            "c.jpg": {"environment": "snow"},
+        }
+        assert len(read(work.review_history)) == 9
+
+
+def test_typed_corrections_outlast_a_stale_file_and_a_clone_without_a_scan(tmp_path):
+    work = listed(tmp_path)
+    work.review.write_text("Path;Thing;Note\na.jpg;dog;barks\n")
+    assert take_in(work) == ""
+    file = corrected(tmp_path / "review-20200101-100000.csv", (1, "a.jpg,,cat,x,,"), (1, "b.jpg,,dog,,,"))
+    assert take_in(work) == "Changed review.csv: 1 corrected."
+    assert lines_of(work) == {"a.jpg": {"thing": "dog", "note": "barks"}, "b.jpg": {"thing": "dog"}}
+
+    work.review.write_text("path,thing\na.jpg,dog\n")
+    assert "b.jpg, so they are undone" in take_in(work)
+    take_in(work, [file])
+    corrected(work.review, (2, "c.jpg,,cat,,,"), (2, "c.jpg,keep,,,,"))
+    take_in(work)
+    wanted = {"a.jpg": {"thing": "dog"}, "b.jpg": {"thing": "dog"}, "c.jpg": {"decision": "keep", "thing": "cat"}}
+    assert lines_of(work) == wanted
+    assert len(read(work.review)) == 3
+
+    history = work.review_history.read_text()
+    work.photos.unlink()
+    assert take_in(work) == ""
+    assert (lines_of(work), work.review_history.read_text()) == (wanted, history)
+
+
+def test_a_colleagues_typed_corrections_are_taken_in_or_refused(tmp_path):
+    work = listed(tmp_path)
+    (file := tmp_path / "theirs.csv").write_text("path,decision,thnig\na.jpg,keep,dog\n")
+    with pytest.raises(ShiftsetError, match="Did you mean thing"):
+        take_in(work, [file])
+    file.write_text("path,thing\na.jpg,dog\n")
+    take_in(work, [file])
+    assert lines_of(work) == {"a.jpg": {"thing": "dog"}}
+
+
+def test_a_released_history_opens_and_keeps_its_columns(tmp_path):
+    work = listed(tmp_path)
+    work.review.write_text("path,decision\na.jpg,keep\n")
+    events = ["a.jpg,keep,2020-01-01T10:00:00.000Z,1,0", "b.jpg,,2020-01-03T10:00:00.000Z,0,0"]
+    work.review_history.write_text(text := "\n".join(["path,decision,decided,typed,pending", *events, ""]))
+    assert take_in(work, [saved(tmp_path / "old.csv", ("b.jpg", "drop", 2))]) == ""
+    assert work.review_history.read_text() == text + "b.jpg,drop,2020-01-02T10:00:00.123Z,0,0\n"
 
 
 def test_files_can_arrive_in_any_order_and_twice(tmp_path):

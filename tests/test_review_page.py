@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from browsing import opened, reviewed, save
+from browsing import chromium_only, opened, reviewed, save
 from helpers import all_rows, read, stages
 from shiftset.corpus.history import take_in
 from shiftset.schema.workspace import Workspace
@@ -53,6 +53,7 @@ def test_ticks_outlast_a_reload_and_going_back(context, demo, tmp_path, storage)
     assert saved_lines(page, tmp_path) == ticked
 
 
+@chromium_only
 def test_rounds_add_up_and_a_restored_photo_can_be_undone(context, work):
     page = opened(context, work.report)
     first = tick(page, 0, 1)
@@ -82,6 +83,7 @@ def test_rounds_add_up_and_a_restored_photo_can_be_undone(context, work):
     assert undone in set(read(work.removed)["path"])
 
 
+@chromium_only  # Firefox gives each file its own storage
 def test_tabs_and_pages_share_decisions_and_workspaces_do_not(context, demo, tmp_path):
     one, other = opened(context, demo.review_page), opened(context, demo.report)
     ticked = tick(one, 0) | tick(other, 1, decision="drop") | tick(one, 2)

@@ -216,7 +216,7 @@ class History:
 
         filled = pd.DataFrame(lines)
         added = [name for name in (DECISION, *self.levels, ENVIRONMENT) if name in filled and name not in table]
-        table = filled.reindex(columns=[*table.columns, *added]).fillna("")
+        table = filled.reindex(columns=[*table.columns, *added]).astype("str").fillna("")
         return table[(table.drop(columns="path") != "").any(axis=1)]
 
 

@@ -26,7 +26,7 @@ class Corpus:
 
     - `passed`: no cleaning rule removed it, and `kept`: it is left after the review too;
     - `reason`: why a rule removed it, or "";
-    - `environment`, and `basis`: its environment before the review, or −1 unless it passed;
+    - `environment`, and `basis`: the same, or −1 unless it passed and was clustered;
     - `typical`: whether it shows what its environment stands for.
 
     Its levels, `included`, `environment` and `typical` are as the review has corrected them.
@@ -107,8 +107,9 @@ def read_status(work: Workspace) -> tuple[pd.DataFrame, pd.DataFrame]:
     """For each photo, what clean made of it, and the review's levels, `included` and typed `environment`, or NaN."""
     status = pd.read_parquet(work.status)
     columns = ["included", "environment", *work.scanned().levels]
-    corrections = status.reindex(columns=[CORRECTED + name for name in columns])
-    return status.drop(columns=corrections.columns, errors="ignore"), corrections.set_axis(columns, axis=1)
+    stored = [CORRECTED + name for name in columns]
+    corrections = status.reindex(columns=stored).set_axis(columns, axis=1).astype({"included": "boolean"})
+    return status.drop(columns=stored, errors="ignore"), corrections
 
 
 def join_photos(work: Workspace) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -128,7 +129,7 @@ def join_photos(work: Workspace) -> tuple[pd.DataFrame, pd.DataFrame]:
     photos = filed.assign(environment=of_all("environment", NO_ENVIRONMENT), typical=of_all("typical", False))
     for name, values in corrections.drop(columns="environment").dropna().items():
         photos.loc[values.index, name] = values.astype(photos[name].dtype)
-    photos["basis"] = photos["basis"].where(photos["included"], NO_ENVIRONMENT)
+    photos["basis"] = photos["environment"].where(photos["basis"] != NO_ENVIRONMENT, NO_ENVIRONMENT)
     return photos, filed
 
 

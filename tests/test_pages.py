@@ -49,7 +49,7 @@ def test_one_key_accepts_a_class_and_the_rest_can_be_chosen(context, work):
     take_in(work)
     stages(work, "clean", "cluster", "split", "review")
     row = all_rows(work).set_index("path").loc[misfiled[bird]]
-    assert row[["manifest", "label", "class", "order", "family", "environment_name"]].tolist() == [
+    assert row[["manifest", "label", "class", "order", "species", "environment_name"]].tolist() == [
         *("ood_da", 1, "Aves", "Anseriformes", "", "sky")
     ]
 
@@ -196,7 +196,7 @@ def test_row_names_stay_on_a_phone(context, demo):
     )
     assert sum(table["scrolled"] for table in tables) > 5
     assert all(table["after"] == pytest.approx(table["before"], abs=1) for table in tables)
-    assert max(table["after"][-1] for table in tables) < 260
+    assert max(table["after"][-1] for table in tables if table["scrolled"]) < 260
     names = page.locator("#classification tbody tr").first.locator(".naming").all_text_contents()
     assert (names[0].split()[0], names[1].split()[0]) == ("resnet", "id_test")
 

@@ -4,6 +4,7 @@ Test files both import it and name it as a plugin, hence PYTEST_DONT_REWRITE.
 """
 
 import shutil
+import time
 from functools import cache
 
 import pytest
@@ -21,6 +22,7 @@ QUIET_FIREFOX = {
     "browser.safebrowsing.downloads.enabled": False,
     "browser.safebrowsing.malware.enabled": False,
     "browser.safebrowsing.phishing.enabled": False,
+    "browser.sessionhistory.max_total_viewers": 0,  # Playwright hears of no page that comes back from that cache
     "datareporting.healthreport.uploadEnabled": False,
     "datareporting.policy.dataSubmissionEnabled": False,
     "dom.push.connection.enabled": False,
@@ -33,6 +35,7 @@ QUIET_FIREFOX = {
     "toolkit.telemetry.enabled": False,
     "toolkit.telemetry.unified": False,
 }
+DOWNLOADS = {}  # Playwright hears of no download in a stock Firefox, so its folder is watched
 COMMANDS = {"chromium": ("chromium", "chromium-browser", "google-chrome"), "firefox": ("firefox-esr", "firefox")}
 
 # For a test of what only Chromium can be made to do, or one that is mostly about the stages.
@@ -40,8 +43,9 @@ chromium_only = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 
 
 @pytest.fixture(scope="module")
-def launch():
+def launch(tmp_path_factory):
     """Starts each browser once for a module. A stock Firefox is driven over WebDriver BiDi."""
+    DOWNLOADS["firefox"] = tmp_path_factory.mktemp("downloads")
 
     @cache
     def started(name):
@@ -50,7 +54,10 @@ def launch():
         if name == "chromium":
             return playwright.chromium.launch(executable_path=program, args=QUIET.split())
         return playwright.firefox.launch(
-            channel="moz-firefox", executable_path=program, firefox_user_prefs=QUIET_FIREFOX
+            channel="moz-firefox",
+            executable_path=program,
+            firefox_user_prefs=QUIET_FIREFOX,
+            downloads_path=DOWNLOADS["firefox"],
         )
 
     with sync_playwright() as playwright:
@@ -105,11 +112,20 @@ def press(page, *keys):
 
 def save(page, folder):
     """Save as the page says: the file goes into the workspace under the name that it comes with."""
-    with page.expect_download() as download:
+    if watched := DOWNLOADS.get(page.context.browser.browser_type.name):
         page.click("#save")
-    file = folder / download.value.suggested_filename
-    download.value.save_as(file := file.with_stem(f"{file.stem} (1)") if file.exists() else file)
-    return file
+        downloaded = watched / page.inner_text("#saved code >> nth=0")
+        name = downloaded.name
+        deadline = time.monotonic() + 30
+        while not (downloaded.exists() and downloaded.stat().st_size) and time.monotonic() < deadline:
+            page.wait_for_timeout(50)
+    else:
+        with page.expect_download() as download:
+            page.click("#save")
+        downloaded = download.value.path()
+        name = download.value.suggested_filename
+    file = folder / name
+    return shutil.move(downloaded, file.with_stem(f"{file.stem} (1)") if file.exists() else file)
 
 
 def reviewed(work):

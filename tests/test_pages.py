@@ -79,6 +79,7 @@ def test_u_takes_back_the_last_key_and_nothing_else(context, demo):
     assert decided(page)[:3] == ["keep", "drop", ""]
 
 
+@chromium_only
 def test_a_saved_file_counts_only_once_it_is_in_the_workspace(context, work, tmp_path):
     page = listing(context, work.review_page, "view=kept")
     enlarge(page)
@@ -142,7 +143,19 @@ def test_a_list_outlasts_a_reload_a_new_tab_and_back(context, demo):
     expect(card).to_be_visible()
     press(page, "Escape")
     expect(page.locator("#gallery .card").nth(1)).to_be_focused()
+    expect(page.locator("#gallery .card").nth(1)).to_be_in_viewport()
     assert "open" not in page.evaluate("location.hash")
+
+
+def test_closing_the_viewer_shows_where_it_ended(context, demo):
+    page = listing(context, demo.review_page, "view=kept")
+    card = enlarge(page, 35)
+    press(page, "ArrowRight")
+    last = card.get_attribute("data-path")
+    press(page, "Escape")
+    expect(page.locator("#gallery .card:focus")).to_have_attribute("data-path", last)
+    page.wait_for_timeout(200)  # for the browser to restore its own idea of the place
+    expect(page.locator("#gallery .card:focus")).to_be_in_viewport()
 
 
 def test_back_closes_a_viewer_that_a_sample_opened(context, demo):

@@ -15,7 +15,7 @@ from shiftset.schema.taxonomy import OUTSIDE, finest_taxon
 from shiftset.schema.workspace import Workspace
 
 CLOSE_CALLS = 200  # kept photos that are listed for each rule
-NO_COPY = "They match, but one is turned or edited, or they differ in some place."
+NO_COPY = "Both are kept, since one is turned or edited, or a close look found a difference."
 
 
 @dataclass(frozen=True)

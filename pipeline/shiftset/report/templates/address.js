@@ -27,6 +27,13 @@ function asked() {
   return { query, open, place: Math.max(0, parseInt(at) || 0) };
 }
 
+// The browser scrolls to where the viewer was opened, and only then is the photo that it ended on brought into sight.
+function revealAfterBack(place) {
+  reveal(place);
+  const card = document.activeElement;
+  requestAnimationFrame(() => setTimeout(() => card.scrollIntoView({ block: "nearest" })));
+}
+
 // Makes the page agree with the address. A list that is shown already is not drawn anew, so decided photos stay in it.
 function follow() {
   clearTimeout(retry);
@@ -38,7 +45,7 @@ function follow() {
   const isShown = spelled(wanted.query) === spelled(gallery.query);
   if (!isShown) show(wanted.query, wanted.place);
   if (wanted.open && gallery.items.length) enlarge(gallery, Math.min(wanted.place, gallery.items.length - 1));
-  else if (left?.list === gallery) return reveal(left.place);
+  else if (left?.list === gallery) return revealAfterBack(left.place);
   else if (isShown) turnTo(wanted.place);
   if (!history.state?.visited) { // otherwise the browser restores how far it was scrolled
     byId("photos").scrollIntoView();

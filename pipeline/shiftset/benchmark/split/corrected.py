@@ -34,7 +34,6 @@ def with_corrections(corpus: Corpus, filed: Pool, dealt: Deal) -> tuple[Pool, De
     again = deal(pool, replace(dealt.plan, seen=seen))
     if not dealt.plan.shortcut:  # whose shares must hold for the corrected labels, so it is dealt whole
         again = _merged(pool, dealt, again, _displaced(corpus, pool.task))
-    _name_those_left_out(pool, again.place)
     return pool, again
 
 
@@ -75,8 +74,11 @@ def _beside(wanted: Place, mates: np.ndarray, mates_adapt: bool) -> Place:
     return Place.ID_TEST if wanted == Place.TRAIN else wanted
 
 
-def _name_those_left_out(pool: Pool, place: np.ndarray) -> None:
-    """A photo of no known kind could be of a seen or an unseen one, so it would blur whichever manifest took it."""
+def name_those_left_out(pool: Pool, place: np.ndarray) -> None:
+    """Say which corrected photos are in no manifest, and why.
+
+    One of no known kind could be of a seen or an unseen one, so it would blur whichever manifest took it.
+    """
     corpus = pool.corpus
     levels = " and ".join(filter(None, [pool.task.class_rank, pool.task.kind_rank]))
     reasons = REASONS | {

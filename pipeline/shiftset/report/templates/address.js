@@ -16,9 +16,13 @@ const viewerQuery = () => ({ ...viewing.list.query, at: viewing.place, open: 1 }
 const rememberViewer = () => remember(viewerQuery());
 
 function openViewer(list, place) {
-  if (list === gallery) rememberGallery();
+  if (list === gallery) {
+    rememberGallery();
+    history.scrollRestoration = "manual"; // Back leads to the photo that the viewer ends on, wherever that is
+  }
   enlarge(list, place);
   history.pushState({ ...history.state, visited: true, opened: true }, "", addressOf(viewerQuery()));
+  history.scrollRestoration = "auto";
 }
 
 function asked() {
@@ -27,11 +31,9 @@ function asked() {
   return { query, open, place: Math.max(0, parseInt(at) || 0) };
 }
 
-// The browser scrolls to where the viewer was opened, and only then is the photo that it ended on brought into sight.
 function revealAfterBack(place) {
   reveal(place);
-  const card = document.activeElement;
-  requestAnimationFrame(() => setTimeout(() => card.scrollIntoView({ block: "nearest" })));
+  setTimeout(() => (history.scrollRestoration = "auto"), 500); // for a reload
 }
 
 // Makes the page agree with the address. A list that is shown already is not drawn anew, so decided photos stay in it.

@@ -72,9 +72,10 @@ train:
     batch_size: null
     learning_rate: null
     halve_every: null  # epochs; 0 is a cosine decay
+    weight_decay: null
     augment: null
     alpha: 1.0  # the true class's share of the target
-    method: plain  # or balance, groupdro, vrex, coral, dann, self_training or oracle
+    method: plain  # or balance, groupdro, vrex, dfr, batch_norm, coral, dann, self_training or oracle
     method_weights: null  # values of the method's weight, to choose from on val.csv
     adapt_on: [da]  # whose adapt part a method sees
   resnet_smooth:
@@ -85,6 +86,7 @@ train:
     batch_size: null
     learning_rate: null
     halve_every: null
+    weight_decay: null
     augment: null
     alpha: 0.9
     method: plain
@@ -98,6 +100,7 @@ train:
     batch_size: null
     learning_rate: null
     halve_every: null
+    weight_decay: null
     augment: null
     latents: 256
   clip:
@@ -107,7 +110,7 @@ train:
     size: null
     zoom: null
     strengths: [1, 10, 100, 1000]  # inverse regularisation; chosen on val.csv
-    method: plain
+    method: plain  # or one of resnet's but batch_norm and dann; or zero_shot or blend
     method_weights: null
     adapt_on: [da]
   dino:

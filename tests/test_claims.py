@@ -11,7 +11,8 @@ from shiftset.benchmark.scoring.outside import reversals
 from shiftset.benchmark.scoring.predictions import NO_ANSWER, Predictions
 from shiftset.benchmark.scoring.results import score_models
 from shiftset.evaluate.summary import headline_metrics, method_table, summary
-from shiftset.project.compare import _markdown
+from shiftset.project.compare import markdown
+from shiftset.report.methods import method_tables
 
 
 @pytest.mark.parametrize("sizes", [(8, 7), (13, 2), (14, 1), (1,) * 15, (3, 2)])
@@ -106,8 +107,9 @@ def test_the_tables_and_metrics_say_which_model_is_at_chance(scored):
 
 
 def test_what_is_printed_says_so_of_that_model_alone(scored):
-    methods = method_table(scored, {"constant": "sound"}).query("manifest == 'da'").assign(column="da")
-    for lines in (summary(scored, "id").splitlines(), reversals(scored, 0.5), _markdown(methods).splitlines()):
+    methods = method_table(scored, {"constant": "sound"}).assign(seeds=1, seed_sd=0)
+    (table,) = method_tables(methods, pd.DataFrame(columns=["task"]))
+    for lines in (summary(scored, "id").splitlines(), reversals(scored, 0.5), markdown(table).splitlines()):
         (line,) = (line for line in lines if "not shown to beat chance" in line)
         assert "constant" in line
     assert "constant/d" not in summary(scored, "id")

@@ -339,7 +339,9 @@ def test_unclear_reviews_are_refused(tmp_path, text, message):
 
 def test_a_review_can_use_absolute_paths(tmp_path):
     (tmp_path / "r.csv").write_text(f"path,decision\n{tmp_path}/x/a.jpg,drop\n")
-    assert read_review(tmp_path / "r.csv", pd.Series(["x/a.jpg"]), tmp_path)[0].to_dict() == {"x/a.jpg": "drop"}
+    assert read_review(tmp_path / "r.csv", pd.Series(["x/a.jpg"]), tmp_path)[0].to_dict() == {
+        ("x/a.jpg", "decision"): "drop"
+    }
 
 
 KNOWN = pd.Series(
@@ -351,7 +353,7 @@ KNOWN = pd.Series(
 def review_of(folder, *lines):
     (folder / "birds").mkdir(exist_ok=True)
     (folder / "review.csv").write_text("\n".join(["path,decision", "birds/heron.jpg,keep", *lines]))
-    return checked_review(folder / "review.csv", KNOWN, folder).to_dict()
+    return checked_review(folder / "review.csv", KNOWN, folder).droplevel("about").to_dict()
 
 
 @pytest.mark.parametrize("decision", ["keep", "drop"])
@@ -381,4 +383,4 @@ def test_a_mistyped_review_path_is_named(tmp_path, typed, meant):
 def test_a_review_overrules_all_but_unreadable_files():
     flagged = pd.DataFrame({"reason": ["unreadable", "label", "label", "unclear"], "score": 1.0, "detail": ""})
     removed = overruled(flagged, pd.Series(["keep", "keep", "drop", None, "drop", None]))
-    assert removed["reason"].to_dict() == {0: "unreadable", 2: "review", 3: "unclear", 4: "review"}
+    assert removed["reason"].to_dict() == {0: "unreadable", 2: "label", 3: "unclear", 4: "review"}

@@ -36,7 +36,8 @@ def test_the_first_screen_answers_with_figures_that_the_tables_have(context, dem
     assert set(re.findall(figure, answer)) - in_tables <= {"95%", "1%", "0.5", "0.005"}  # these are no results
     header = page.inner_text("header")
     assert all(text in header for text in ("synthetic", "Aves (birds)", Benchmark(demo.root).id))
-    assert page.locator("#shortcut, #methods").count() == 0
+    assert page.locator("#shortcut").count() == 0
+    assert "Zero-shot needs no training" in page.inner_text("#methods")
     for link in page.eval_on_selector_all("a", "links => links.map(link => link.getAttribute('href'))"):
         assert (
             page.locator(link.partition("?")[0]).count()
@@ -163,8 +164,8 @@ def test_a_shortcut_and_a_method_get_their_sections(context, work):
     page = opened(context, work.report_no_photos)
     gap = pd.read_csv(work.classification).set_index("name")["shortcut_gap"]["robust/id_test"]
     assert f"it loses {100 * gap:.1f} points" in page.inner_text("#answer")
-    assert page.locator("#shortcut table").last.locator("tbody tr").count() == len(read(work.groups)) == 8
-    assert page.locator("#methods tbody tr").count() == len(read(work.methods)) > 0
+    assert page.locator("#shortcut table").last.locator("tbody tr").count() == len(read(work.groups)) == 12
+    assert page.locator("#methods tbody tr").count() == read(work.methods)["model"].nunique() == 3
     assert page.locator("#study").count() == 0
 
 

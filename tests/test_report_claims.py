@@ -98,11 +98,11 @@ def test_a_detector_that_lacks_a_set_has_no_mean():
 
 def test_the_report_marks_a_model_at_chance_and_speaks_in_the_sources_own_words(small):
     page = small.report_no_photos.read_text()
-    assert "beat chance" not in page
+    assert "clip (not shown to beat chance)" not in page  # the tiny encoder's zero-shot is at chance
     assert "of the same thing" in page
     assert "species" not in "".join(re.findall(r'<section id="classification">.*?</section>|<th.*?</th>', page, re.S))
 
-    for path in (small.classification, small.detection):
+    for path in (small.classification, small.detection, small.methods):
         write_results(path, read_results(path).assign(beats_chance=0))
     written = Workspace(small.root / "written")
     written.report.parent.mkdir(parents=True)

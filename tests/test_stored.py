@@ -7,12 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from helpers import REPOSITORY
+from helpers import REPOSITORY, filtered
 from shiftset import Benchmark, ShiftsetError
 from shiftset.corpus.decisions import read_review
 from shiftset.demo.drawing import draw_figure, draw_scene
-from shiftset.evaluate.guard import filter_folder
-from shiftset.evaluate.promise import Aim
 from shiftset.models.contract import Context
 from shiftset.models.stored import Card, save_arrays
 from shiftset.params import Embed
@@ -26,7 +24,7 @@ def test_manifests_and_review():
     assert benchmark.manifest("train")[["order", "label"]].to_numpy().tolist() == [["Passeriformes", 1], ["Anura", 0]]
     assert benchmark.design.seen[0] == "Passeriformes"
     review = read_review(STORED / "review.csv", pd.Series(["=a.jpg", "b, c.jpg"]))[0]
-    assert review.to_dict() == {"=a.jpg": "keep", "b, c.jpg": "drop"}
+    assert review.droplevel("about").to_dict() == {"=a.jpg": "keep", "b, c.jpg": "drop"}
 
 
 def test_manifests_score_as_they_did():
@@ -46,11 +44,11 @@ def test_a_probe_filters_as_it_did(tmp_path):
         image, animal = draw_scene("grass", random), draw_figure(figure, colour, 130, random)
         image.paste(animal, (45, 45), animal)
         image.save(tmp_path / f"{figure}.png")
-    rows = filter_folder(tmp_path, STORED / "clip", "energy", Aim(0.95), Embed())[0].set_index("path")
+    rows = filtered(tmp_path, STORED / "clip", "energy")[0].set_index("path")
     assert rows["ood_score"].tolist() == pytest.approx([-5.467, -6.165, -2.903, -7.073], abs=0.1)
     assert rows["decision"].tolist() == ["accept", "accept", "reject", "accept"]
     assert rows["prediction"].tolist() == ["not Aves", "not Aves", "not Aves", "Aves"]
-    by_default = filter_folder(tmp_path, STORED / "clip", None, Aim(0.95), Embed())[0]
+    by_default = filtered(tmp_path, STORED / "clip")[0]
     assert by_default["ood_score"].tolist() == pytest.approx([3846, 2144, 12113, 3988], rel=0.05)
     assert by_default["decision"].tolist() == ["reject", "accept", "reject", "reject"]
 

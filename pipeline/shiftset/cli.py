@@ -123,7 +123,7 @@ def review(
     files: Annotated[list[Path] | None, typer.Argument(help="Files that the page has saved, in any order.")] = None,
     set_: Set = None,
 ) -> None:
-    """Stage: write a page for keeping and dropping photos. Given FILES, add their decisions to review.csv."""
+    """Stage: write a page to keep, drop and correct photos. Given FILES, add what they say to review.csv."""
     from shiftset.corpus.history import take_in
     from shiftset.project.locks import run_lock
 
@@ -250,7 +250,7 @@ def methods(
     changes = settings.parse(set_ or [])
     with_methods(work, changes, model, method or [], study)  # a mistyped name is refused before any work
     repro(work, "split", changes)  # the manifests say whether there is anything to adapt on
-    repro(work, None, with_methods(work, {}, model, method or [], study, has_target(work)))
+    repro(work, None, with_methods(work, changes, model, method or [], study, has_target(work)))
     print(comparison(work))
 
 

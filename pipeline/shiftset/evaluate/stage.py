@@ -9,6 +9,7 @@ from shiftset.encoders.embedder import Embedder
 from shiftset.encoders.spec import Spec
 from shiftset.evaluate.detectors import fit_temperature, run_detectors
 from shiftset.evaluate.label_curve import CURVE_COLUMNS, label_curve
+from shiftset.evaluate.methods import with_seeds, zero_shot_baselines
 from shiftset.evaluate.recommend import USUAL_MODELS
 from shiftset.evaluate.summary import add_card_columns, headline_metrics, method_table, per_photo, summary
 from shiftset.io.console import progress, warn
@@ -40,6 +41,9 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     models = read_predictions(work, cards)
     hashes = manifest_hashes(work.manifests)
     baselines = params.train.baselines(params.train.models)
+    for probe, zero_shot in zero_shot_baselines(work, cards, params.train).items():
+        models.append(zero_shot)
+        baselines[zero_shot.name] = probe
     settings = params.evaluate
     scores = score_models(rows, design, models, hashes, settings.draws, settings.keep, list(baselines.items()))
     add_card_columns(scores, cards)
@@ -54,7 +58,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     write_results(out.slices, scores.slices)
     write_results(out.label_curve, _label_curve(work, params, rows))
     write_results(out.groups, scores.groups)
-    write_results(out.methods, method_table(scores, baselines))
+    write_results(out.methods, with_seeds(method_table(scores, baselines), rows, design, models, params.train))
     per_photo(listed, models, design).to_parquet(out.scores)
     write_json(out.metrics, headline_metrics(scores))
     Evaluation(

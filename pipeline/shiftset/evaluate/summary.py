@@ -43,6 +43,7 @@ def add_card_columns(scores: Scores, cards: list[Card]) -> None:
     for column in ("method", "chosen_by"):
         by_model = {card.name: getattr(card, column) for card in cards}
         scores.classification[column] = scores.classification["model"].map(by_model)
+    scores.classification = scores.classification.fillna({"method": "zero_shot"})  # that baseline alone has no card
     classic = {(card.name, detector) for card in cards for detector in card.classic_detectors}
     in_paper = [int(pair in classic) for pair in zip(scores.detection["model"], scores.detection["detector"])]
     scores.detection.insert(scores.detection.columns.get_loc("n") + 1, "in_paper", in_paper)

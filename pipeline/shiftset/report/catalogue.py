@@ -18,7 +18,7 @@ from PIL import Image
 from shiftset.corpus.decisions import DECISION, ENVIRONMENT, LABELS, labels_value, values_about
 from shiftset.corpus.environments.limits import BY_TIME
 from shiftset.corpus.history import History
-from shiftset.io.images import WHOLE, Unreadable, decode, read_bytes
+from shiftset.io.images import WHOLE, Unreadable, cropped, decode, read_bytes
 from shiftset.io.machine import cores
 from shiftset.report.sections import shown_environments
 from shiftset.report.views import Dataset, View, removal_notes
@@ -164,9 +164,9 @@ def data_address(image: Image.Image) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(data.getvalue()).decode()
 
 
-def preview(file: Path) -> str:
+def preview(file: Path, box: str = "") -> str:
     try:
-        image = decode(read_bytes(file), 2 * SIDE)
+        image = cropped(decode(read_bytes(file), 2 * SIDE if box in ("", WHOLE) else None), box)
     except Unreadable:
         return ""
     image.thumbnail((SIDE, SIDE))

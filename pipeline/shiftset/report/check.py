@@ -152,13 +152,13 @@ def _pictured(checked: Checked, root: Path | None) -> list[tuple[Any, list[dict[
     for failure in failures(checked.slices)[:PICTURED]:
         inside = slicing.holds(*(failure.row[key] for key in ("level", "name", "within")))
         sample = scored[inside & scored["mistake"]].head(PICTURES if root else 0).to_dict("records")
-        pictures = [row | _picture(root / row["file"]) for row in sample if root]
+        pictures = [row | _picture(root / row["file"], row.get("box", "")) for row in sample if root]
         pictured.append((failure, pictures))
     return pictured
 
 
-def _picture(file: Path) -> dict[str, str]:
-    return {"picture": preview(file), "link": file.as_uri()}
+def _picture(file: Path, box: str) -> dict[str, str]:
+    return {"picture": preview(file, box), "link": file.as_uri()}
 
 
 def _class_table(graded: Graded) -> Table:

@@ -146,31 +146,6 @@ def shortcut_tables(run: Run) -> list[Table]:
     ]
 
 
-def method_tables(run: Run) -> list[Table]:
-    def on_this_split(row: Row) -> Row:
-        return {
-            "Model": _model(row),
-            "Method": row["method"],
-            "Chosen by": row["chosen_by"] if isinstance(row["chosen_by"], str) else "",
-            "Manifest": row["manifest"],
-            "Measure": MEASURES[row["metric"]],
-            "Points": _points(row["value"], row["value_low"], row["value_high"]),
-            "Less plain training": _difference(row),
-        }
-
-    def in_the_study(row: Row) -> Row:
-        measured = {"Measure": MEASURES[row["measure"]], "Points": _points(row["value"])}
-        return _whose(row) | measured | {"Less plain training": _difference(row)}
-
-    tables = [
-        Table(
-            "Methods over the study's splits", "study/methods.csv", _rows(run.study["methods"], in_the_study), DIFFERS
-        ),
-        Table("Methods on this split", "methods.csv", _rows(run.methods, on_this_split), DIFFERS),
-    ]
-    return [table for table in tables if table.rows]
-
-
 def detector_tables(run: Run) -> list[Table]:
     """The study's for this task, then this split's, then the study's for another task."""
     studied = {

@@ -15,6 +15,7 @@ from shiftset.report import charts, headline, result_tables
 from shiftset.report.catalogue import catalogue, data_address
 from shiftset.report.collect import curve_table, what_to_photograph, worth_of_picks
 from shiftset.report.findings import verdict
+from shiftset.report.methods import method_tables, recommendations
 from shiftset.report.review import data_sections, write_page
 from shiftset.report.run import Failing, Run, detector_views, failing_models, mistake_views, slice_views
 from shiftset.report.views import Dataset, removal_views
@@ -50,13 +51,14 @@ def results(facts: Run, data: Dataset, failing: list[Failing]) -> dict[str, Any]
         "answer": answer,
         "costs": headline.cost_bars(answer.effects) if answer and len(answer.effects) else None,
         "shortcut_lines": headline.shortcut_lines(facts.classification),
+        "method_advice": recommendations(facts.methods),
         "main_caveat": headline.main_caveat(facts),
         "caveats": headline.caveats(facts, data.clustering.given),
         "tables": {
             "study": result_tables.study_tables(facts),
             "classification": result_tables.classification_table(facts),
             "shortcut": result_tables.shortcut_tables(facts),
-            "methods": result_tables.method_tables(facts),
+            "methods": method_tables(facts.methods, facts.study["methods"]),
             "detectors": result_tables.detector_tables(facts),
             "audit": result_tables.audit_table(facts.audit, facts.design.levels[-1]),
         },

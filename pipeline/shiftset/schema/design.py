@@ -29,7 +29,7 @@ INATURALIST = (
 
 @dataclass(frozen=True)
 class Shortcut:
-    share: float  # of the photos of train.csv and val.csv that are on their class's usual side
+    share: float  # of the photos of train.csv that are on their class's usual side
     sides: list[list[int]]  # the environments of side 0, and of side 1
     usual_side: dict[str, int]  # by class name
 

@@ -163,7 +163,7 @@ def wrong_share(rows: pd.DataFrame, design: Design) -> list[str]:
     assert design.shortcut
     faults = []
     for name, share, photos in agreeing_shares(rows, design).itertuples():
-        due = 0.5 if name == "id_test" else design.shortcut.share
+        due = design.shortcut.share if name == "train" else 0.5
         if abs(share - due) > SHARE_TOLERANCE + len(design.classes) / 2 / photos:  # each class rounds to whole photos
             faults.append(f"{share:.1%} of {name}.csv is on its class's usual side, and {due:.1%} should be")
     return faults

@@ -32,7 +32,7 @@ from shiftset.schema.earlier import ANEW, Earlier
 from shiftset.schema.manifests import MANIFESTS
 
 NOWHERE = -1
-EVEN = 0.5  # the share of a shortcut's id_test.csv that is on its class's usual side
+EVEN = 0.5  # the share of a shortcut's val.csv and id_test.csv that is on its class's usual side
 
 
 @dataclass(frozen=True)
@@ -179,7 +179,7 @@ def _keep_shares(pool: Pool, shortcut: Shortcut, place: np.ndarray, past: Past, 
     turn = np.select([past.listed & (past.place == place), ~past.spare], [0, 1], 2)
     for where, share, strata in (
         (Place.TRAIN, shortcut.share, pool.label),
-        (Place.VAL, shortcut.share, pool.label),
+        (Place.VAL, EVEN, pool.label),
         (Place.ID_TEST, EVEN, pool.species),
     ):
         rows = np.flatnonzero((place == where) & pool.kept)

@@ -2,6 +2,7 @@
 
 from shiftset.benchmark.diff import compare
 from shiftset.benchmark.split.choose import choose_split
+from shiftset.benchmark.split.corrected import as_filed, name_those_left_out, with_corrections
 from shiftset.benchmark.split.extend import extend
 from shiftset.benchmark.split.ledger import fingerprints_of, ledger_of
 from shiftset.benchmark.split.pins import check_pin, pinned_kinds
@@ -36,11 +37,12 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     else:
         if split.train_environments and replaced:
             check_pin(split.train_environments, corpus, replaced.design, replaced.rows)
-        photos = corpus.photos
+        photos = corpus.uncorrected().photos
         task = choose_task(photos[photos["included"]], corpus.levels, corpus.taxonomy, split, params.seed)
-        pool = Pool(corpus, task, typical_only=split.shortcut is not None)
-        dealt = choose_split(pool, split, params.seed)
+        pool = Pool(as_filed(corpus, task), task, typical_only=split.shortcut is not None)
+        pool, dealt = with_corrections(corpus, pool, choose_split(pool, split, params.seed))
         benchmark = as_benchmark(pool, dealt, terms, pinned_kinds(pool, split))
+    name_those_left_out(pool, dealt.place)
     benchmark.write(out.manifests, facts)
     write_ledger(out.manifests, ledger_of(pool, dealt, benchmark.rows, fingerprints, earlier))
 

@@ -14,6 +14,7 @@ from shiftset.benchmark.split.pool import NO_KIND, REASONS, Place, Pool
 from shiftset.encoders.spec import Spec
 from shiftset.io.files import write_text
 from shiftset.io.tables import markdown_text, read_table
+from shiftset.schema.corpus import count_corrections
 from shiftset.schema.design import BY_SOURCE, NO_LABEL, Design
 from shiftset.schema.manifests import MANIFESTS, sealed, write_manifests
 from shiftset.schema.records import Clustering, Scanned
@@ -103,11 +104,14 @@ class Provenance:
     removed: dict[str, int]  # photos, by reason
     seed: int
     study_split: int | None = None
+    corrected: dict[str, int] | None = None  # kept photos, by what the review corrected
 
     @classmethod
     def read(cls, work: Workspace, seed: int) -> "Provenance":
         removed = read_table(work.removed)["reason"].value_counts().to_dict()
-        return cls(work.scanned(), Clustering.read(work.clustering), Spec.read(work.encoder).model, removed, seed)
+        judge = Spec.read(work.encoder).model
+        clustering = Clustering.read(work.clustering)
+        return cls(work.scanned(), clustering, judge, removed, seed, corrected=count_corrections(work))
 
 
 def render_datasheet(design: Design, rows: pd.DataFrame, facts: Provenance) -> str:

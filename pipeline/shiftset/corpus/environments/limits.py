@@ -8,7 +8,7 @@ from shiftset.io.dates import read_dates, unknown_order
 from shiftset.io.errors import ShiftsetError
 from shiftset.params import Cluster
 
-# A share of the photos. A review that drops 1% of them from one environment then takes 0.4% from the others.
+# A share of the photos, so that a review can drop some from an environment and still leave it the minimum.
 HEADROOM = 0.006
 BY_TIME = ("season", "year")  # the values of cluster.features that go by dates
 

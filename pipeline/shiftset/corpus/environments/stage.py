@@ -8,7 +8,7 @@ import pandas as pd
 from safetensors.numpy import load_file
 
 from shiftset.corpus.environments.former import Former, check_cluster_settings
-from shiftset.corpus.environments.limits import BY_TIME, check_values, is_given, minimum_size
+from shiftset.corpus.environments.limits import check_values, is_given, minimum_size
 from shiftset.corpus.environments.members import Fitted, Unreviewed, fitting_order, list_members
 from shiftset.io.tables import write_table
 from shiftset.params import Cluster, Params
@@ -44,8 +44,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     fitted = work.shelf("cluster").keep(
         Fitted, _fit, unreviewed, cluster, Former.of(earlier, photos) if earlier else None
     )
-    refilled_to = 0 if cluster.features in BY_TIME else size_min  # a photo cannot be moved to another date
-    members = list_members(photos, fitted, refilled_to)
+    members = list_members(work, photos, fitted, given)
 
     kept = members[members["kept"]]
     if earlier and not given:  # no limit binds them, so this says how large they are

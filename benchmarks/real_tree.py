@@ -102,7 +102,7 @@ def _models(real: StandIn, species: list[str]) -> dict[str, np.ndarray]:
 
 
 def _moved(features: Features, rows: np.ndarray, random: np.random.Generator) -> Arrays:
-    """The rows' features with noise added. A thumbnail is any photo's, turned and rolled, so that none is a copy."""
+    """The rows' features with noise added. A thumbnail blends three that are rolled, so that none is a version."""
     arrays = {file.stem: features[file.stem][rows] for file in sorted(features.folder.glob("*.npy"))}
     for name in (name for name in NOISY if name in arrays):
         spread = NOISE * features[name].astype(np.float32).std(axis=0)
@@ -110,8 +110,8 @@ def _moved(features: Features, rows: np.ndarray, random: np.random.Generator) ->
     arrays["embedding"] = unit(arrays["embedding"])
     pixels = features.get("pixels")
     for thumbnail in arrays.get("pixels", ()):
-        other = np.rot90(pixels[random.integers(len(pixels))], random.integers(4))
-        thumbnail[:] = np.roll(other, random.integers(64, size=2), (0, 1))
+        others = pixels[random.integers(len(pixels), size=3)]
+        thumbnail[:] = np.mean([np.roll(other, random.integers(64, size=2), (0, 1)) for other in others], axis=0)
     return arrays
 
 

@@ -82,11 +82,10 @@ def fit_environments(given: Unreviewed, cluster: Cluster, former: Former | None 
         found = find_environments(points, scenery, looks, cluster, size, seed)
         stability = measure_stability(points[fitted], scenery.shares, found.labels, cluster, size_min, given.seed)
 
-    costs = euclidean_distances(points, found.centres, squared=True)
     on_map: np.ndarray = appearance @ principal_axes(appearance[:MAP_SAMPLE], 2)
     distances = cdist(found.centres, found.centres)
     return Fitted(
-        cluster.features, found.names, found.scenes, stability, found.labels, found.typical, costs, distances, on_map
+        cluster.features, found.names, found.scenes, stability, found.labels, found.typical, distances, on_map
     )
 
 

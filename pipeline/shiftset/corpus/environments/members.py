@@ -38,7 +38,6 @@ class Fitted:
     stability: float | None  # see stability.py
     labels: np.ndarray  # (photos,)
     typical: np.ndarray  # (photos,)
-    costs: np.ndarray  # (photos, environments): squared distances to the centres
     distances: np.ndarray  # (environments, environments)
     on_map: np.ndarray  # (photos, 2): for the report, from how the photos look and never from coordinates
 

@@ -19,7 +19,7 @@ from shiftset.io.console import say
 from shiftset.io.errors import ShiftsetError
 from shiftset.io.images import WHOLE
 from shiftset.io.tables import write_table
-from shiftset.params import Embed
+from shiftset.params import Embed, Params
 from shiftset.project.git import ignore_page
 from shiftset.project.outside import outside_params, read_training_photos
 from shiftset.report.collect import write_collect_page
@@ -50,46 +50,60 @@ def collect(
         raise ShiftsetError(f"The budget is a number of photos from 1 to {MOST_PICKS:,}, not {budget!r}.")
     if trained_on is None and benchmark is None:
         raise ShiftsetError("collect needs the photos that are labelled. Give --trained-on, or run it in a workspace.")
-    out = Path(out).expanduser() if out else None
-    page = out.with_name(f"{out.stem}.html") if out else None
-    if taken := next((file for file in (out, page) if file and file.exists()), None):
-        raise ShiftsetError(f"{taken} exists, and collect replaces nothing. Choose another name.")
-    if out and out == page:
-        raise ShiftsetError(f"{out} would be the page. Name the table, such as picks.csv.")
+    table_file = Path(out).expanduser() if out else None
+    if table_file:
+        _require_room(table_file)
     files = files_in(Path(pool).expanduser())
     params = outside_params(settings, benchmark.workspace if benchmark else None)
     known = _known_photos(benchmark, None if trained_on is None else read_training_photos(trained_on, params))
+    picks, summary = _pick(files, str(pool), budget, known, params)
+    say(summary)
+    table = picks[["path", "stands_for"]]
+    if table_file:
+        page = table_file.with_suffix(".html")
+        write_table(table_file, table)
+        ignore_page(page)
+        write_collect_page(page, picks, summary)
+        say(f"Wrote {table_file}. Open {page} to see them.")
+    return table
 
+
+def _require_room(table: Path) -> None:
+    page = table.with_suffix(".html")
+    if taken := next((file for file in (table, page) if file.exists()), None):
+        raise ShiftsetError(f"{taken} exists, and collect replaces nothing. Choose another name.")
+    if table == page:
+        raise ShiftsetError(f"{table} would be the page. Name the table, such as picks.csv.")
+
+
+def _pick(files: pd.DataFrame, pool: str, budget: int, known: "_Known", params: Params) -> tuple[pd.DataFrame, str]:
+    """Each pick's `path`, `file` and `stands_for`, with the files of a few that are `alike`; and a summary."""
     embedder = describer(params)
     some_labelled = known.labelled.sample(min(len(known.labelled), MOST_FITTED), random_state=0)
     labelled = embed_rows(embedder, some_labelled, "the training photos")[1]
-    rows, features = embed_rows(embedder, files.assign(box=WHOLE) if "box" in some_labelled else files, str(pool))
-    off_limits = PhotoSet.of_files(with_boxes(known.off_limits["file"], known.off_limits), params.embed)
-    is_new = ~rows["sha256"].duplicated() & ~rows["sha256"].isin(off_limits.hashes)
-    order = rows[is_new].sort_values("sha256").index
-    if order.empty:
-        raise ShiftsetError(f"Every photo of {pool} is a training or test photo. Give a folder of new ones.")
-    new, features = rows.loc[order].reset_index(drop=True), features[order]
+    readable, features = embed_rows(embedder, files.assign(box=WHOLE) if "box" in some_labelled else files, pool)
 
-    picks, barred = _vetted_picks(Cover.of(features, labelled), budget, _vetting(new, off_limits, params.embed))
-    if not len(picks):
+    off_limits = PhotoSet.of_files(with_boxes(known.off_limits["file"], known.off_limits), params.embed)
+    is_copy = readable["sha256"].duplicated() | readable["sha256"].isin(off_limits.hashes)
+    if is_copy.all():
+        raise ShiftsetError(f"Every photo of {pool} is a training or test photo. Give a folder of new ones.")
+    shuffled = readable[~is_copy].sort_values("sha256").index
+    new = readable.loc[shuffled].reset_index(drop=True)
+    features = features[shuffled]
+
+    places, barred = _vetted_picks(Cover.of(features, labelled), budget, _vetting(new, off_limits, params.embed))
+    if not len(places):
         raise ShiftsetError(f"Every photo of {pool} is blank, or related to a training or test photo. Give new ones.")
-    stand_in = stand_ins(features, picks, labelled)
-    counts = np.bincount(stand_in[stand_in >= 0], minlength=len(picks))
-    table = pd.DataFrame({"path": new["path"].to_numpy()[picks], "stands_for": counts})
+    covered = new.assign(pick=stand_ins(features, places, labelled)).query("pick >= 0").groupby("pick")["file"]
+    picks = new.loc[places, ["path", "file"]].reset_index(drop=True)
+    picks["stands_for"] = covered.size().reindex(picks.index, fill_value=0)
+    picks["alike"] = pd.Series({pick: own[:SHOWN_WITH].tolist() for pick, own in covered}, dtype=object)
     summary = (
-        f"{len(picks):,} picks from {len(files):,} photos stand for {counts.sum():,} others. Passed over: "
-        f"{len(files) - len(rows):,} unreadable, {(~is_new).sum():,} exact copies, and {barred:,} candidates that are "
-        "blank or related to a training or test photo."
+        f"{len(picks):,} picks from {len(files):,} photos stand for {picks['stands_for'].sum():,} others. Passed over: "
+        f"{len(files) - len(readable):,} unreadable, {is_copy.sum():,} exact copies, and {barred:,} candidates that "
+        "are blank or related to a training or test photo."
     )
-    say(summary)
-    if out and page:
-        write_table(out, table)
-        alike = new[stand_in >= 0].groupby(stand_in[stand_in >= 0])["file"].agg(lambda files: list(files[:SHOWN_WITH]))
-        ignore_page(page)
-        write_collect_page(page, table.assign(file=new["file"].to_numpy()[picks], alike=alike), summary)
-        say(f"Wrote {out}. Open {page} to see them.")
-    return table
+    return picks, summary
 
 
 @dataclass(frozen=True)

@@ -3,24 +3,14 @@
 import atexit
 import errno
 import gc
-import os
 import sys
-from contextlib import suppress
-from datetime import datetime
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
-from shiftset.io.console import console, say, warn
-from shiftset.io.errors import ShiftsetError, choose
-from shiftset.schema.workspace import Workspace
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from shiftset.params import Params
 from shiftset.cli import manifests, own_model, workspace
+from shiftset.io.console import console
+from shiftset.io.errors import ShiftsetError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for commands in (workspace, own_model, manifests):

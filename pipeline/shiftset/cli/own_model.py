@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from shiftset.cli.manifests import From, PhotoRoot
 from shiftset.io.console import say
 from shiftset.io.errors import ShiftsetError
 from shiftset.schema.workspace import Workspace
 
 if TYPE_CHECKING:
     import pandas as pd
-
-from shiftset.cli.manifests import From, PhotoRoot
 
 app = typer.Typer()
 TrainedOn = Annotated[Path | None, typer.Option(help="The model's training photos: a folder, a table or a manifest.")]

@@ -11,6 +11,7 @@ from shiftset.schema.workspace import Workspace
 
 if TYPE_CHECKING:
     from shiftset.params import Params
+
 app = typer.Typer()
 Set = Annotated[list[str] | None, typer.Option("--set", "-S", metavar="KEY=VALUE", help="Change a parameter.")]
 

@@ -1,5 +1,7 @@
 """What a correction means, where it puts its photo, and that it moves no other."""
 
+import re
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -176,3 +178,27 @@ def test_a_photo_that_crosses_the_included_taxa_or_lacks_a_kind_is_placed_or_nam
     assert f"Give its class and order on the page or in review.csv. That is so for 1: {kindless}" in said
     assert f"Give it one on the page or in review.csv. That is so for 1: {unplaced}" in said
     assert Corpus.read(work).photos.set_index("path")["class"][kindless] == "Aves"
+
+
+def test_a_training_photo_that_is_corrected_in_two_steps_is_not_tested_unawares(work, capsys):
+    rows = all_rows(work)
+    trained = rows.query("manifest == 'train' and label == 0")["path"].iloc[0]
+    tested = rows.query("manifest == 'da' and label == 0")["path"].iloc[0]
+    unseen = rows.query("manifest == 'ood' and label == 1")["order"].iloc[0]
+    unclear = read(work.removed).query("reason == 'unclear'")["path"].iloc[0]
+
+    def run(*lines, extends=None):
+        work.review.write_text("\n".join(["path,class,order", *lines]))
+        return stages(work, "clean", "cluster", "split", changes={"split.extends": extends})
+
+    said = run(f"{trained},Aves,", f"{tested},,{unseen}", f"{unclear},,{unseen}")
+    assert f"once they have a kind and an environment: {trained}." in said
+    assert f"keep it on the page or in review.csv. That is so for 1: {unclear}" in capsys.readouterr().err
+    corrected = shutil.copytree(work.manifests, work.root / "corrected")
+
+    again = run(f"{trained},,{unseen}", f"{tested},,{unseen}", extends=re.search("split.extends=(.+)`", said)[1])
+    assert trained not in set(all_rows(work)["path"])
+    assert "may come back" not in again
+    assert "labels 1 of them otherwise" not in again
+    assert "it is removed" not in capsys.readouterr().err
+    assert f"labels 1 of them otherwise, and is followed: {tested}." in run(extends=str(corrected))

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -150,6 +151,16 @@ def test_a_relabelled_training_photo_stays_or_is_left_out_and_counted(first, tmp
     assert set(rows.index) - set(now.index) == {to_unseen}
     assert [count for reason, count in design.left_out.items() if "trained on it" in reason] == [1]
     assert now.loc[[to_seen, from_unseen], ["manifest", "label"]].to_numpy().tolist() == [["train", 0], ["id_test", 0]]
+
+
+def test_a_photo_that_a_shortcut_had_no_room_for_goes_where_its_correction_says(tmp_path):
+    corpus = wildlife(0, orders=4, each=70, environments=6, liking=3)
+    rows, _ = release(tmp_path / "1", corpus, shortcut=0.9)
+    photos = corpus.photos.copy()
+    spare = photos.index[~photos["sha256"].isin(rows.index)][:10]
+    photos.loc[spare, "environment"] = rows.query("manifest == 'da'")["environment"].iloc[0]
+    now, _ = release(tmp_path / "2", replace(corpus, photos=photos, filed=corpus.photos), tmp_path / "1", shortcut=0.9)
+    assert now["manifest"].reindex(photos["sha256"][spare]).tolist() == ["da"] * 10
 
 
 def test_a_bridge_costs_the_test_photo_and_itself(first, tmp_path):

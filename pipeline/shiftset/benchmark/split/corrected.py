@@ -74,6 +74,12 @@ def _beside(wanted: Place, mates: np.ndarray, mates_adapt: bool) -> Place:
     return Place.ID_TEST if wanted == Place.TRAIN else wanted
 
 
+def half_corrected(pool: Pool) -> pd.Series:
+    """The paths of the corrected photos that wait for a kind or an environment."""
+    waiting = pool.kept & np.isin(pool.fixed_place, [Place.UNNAMED, Place.UNPLACED])
+    return pool.corpus.photos["path"][waiting & pool.corpus.corrected.any(axis=1)]
+
+
 def name_those_left_out(pool: Pool, place: np.ndarray) -> None:
     """Say which corrected photos are in no manifest, and why.
 
@@ -85,7 +91,9 @@ def name_those_left_out(pool: Pool, place: np.ndarray) -> None:
         Place.UNNAMED: f"its kind is not known. Give its {levels} on the page or in review.csv",
         Place.UNPLACED: "it has no environment. Give it one on the page or in review.csv",
     }
-    corrected = pool.kept & corpus.corrected.any(axis=1).to_numpy()
-    for where, reason in reasons.items():
-        if len(paths := corpus.photos["path"][corrected & (place == where)]):
+    left_out = {reason: pool.kept & (place == where) for where, reason in reasons.items()}
+    left_out["it is removed. To have it back, keep it on the page or in review.csv"] = ~pool.kept & ~pool.passed
+    corrected = corpus.corrected.any(axis=1).to_numpy()
+    for reason, concerned in left_out.items():
+        if len(paths := corpus.photos["path"][corrected & concerned]):
             warn(f"A corrected photo is in no manifest if {reason}. That is so for {len(paths):,}: {some(paths)}.")

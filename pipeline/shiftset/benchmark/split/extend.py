@@ -123,7 +123,8 @@ def _deal(pool: Pool, plan: Plan, past: Past, retired: np.ndarray) -> Deal:
     place[at_home] = _parts(past, groups, hashes)[at_home]
 
     may_fill_up = at_home & (plan.shortcut is not None)
-    place[past.spare & ~may_fill_up & (place <= Place.FAR_OOD)] = Place.TOGETHER
+    still_spare = past.spare & ~pool.corpus.corrected.any(axis=1).to_numpy()
+    place[still_spare & ~may_fill_up & (place <= Place.FAR_OOD)] = Place.TOGETHER
     place[(past.place == Place.TRAIN) & (place != Place.TRAIN) & (place <= Place.FAR_OOD)] = Place.CROSSING
     if pool.task.binary and not plan.shortcut:
         _balance(pool, place, past, hashes)

@@ -1,8 +1,10 @@
 """split: write the eight manifests, their design, their datasheet and their ledger."""
 
+import pandas as pd
+
 from shiftset.benchmark.diff import compare
 from shiftset.benchmark.split.choose import choose_split
-from shiftset.benchmark.split.corrected import as_filed, name_those_left_out, with_corrections
+from shiftset.benchmark.split.corrected import as_filed, half_corrected, name_those_left_out, with_corrections
 from shiftset.benchmark.split.extend import extend
 from shiftset.benchmark.split.ledger import fingerprints_of, ledger_of
 from shiftset.benchmark.split.pins import check_pin, pinned_kinds
@@ -50,8 +52,8 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     restored = rows_of(pool, dealt, benchmark.design, corpus.removed_by_judgement & tested)
     write_rows(out.restored, restored, [*columns_of(restored, benchmark.design), "manifest"])
     lines = [summary(benchmark)]
-    lines += _what_is_extended(earlier, benchmark) if earlier else []
-    lines += _keep_if_crossed(work, replaced, benchmark, earlier) if replaced else []
+    lines += _what_is_extended(earlier, benchmark, corpus) if earlier else []
+    lines += _keep_if_crossed(work, replaced, benchmark, earlier, half_corrected(pool)) if replaced else []
     return "\n  ".join(lines)
 
 
@@ -62,19 +64,41 @@ def _present_manifests(work: Workspace) -> Copy | None:
         return None
 
 
-def _what_is_extended(earlier: Earlier, benchmark: Manifests) -> list[str]:
+def _what_is_extended(earlier: Earlier, benchmark: Manifests, corpus: Corpus) -> list[str]:
     old = earlier.photos[earlier.photos["listed"]]
     stayed = old["sha256"].isin(benchmark.rows["sha256"]).sum()
     lines = [f"It extends {earlier.design.id}, and has {stayed:,} of its {len(old):,} photos, each on its side."]
+    copy = Copy.read(earlier.folder)
+    changes = compare(copy.design, copy.rows, benchmark.design, benchmark.rows).changes
+    corrected = corpus.photos["path"][corpus.corrected["labels"]]
+    if len(paths := changes["path"][(changes["change"] == "relabelled") & ~changes["path"].isin(corrected)]):
+        lines.append(
+            f"The source labels {len(paths):,} of them otherwise, and is followed: {some(paths, 3)}. "
+            "If that copy's review had corrected them, add its lines to review.csv."
+        )
     if not earlier.has_ledger:
         lines.append(f"That copy has no {LEDGER_FILE}, so less is known of photos that have left it or the source.")
     return lines
 
 
-def _keep_if_crossed(work: Workspace, replaced: Copy, benchmark: Manifests, earlier: Earlier | None) -> list[str]:
-    """If photos change sides, keep the manifests that are replaced, and say how to go back to their sides."""
+def _keep_if_crossed(
+    work: Workspace, replaced: Copy, benchmark: Manifests, earlier: Earlier | None, waiting: pd.Series
+) -> list[str]:
+    """If photos change sides, keep the manifests that are replaced, and say how to go back to their sides.
+
+    A corrected photo that is `waiting` outside the manifests may cross in two steps, of which no later run sees both.
+    """
     diff = compare(replaced.design, replaced.rows, benchmark.design, benchmark.rows)
-    if not diff.counts["crossed"]:
+    warnings = []
+    if diff.counts["crossed"]:
+        warnings.append(f"Warning: since {diff.old.id}, which this replaces, {diff.crossing()}.")
+        warnings.append("Models that were trained on one of the two cannot be scored on the other.")
+    if not earlier and len(paths := waiting[waiting.isin(replaced.rows["path"])]):
+        warnings.append(
+            f"Warning: corrected photos have left the manifests of {diff.old.id}, and may come back on the other side "
+            f"of training once they have a kind and an environment: {some(paths, 3)}."
+        )
+    if not warnings:
         return []
     kept = work.replaced / diff.old.id
     keep_copy(replaced, kept, without=[work.removed.name, work.environments.name])  # those two are already the new ones
@@ -84,11 +108,7 @@ def _keep_if_crossed(work: Workspace, replaced: Copy, benchmark: Manifests, earl
     advice = f"The replaced manifests are kept. To have every photo stay on its side in them, {cure}."
     if earlier:
         advice = f"That is right for models of {earlier.design.id}. If yours are of the replaced manifests, {cure}."
-    return [
-        f"Warning: since {diff.old.id}, which this replaces, {diff.crossing()}.",
-        "Models that were trained on one of the two cannot be scored on the other.",
-        advice,
-    ]
+    return [*warnings, advice]
 
 
 def summary(benchmark: Manifests) -> str:

@@ -168,7 +168,7 @@ def test_leaving_one_domain_out_tests_on_all_of_it(work):
     left_out = {f"domain 2/{path.parent.name}/{path.name}" for path in work.source_root().glob("domain 2/*/*")}
     untested = left_out - set(read(work.manifests / "da.csv")["path"]) - set(read(work.removed)["path"])
     grouped_with_training = sum(Benchmark(work.root).design.left_out.values())
-    assert len(untested) <= grouped_with_training <= 2
+    assert len(untested) <= grouped_with_training < 0.1 * len(left_out)
     assert len(json.loads((work.manifests / "benchmark.json").read_text())["classes"]) == 6
     assert set(read(work.detection)["manifest"]) == {"da"}
 

@@ -163,7 +163,7 @@ def test_nothing_starts_while_a_stage_runs(small):
 def test_a_refusal_deletes_no_manifest(small):
     before = manifest_bytes(small)
     small.review.write_text("path,decision\nnorth/red/0.jpg,dorp\n")
-    assert "keep or drop" in command("dvc", "repro", cwd=small.root, ok=False)
+    assert "keep, drop or nothing" in command("dvc", "repro", cwd=small.root, ok=False)
     assert manifest_bytes(small) == before
     outs = {out: how for stage in read_stages(small, []).values() for out, how in stage.outs.items()}
     assert all(outs[file].get("persist") for file in small.manifests.iterdir())

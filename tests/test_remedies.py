@@ -7,12 +7,10 @@ import torch
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
-from helpers import read, stages
+from helpers import filtered, read, stages
 from shiftset import ShiftsetError
 from shiftset.encoders.embedder import Embedder
 from shiftset.encoders.spec import Spec
-from shiftset.evaluate.guard import filter_folder
-from shiftset.evaluate.promise import Aim
 from shiftset.models import fit, reweighting
 from shiftset.models.batch_norm import adapt_batch_norm
 from shiftset.models.contract import Examples
@@ -146,7 +144,6 @@ def test_each_filters_new_photos_as_it_was_scored_and_networks_train_once(small,
     changes = {f"train.{name}": section for name, section in sections.items()} | {"train.models": list(sections)}
     stages(small, "train@net", changes=changes)
     monkeypatch.setattr(fit, "run_epoch", lambda *_: pytest.fail("the plain network was trained again"))
-    embed = settings.load(small.params).embed
 
     for name in list(sections)[1:]:
         stages(small, f"train@{name}", changes=changes)
@@ -154,7 +151,7 @@ def test_each_filters_new_photos_as_it_was_scored_and_networks_train_once(small,
         logits = load_arrays(small.outputs / name, "outputs", 0)["logits"]
         scored = listed.assign(score=-logits.max(axis=1)).query("manifest == 'id_test'")
         site = scored["path"].iloc[0].rpartition("/")[0]
-        rows, _ = filter_folder(small.source_root() / site, small.models / name, "max_logit", Aim(0.9), embed)
+        rows, _ = filtered(small.source_root() / site, small.models / name, "max_logit", keep=0.9)
         both = scored.merge(rows.assign(path=site + "/" + rows["path"]), on="path")
         assert len(both)
         np.testing.assert_allclose(both["ood_score"], both["score"], atol=0.1, rtol=0.02)

@@ -72,8 +72,8 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
 
 
 def _label_curve(work: Workspace, params: Params, rows: pd.DataFrame) -> pd.DataFrame:
-    """On the features of the usual probe, or else of the first."""
-    probes = params.train.probes()
+    """On the features of the usual probe, or else of the first. One with a method may not be run on the adapt part."""
+    probes = [name for name in params.train.probes() if not params.train.sections[name].has_method()]
     for model in (name for name in (*USUAL_MODELS, *probes) if name in probes):
         return label_curve(model, rows, load_arrays(work.outputs / model, "outputs", 0)["features"])
     return pd.DataFrame(columns=CURVE_COLUMNS)

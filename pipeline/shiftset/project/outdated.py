@@ -19,22 +19,24 @@ NOTICE = (
 @contextmanager
 def marking_pages(work: Workspace, stage: Stage, stages: Iterable[Stage]) -> Iterator[None]:
     """Around the replacing of a stage's outputs. DVC sees that a marked page has changed, so it is always rewritten."""
-    pages = [
-        page
+    watched = {
+        page: _read_by(reader, stage)
         for reader in stages
         for page in reader.outs
-        if page in (work.review_page, work.report, work.report_no_photos) and page.exists() and _feeds(stage, reader)
-    ]
-    watched = [out for out in stage.outs if out.exists()] if pages else []
-    before = hash_paths(work, watched)
+        if page in (work.review_page, work.report, work.report_no_photos) and page.exists()
+    }
+    before = {page: hash_paths(work, paths) for page, paths in watched.items()}
     yield
-    if hash_paths(work, watched) != before:
-        for page in pages:
+    for page, paths in watched.items():
+        if hash_paths(work, paths) != before[page]:
             _mark(page)
 
 
-def _feeds(stage: Stage, reader: Stage) -> bool:
-    return any(out.is_relative_to(dep) or dep.is_relative_to(out) for out in stage.outs for dep in reader.deps)
+def _read_by(reader: Stage, stage: Stage) -> list[Path]:
+    """The parts of a stage's present outputs that another reads."""
+    whole = [out for out in stage.outs if any(out.is_relative_to(dep) for dep in reader.deps)]
+    parts = [dep for dep in reader.deps if any(dep.is_relative_to(out) for out in stage.outs)]
+    return [path for path in (*whole, *parts) if path.exists()]
 
 
 def _mark(page: Path) -> None:

@@ -60,7 +60,7 @@ def screen(work, folder, good=None, detector="knn", **aim):
 def test_whole_frames_get_the_pipelines_scores_and_the_costs_are_true(traps):
     rows, summary = screen(traps, traps.source_root() / "frames", keep=0.7)
     rows = rows.set_index("frames/" + rows["path"])
-    stored = pd.read_parquet(traps.scores).set_index("path")["knn"]
+    stored = pd.read_parquet(traps.scores).query("model == 'clip'").set_index("path")["knn"]
     np.testing.assert_allclose(rows["ood_score"][stored.index], stored, rtol=1e-2, atol=1e-4)
     listed = all_rows(traps).set_index("path")
     shares = (rows["decision"][listed.index] == "accept").groupby(listed["manifest"]).mean()

@@ -240,7 +240,7 @@ def test_numbers_that_could_be_names_or_places_are_refused():
         from_table(table, digits[1:], "", names=digits)
     assert from_table(table.assign(prediction=["9", "0"]), digits[1:], "", names=digits).said.tolist() == ["9", "0"]
     assert from_table(table.assign(prediction=["True", "false"]), ["no", "yes"], "").said.tolist() == ["yes", "no"]
-    assert from_result([{"a": 0.2, "b": 0.7}, {"c": 0.9}], ["1", "2"], None, "").said.tolist() == ["b", "c"]
+    assert from_result([{"a": 0.2, "b": 0.7}, {"c": 0.4}], ["1", "2"], None, "").said.tolist() == ["b", "c"]
 
 
 @pytest.fixture(scope="module")
@@ -332,6 +332,7 @@ def test_a_guard_that_knows_the_outputs_takes_numbers(tmp_path, tiny_settings):
     )
     guard, image = Guard.load(tmp_path / "g"), coloured(7000, "red", 0.6)
     assert guard([image] * 3, np.eye(3))["decision"].tolist() == ["reject", "accept", "reject"]
+    assert guard(image, np.array([0.1, 0.7, 0.2]))[["prediction", "probability"]].to_numpy().tolist() == [["red", 0.7]]
     assert guard(image, 0)["decision"].tolist() == ["reject"]
 
 

@@ -8,12 +8,14 @@ import pandas as pd
 import pytest
 
 from helpers import REPOSITORY, filtered
-from shiftset import Benchmark, ShiftsetError
+from shiftset import Benchmark, Guard, ShiftsetError
 from shiftset.corpus.decisions import read_review
 from shiftset.demo.drawing import draw_figure, draw_scene
+from shiftset.evaluate.support import score
 from shiftset.models.contract import Context
 from shiftset.models.stored import Card, save_arrays
 from shiftset.params import Embed
+from shiftset.params.models import DINO
 
 STORED = REPOSITORY / "tests/stored/1"
 
@@ -68,3 +70,12 @@ def test_a_later_format_asks_for_an_upgrade(tmp_path):
     design.write_text(design.read_text().replace('"format": 1', '"format": 99'))
     with pytest.raises(ShiftsetError, match="Upgrade shiftset"):
         Benchmark(tmp_path / "m")
+
+
+def test_a_saved_guard_of_format_1_decides_as_it_did():
+    guard = Guard.load(STORED / "guard")
+    support = guard._screen
+    outputs = {"support": np.eye(384)[:2] @ support.weights.T, "meant": support.meant_by(np.array(["birds", "Aves"]))}
+    assert score(outputs).tolist() == [0, 1]
+    assert (guard.threshold, support.outputs, support.encoder.model) == (0.5, ["Mammalia", "Aves"], DINO)
+    assert Guard.load(STORED / "guard", keep=0.5, confidence=0.5).threshold < 0.5

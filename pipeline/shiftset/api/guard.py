@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from PIL import Image
+from torch import Tensor
 
 from shiftset.benchmark.scoring.answers import (
     Answers,
@@ -135,7 +136,7 @@ class Guard:
         return cls(screen, rule, aim, embed, calibrate)
 
     def save(self, folder: Place) -> None:
-        """Write it to a folder that is new, empty or an earlier guard's. That holds no photo, path or pickle."""
+        """Write it to a folder that is new, empty or an earlier guard's. That holds no photo and no pickle."""
         fitted = self._fitted("Only a guard from `Guard.fit` is saved. To keep this one, copy its model's folder.")
         folder = Path(folder).expanduser()
         if folder.exists() and not (folder / support.CARD).is_file() and (folder.is_file() or any(folder.iterdir())):
@@ -225,8 +226,11 @@ def _answers_for(paths: pd.Series, predictions: Any, classes: Classes) -> tuple[
     if isinstance(predictions, pd.DataFrame) and not is_table(predictions) and "prediction" in predictions:
         predictions = predictions[["prediction"]].to_numpy().ravel()
     if not is_table(predictions):
-        each = [predictions] if isinstance(predictions, str | Mapping | int | np.integer) else predictions
-        return from_result(each, paths.tolist(), classes, "predictions"), np.arange(len(paths))
+        if isinstance(predictions, str | Mapping | int | np.integer):
+            predictions = [predictions]
+        elif len(paths) == 1 and isinstance(predictions, np.ndarray | Tensor) and predictions.ndim < 2:
+            predictions = predictions.squeeze()[None]  # one photo's number, or its row of scores
+        return from_result(predictions, paths.tolist(), classes, "predictions"), np.arange(len(paths))
     table, origin = open_table(predictions)
     if not table["path"].str.contains("/").any() and (names := paths.map(os.path.basename)).is_unique:
         paths = names  # single files go by their names too

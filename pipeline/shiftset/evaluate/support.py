@@ -7,7 +7,7 @@ a foreign photo and a wrong answer. The embedding is not the guarded model's, so
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +42,7 @@ class Support:
     held_out: Calibration  # each training photo's score, by a fit without its group
     trained_on: np.ndarray  # the training photos' hashes, as `hash_numbers` gives them
     outputs: list[str] | None = None  # the names of the guarded model's outputs in order, if they were given
+    _meanings: dict[str, np.ndarray] = field(default_factory=dict)  # of the answers so far, since matching is slow
 
     name = "guard"
 
@@ -62,8 +63,10 @@ class Support:
     def meant_by(self, said: np.ndarray) -> np.ndarray:
         """(photos, classes): the classes that each answer stands for, which may be none."""
         codes, names = pd.factorize(said)
-        taxa = self.match(list(names)).taxa
-        return np.array([np.isin(self.classes, taxa.get(name, [])) for name in names])[codes]
+        if new := [name for name in names if name not in self._meanings]:
+            taxa = self.match(new).taxa
+            self._meanings.update({name: np.isin(self.classes, taxa.get(name, [])) for name in new})
+        return np.array([self._meanings[name] for name in names])[codes]
 
     def save(self, folder: Path, aim: Aim, promised: Promise) -> None:
         arrays = {"weights": self.weights, "trained_on": self.trained_on}

@@ -38,9 +38,6 @@ class Answers:
         said, sure = (np.concatenate([getattr(part, name) for part in parts]) for name in ("said", "sure"))
         return cls(said, sure, classes, all(part.all_classes for part in parts))
 
-    def take(self, positions: np.ndarray) -> "Answers":
-        return replace(self, said=self.said[positions], sure=self.sure[positions])
-
 
 def from_result(result: Any, photos: Sequence[str], classes: Classes, origin: str) -> Answers:
     """From what a model returned for these photos. Whole numbers are places among `classes`."""
@@ -53,9 +50,8 @@ def from_result(result: Any, photos: Sequence[str], classes: Classes, origin: st
     if isinstance(result, Sequence) and all(isinstance(each, Mapping) for each in result):
         names = list(dict.fromkeys(name for each in result for name in each))
         if any(len(each) < len(names) for each in result):  # only each photo's likeliest few
-            return Answers.joined(
-                [from_result([each], [photo], classes, origin) for each, photo in zip(result, photos)]
-            )
+            parts = [from_result([each], [photo], classes, origin) for each, photo in zip(result, photos)]
+            return replace(Answers.joined(parts), all_classes=False)
         result = pd.DataFrame(list(result))
     if isinstance(result, pd.DataFrame):
         classes = _headings(result.columns, classes, origin)
@@ -144,7 +140,8 @@ def from_table(table: pd.DataFrame, classes: Classes, origin: str, names: Sequen
             heading = next((way for way in ("class", "label") if typed.str.startswith(f"{way}_").all()), "")
             typed = typed.str.removeprefix(f"{heading}_")
             said = _typed_answers(typed.to_numpy(object), columns, heading, classes, names, origin).said
-            return _from_scores(np.column_stack([read(table, name, origin) for name in columns]), list(said), origin)
+            scores = np.column_stack([read(table, name, origin) for name in columns])
+            return _from_scores(scores, list(said) if len(said) > 1 else binary_classes(said[0]), origin)
 
     sure = probability(table, "probability", origin) if "probability" in table else None
     if column:
@@ -152,7 +149,8 @@ def from_table(table: pd.DataFrame, classes: Classes, origin: str, names: Sequen
         answers = _typed_answers(typed, table["path"].tolist(), column.partition("_")[2], classes, names, origin)
         if sure is None:
             return answers
-        return replace(answers, sure=np.maximum(sure, 1 - sure) if len(answers.classes) == 2 else sure)
+        is_binary = len(classes or ()) == 2 or any(name.lower().startswith("not ") for name in answers.classes)
+        return replace(answers, sure=np.maximum(sure, 1 - sure) if is_binary else sure)  # then it is that of label 1
     if sure is not None and classes is not None:
         return _from_scores(sure[:, None], classes, origin)
     raise ShiftsetError(
@@ -199,9 +197,7 @@ def _from_places(places: np.ndarray, classes: Sequence[str], origin: str) -> Ans
 
 
 def _from_scores(scores: np.ndarray, classes: Sequence[str], origin: str) -> Answers:
-    """Scores that are no probabilities are logits. One score is of the second of two classes, or of the only one."""
-    if scores.shape[1] == 1 and len(classes) == 1:
-        classes = binary_classes(classes[0])
+    """Scores that are no probabilities are logits. One score is that of the second of two classes."""
     are_shares = bool(((scores >= 0) & (scores <= 1)).all())
     if scores.shape[1] == 1 and len(classes) == 2:
         if not are_shares:

@@ -91,12 +91,13 @@ def test_an_environment_in_which_one_failing_kind_does_worse_is_not_flagged_unle
     rows = habitats(np.random.default_rng(0))
     penguins, wet = rows["order"] == "order 1", rows["environment_name"] == "place 1"
     wrong = (penguins & wet) | every(rows, penguins, 4)
-    table = slices_of(rows, wrong)
+    table = slices_of(rows, wrong | every(rows, wet & ~penguins, 100))
     assert (flagged(table), table["verdict"]["place 1"]) == ({"order 1"}, "for one kind")
-    assert "the other kinds are not shown to" in said(table)
+    assert "is mainly one kind, order 1" in said(table)
     both = slices_of(rows, wrong | every(rows, wet, 8))
     assert flagged(both) == {"order 1", "place 1"}
     assert "beyond what their kinds explain: place 1" in said(both)
+    assert "mainly one kind" not in said(both)
 
 
 def test_one_burst_of_mistakes_flags_nothing():

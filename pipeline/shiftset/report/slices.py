@@ -19,7 +19,7 @@ TERMS = {
     "in other environments.",
     "Verdict": "“fails” is shown, allowing for the number of slices. “explained” looks bad, but only through the ones "
     "that fail. “cannot be told apart” is a failure of a kind and an environment that seldom occur without each other. "
-    "“for one kind” is an environment in which one failing kind does worse still, and no other is shown to.",
+    "“for one kind” is an environment whose trouble is mainly one failing kind, which does worse there still.",
 }
 
 
@@ -82,7 +82,7 @@ def blame_sentences(slices: pd.DataFrame) -> list[str]:
         sentences.append("No environment is shown to fail beyond what its kinds explain.")
     for row in _records(environments[environments["verdict"] == FOR_ONE_KIND])[:1]:
         kind = with_common_names(row["mostly"])
-        sentences.append(f"In “{row['name']}”, {kind} does worse than elsewhere, and the other kinds are not shown to.")
+        sentences.append(f"The trouble in “{row['name']}” is mainly one kind, {kind}, which does worse there still.")
     for row in _records(environments[environments["verdict"] == EXCUSED].sort_values("accuracy"))[:1]:
         wrong = f"{1 - row['accuracy']:.0%} wrong"
         sentences.append(f"“{row['name']}” looks bad, with {wrong}, but that is put down to the kinds in it.")

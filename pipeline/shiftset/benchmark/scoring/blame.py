@@ -24,6 +24,7 @@ ENVIRONMENT = "environment"
 FALSE_ALARMS = 0.04  # a little under 5%, since the tails of small counts are approximate
 MAIN_WEIGHT = 6  # the environments and the kinds each get so many times the false alarms of any other level
 FEWEST_PHOTOS, FEWEST_MISTAKES = 5, 3  # independent ones; fewer make no slice worth a person's time
+NEARLY_ALL = 0.9  # of an environment's mistakes
 AS_LIKELY = 2 * np.log(20)  # in z²: a rival explanation that is at least a twentieth as likely
 ONE_SIDED = 1.645  # standard deviations, for a test at 5%
 
@@ -120,7 +121,7 @@ def _for_one_kind(cells: Cells, blamed: np.ndarray) -> np.ndarray:
         if by_kind.max() > mistakes.sum() / 2:
             rest = cells.only(kinds != by_kind.argmax())
             without_it = _compare(rest, ENVIRONMENT, blamed, rest.slices[cells.kind_level])
-            found[environment] = without_it.z[environment] <= ONE_SIDED
+            found[environment] = without_it.z[environment] <= ONE_SIDED or by_kind.max() >= NEARLY_ALL * mistakes.sum()
     return found
 
 

@@ -28,14 +28,18 @@ stages:
       - data/receipts/scan.json: {persist: true}
 
   embed:
-    desc: Decode each photo once, for its embedding, scene cues and training image.
+    desc: Give each photo to the judge, for its embedding, scene cues and training image.
     cmd: shiftset embed
     deps:
       - data/code/embed
       - data/scan
     params: [embed.model, embed.pretrained, embed.precision, embed.scenes, embed.max_unreadable]
     outs:
-      - data/embed: {persist: true, cache: false}
+      - data/embed/photos: {persist: true, cache: false}
+      - data/embed/extra: {persist: true, cache: false}
+      - data/embed/model.json: {persist: true, cache: false}
+      - data/embed/scenes.parquet: {persist: true, cache: false}
+      - data/embed/prompts.safetensors: {persist: true, cache: false}
       - data/receipts/embed.json: {persist: true}
 
   clean:
@@ -210,7 +214,9 @@ stages:
       - data/code/report
       - data/code/review
       - data/scan
-      - data/embed
+      - data/embed/photos
+      - data/embed/extra
+      - data/embed/model.json
       - data/clean
       - data/cluster
       - data/manifests

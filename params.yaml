@@ -27,7 +27,7 @@ embed:
   model: ViT-B-32-quickgelu
   pretrained: openai
   device: auto  # auto, cpu, cuda, cuda:N or mps; also used for training
-  precision: auto  # auto or float32
+  precision: auto  # auto, float32 or int8
   scenes: null  # name: [phrases]
   max_unreadable: 0.1
   cache: null  # folder; shared between workspaces by default

@@ -134,16 +134,17 @@ class Benchmark:
 
         They are the judge's, or those of the encoder that a `model` of the workspace, such as `dino`, is a probe on.
         """
+        from shiftset.corpus.stores import further_store
         from shiftset.project.settings import load
 
         work = self._fresh_workspace("embeddings", "split")
-        encoder = None
-        if model is not None:
-            train = load(work.params).train
-            encoder = next(iter(train.sections[choose(model, train.probes(), "probe")].encoders()), None)
-        store = work.store(encoder) / "photos"
-        if not (store.exists() and work.photos.exists()):
+        if not (work.features.exists() and work.photos.exists()):
             raise ShiftsetError(f"{work.root} lacks those embeddings. Run `shiftset run embed` there.")
+        store = work.features
+        if model is not None:
+            params = load(work.params)
+            for encoder in params.train.sections[choose(model, params.train.probes(), "probe")].encoders():
+                store = further_store(work, params.embed, encoder) / "photos"
         rows = self.rows() if name is None else self._rows_of(name, None)
         places = pd.Index(work.read_photos(["path"])["path"]).get_indexer(rows["path"])
         if (places < 0).any():

@@ -1,9 +1,10 @@
-"""Features by content and model, shared between workspaces.
+"""Features by content, model and precision, shared between workspaces.
 
 The cache is a folder of `.npz` shards that are written whole and never changed, so runs need no lock to share it.
 The zip format's checksums reveal damage; a damaged shard is deleted and its photos are embedded again.
 """
 
+import json
 import os
 import re
 import time
@@ -15,6 +16,7 @@ from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
@@ -74,12 +76,17 @@ class Cache:
             arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
             _write(self.folder / f"photos-{uuid.uuid4().hex}.npz", arrays)
 
-    def text(self, texts: list[str], encode: Callable[[list[str]], np.ndarray]) -> np.ndarray:
-        path = self.folder / f"text-{digest(texts)}.npz"
+    def arrays(self, name: str, question: object, answer: Callable[[], Arrays]) -> Arrays:
+        """Anything else that follows from the encoder and a `question`, such as a text's embedding."""
+        path = self.folder / f"{name}-{digest(question)}.npz"
         if not (arrays := _read(path)):
-            arrays = {"text": encode(texts)}
+            arrays = answer()
             _write(path, arrays)
-        return arrays["text"]
+        return arrays
+
+    def value(self, name: str, question: object, answer: Callable[[], Any]) -> Any:
+        """The same for an answer that JSON can hold."""
+        return json.loads(self.arrays(name, question, lambda: {"json": np.array(json.dumps(answer()))})["json"].item())
 
 
 def _write(path: Path, arrays: Arrays) -> None:

@@ -17,6 +17,7 @@ from shiftset.encoders.runtime import one_thread
 from shiftset.encoders.spec import JUDGE, Spec, weights_identity
 from shiftset.encoders.towers import ImageModel
 from shiftset.io.errors import ShiftsetError, suggest
+from shiftset.io.machine import releases
 from shiftset.params.models import Encoder
 
 # timm lists DINOv2 at 518 px. Its authors evaluate classification at 224 px, which has under a fifth of the patches.
@@ -162,3 +163,6 @@ def load_network(spec: Spec) -> ImageModel:
             f"Cannot load the weights of {spec.model} ({spec.pretrained or 'its own'}){at_size}: {cause}\n"
             "Connect to the network once, or give as `pretrained` a checkpoint file that fits the model."
         ) from error
+
+
+releases.append(load_network.cache_clear)

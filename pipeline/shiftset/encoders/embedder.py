@@ -1,15 +1,15 @@
 """Features for photos and text: from the cache where it has them, from the model otherwise."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Mapping
+from contextlib import closing
 from dataclasses import replace
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from shiftset.encoders.cache import PATCH_PROMPTS, Cache
-from shiftset.encoders.spec import JUDGE, Chunk, Job, Photo, Spec, weights_identity
+from shiftset.encoders.cache import PATCH_PROMPTS, Cache, cache_key
+from shiftset.encoders.spec import JUDGE, Job, Photo, Spec, weights_identity
 from shiftset.encoders.vocabulary import PROMPTS, scene_list, scene_prompts
 from shiftset.encoders.zoom import find_subjects
 from shiftset.io.arrays import unit
@@ -29,45 +29,60 @@ class Embedder:
 
     def __init__(self, embed: Embed, encoder: Encoder | Spec | None = None) -> None:
         """Without `encoder` this is the judge."""
-        if encoder is None:
-            encoder = Spec(
-                embed.model, embed.pretrained, embed.precision, weights_identity(embed.model, embed.pretrained)
-            )
-        elif isinstance(encoder, Encoder):
-            from shiftset.encoders.catalogue import look_up
-
-            encoder = look_up(encoder, embed.precision)
         self.embed = embed
-        self.spec = encoder
-        self.cache = Cache(encoder, embed.cache)
+        self.asked = encoder if isinstance(encoder, Spec) else _asked_for(embed, encoder)
+        self.notes = Cache(self.asked.in_float32(), embed.cache)  # of what holds in every precision
         self.computed = 0
 
     @classmethod
     def as_recorded(cls, spec: Spec, here: Embed) -> "Embedder":
-        """The model that embedded earlier, on the device and cache of `here`."""
+        """The model that embedded earlier, on the device and cache of `here`.
+
+        int8 stays int8 on any machine, since what was fitted on its features has learnt its rounding. Sixteen bits
+        are as good as float32, so the fastest of those here stands in.
+        """
         spec.require_same_weights()
-        return cls(here, spec)
+        return cls(here, spec if spec.precision in ("int8", "float32") else replace(spec, precision="float"))
+
+    @cached_property
+    def spec(self) -> Spec:
+        """With the one precision that all its features have: the fastest here that passes the check."""
+        if self.asked.precision not in ("auto", "float"):
+            return self.asked
+        from shiftset.encoders.hardware import pick_device
+        from shiftset.encoders.runtime import worth_trying
+        from shiftset.encoders.workers import settle_precision
+
+        scheduler = self.embed.scheduler
+        offered = scheduler or worth_trying(pick_device(self.embed.device), self.asked.precision)
+        question = [self.asked.precision, offered]
+        settled = self.notes.value("precision", question, lambda: settle_precision(self._job(self.asked), scheduler))
+        return replace(self.asked, precision=settled)
+
+    @cached_property
+    def cache(self) -> Cache:
+        return Cache(self.spec, self.embed.cache)
 
     @property
     def reads_text(self) -> bool:
         """Whether `text` works."""
-        return self.spec.reads_text
+        return self.asked.reads_text
 
     def text(self, texts: list[str]) -> np.ndarray:
         """Unit-length embeddings, one row for each text."""
-        name = self.spec.model
+        name = self.asked.model
         if not self.reads_text:
             raise ShiftsetError(f"shiftset cannot embed text with {name}. Choose a CLIP model, such as ViT-B-16.")
 
-        def encode(texts: list[str]) -> np.ndarray:
+        def encode() -> Arrays:
             from shiftset.encoders.catalogue import load_network
 
-            vectors = load_network(self.spec).text(texts)
+            vectors = load_network(self.asked.in_float32()).text(texts)
             if not np.isfinite(vectors).all():
                 raise ShiftsetError(f"{name} gives values that are not finite for text. Get its weights again.")
-            return vectors
+            return {"text": vectors}
 
-        return self.cache.text(texts, encode)
+        return self.notes.arrays("text", texts, encode)["text"]
 
     def prompts(self) -> Arrays:
         return {name: self.text(texts) for name, texts in PROMPTS.items()}
@@ -82,7 +97,22 @@ class Embedder:
 
     def photos(self, paths: Files, receive: Receiver) -> dict[str, str]:
         """Hand over the features for a path of each hash, in pieces. Return why the unreadable ones have none."""
-        return embed_together([self], paths, [receive])
+        lacking = set(paths) - {""}
+        for hashes, arrays in self.cache.find(lacking):
+            receive(hashes, arrays)
+            lacking.difference_update(hashes)
+
+        def deliver(hashes: list[str], arrays: Arrays) -> None:
+            self.cache.add(hashes, arrays)
+            receive(hashes, arrays)
+            self.computed += len(hashes)
+
+        photos = [Photo(path, digest) for digest, path in paths.items() if digest in lacking]
+        try:
+            problems = self._zoom_in(photos, deliver) if self.spec.zoom and photos else self._embed(photos, deliver)
+        finally:
+            self.cache.flush()
+        return problems | {"": "cannot be opened"}
 
     def collect(self, paths: Files, hashes: list[str]) -> tuple[Arrays, dict[str, str]]:
         """As `photos`, but into arrays with a row for each of `hashes`. An unreadable photo's row is zeros."""
@@ -99,100 +129,62 @@ class Embedder:
         return collected, self.photos(paths, receive)
 
     def job(self) -> Job:
-        prompts = {name: self.text(PROMPTS[name]) for name in PATCH_PROMPTS} if self.spec.family == JUDGE else {}
-        return Job(self.spec, self.embed.device, self.cache.key, prompts)
+        return self._job(self.spec)
 
+    def _job(self, spec: Spec) -> Job:
+        """A cluster's workers keep their converted models in caches of their own."""
+        spec = replace(spec, zoom=False)
+        prompts = {name: self.text(PROMPTS[name]) for name in PATCH_PROMPTS} if spec.family == JUDGE else {}
+        cache = None if self.embed.scheduler else self.embed.cache
+        return Job(spec, self.embed.device, cache_key(spec.in_float32()), cache, prompts)
 
-class Order(NamedTuple):
-    """The photos that one encoder's cache lacks, and who is waiting for their features."""
+    def _embed(self, photos: list[Photo], deliver: Receiver, title: str = "Embedding") -> dict[str, str]:
+        """Deliver the photos' features, and return why the unreadable ones have none."""
+        problems: dict[str, str] = {}
+        if not photos:
+            return problems
 
-    embedder: Embedder
-    receive: Receiver
-    lacking: set[str]
+        from shiftset.encoders.workers import embed_all
 
-    def deliver(self, hashes: list[str], arrays: Arrays) -> None:
-        self.embedder.cache.add(hashes, arrays)
-        self.receive(hashes, arrays)
-        self.embedder.computed += len(hashes)
-
-
-def embed_together(embedders: Sequence[Embedder], paths: Files, receivers: Sequence[Receiver]) -> dict[str, str]:
-    """As `Embedder.photos` for several encoders. A photo is decoded once, for those whose cache lacks it."""
-    orders = [
-        Order(embedder, receive, _serve_cached(embedder.cache, paths, receive))
-        for embedder, receive in zip(embedders, receivers)
-    ]
-    whole = [order for order in orders if order.lacking and not order.embedder.spec.zoom]
-    zoomed = [order for order in orders if order.lacking and order.embedder.spec.zoom]
-    problems = {"": "cannot be opened"}
-    with ExitStack() as leaving:
-        for order in orders:
-            leaving.callback(order.embedder.cache.flush)
-        problems |= _embed(whole, _plan(paths, [order.lacking for order in whole]), "Embedding")
-        for order in zoomed:
-            wanted = order.lacking - problems.keys()
-            problems |= _zoom_in(order, {digest: path for digest, path in paths.items() if digest in wanted})
-
-    for digest, problem in problems.items():
-        if digest and not all(digest in order.lacking for order in orders):  # one store has its features, another none
-            raise ShiftsetError(
-                f"{paths[digest]} was embedded before, but cannot be read now ({problem}). "
-                "Put it back, or run `shiftset scan` again."
-            )
-    return problems
-
-
-def _embed(orders: list[Order], chunks: list[Chunk], title: str) -> dict[str, str]:
-    """Deliver the features of the chunks' photos, and return why the unreadable ones have none."""
-    problems: dict[str, str] = {}
-    if not (count := sum(len(chunk.photos) for chunk in chunks)):
+        with (
+            progress(title, len(photos)) as advance,
+            closing(embed_all(self.job(), photos, self.embed.scheduler)) as work,
+        ):
+            for result in work:
+                if result.hashes:
+                    deliver(result.hashes, result.features)
+                problems |= result.problems
+                advance(len(result.hashes) + len(result.problems))
         return problems
 
-    from shiftset.encoders.workers import embed_all
+    def _zoom_in(self, photos: list[Photo], deliver: Receiver) -> dict[str, str]:
+        """Look at each photo whole, which the cache often has, and again at its subject where that is small."""
+        paths = {photo.sha256: photo.file for photo in photos}
+        small_subjects: list[Photo] = []
 
-    jobs = tuple(order.embedder.job() for order in orders)
-    with (
-        progress(title, count) as advance,
-        closing(embed_all(jobs, chunks, orders[0].embedder.embed.scheduler)) as work,
-    ):
-        for result in work:
-            for place, arrays in result.features.items():
-                orders[place].deliver(result.hashes, arrays)
-            problems |= result.problems
-            advance(len(result.hashes) + len(result.problems))
-    return problems
+        def look(hashes: list[str], arrays: Arrays) -> None:
+            if "attention" not in arrays:
+                raise ShiftsetError(f"{self.spec.model} is no plain timm ViT, so it cannot zoom. Set `zoom` to false.")
+            squares = find_subjects(arrays["attention"])
+            small_subjects.extend(Photo(paths[one], one, square) for one, square in zip(hashes, squares) if square)
+            if large := [row for row, square in enumerate(squares) if not square]:
+                deliver([hashes[row] for row in large], {name: rows[large] for name, rows in arrays.items()})
 
-
-def _zoom_in(order: Order, paths: Files) -> dict[str, str]:
-    """Look at each photo whole, which the cache often has, and again at its subject where that is small."""
-    plain = Embedder(order.embedder.embed, replace(order.embedder.spec, zoom=False))
-    small_subjects: list[Photo] = []
-
-    def look(hashes: list[str], arrays: Arrays) -> None:
-        if "attention" not in arrays:
-            raise ShiftsetError(f"{plain.spec.model} is no plain timm ViT, so it cannot zoom. Set `zoom` to false.")
-        squares = find_subjects(arrays["attention"])
-        small_subjects.extend(Photo(paths[digest], digest, square) for digest, square in zip(hashes, squares) if square)
-        if large := [row for row, square in enumerate(squares) if not square]:
-            order.deliver([hashes[row] for row in large], {name: rows[large] for name, rows in arrays.items()})
-
-    problems = plain.photos(paths, look)
-    return problems | _embed([order], [Chunk((0,), small_subjects)], "Zooming in")
+        problems = Embedder(self.embed, replace(self.spec, zoom=False)).photos(paths, look)
+        return problems | self._embed(small_subjects, deliver, "Zooming in")
 
 
-def _serve_cached(cache: Cache, paths: Files, receive: Receiver) -> set[str]:
-    """Hand over what the cache has, and return the hashes that it lacks."""
-    lacking = set(paths) - {""}
-    for hashes, arrays in cache.find(lacking):
-        receive(hashes, arrays)
-        lacking.difference_update(hashes)
-    return lacking
+def _asked_for(embed: Embed, encoder: Encoder | None) -> Spec:
+    """Looking a name up imports timm and open_clip, which takes seconds, so the answer is cached."""
+    if encoder is None:
+        return Spec(embed.model, embed.pretrained, embed.precision, weights_identity(embed.model, embed.pretrained))
 
+    def looked_up() -> dict[str, object]:
+        from shiftset.encoders.catalogue import look_up
 
-def _plan(paths: Files, lacking: list[set[str]]) -> list[Chunk]:
-    """The photos that any job lacks, with one chunk for those that the same jobs lack."""
-    by_jobs: dict[tuple[int, ...], list[Photo]] = {}
-    for digest, path in paths.items():
-        if jobs := tuple(place for place, hashes in enumerate(lacking) if digest in hashes):
-            by_jobs.setdefault(jobs, []).append(Photo(path, digest))
-    return [Chunk(jobs, photos) for jobs, photos in by_jobs.items()]
+        return look_up(encoder, "float32").record()
+
+    weights = weights_identity(encoder.name, encoder.pretrained)
+    typed = Spec(encoder.name, encoder.pretrained, "float32", weights, "open_clip")  # the family with both libraries
+    record = Cache(typed, embed.cache).value("name", encoder.model_dump(), looked_up)
+    return replace(Spec.from_record(record), precision=embed.precision)

@@ -1,5 +1,6 @@
 """Choosing a device that works, and what differs between devices."""
 
+import os
 from functools import cache
 
 import torch
@@ -7,6 +8,11 @@ from torch.torch_version import TorchVersion
 
 from shiftset.io.console import warn
 from shiftset.io.errors import ShiftsetError
+
+# oneDNN multiplies for both OpenVINO and torch. Under these limits it lacks a precision's instructions.
+BELOW_VNNI = ("SSE41", "AVX", "AVX2", "AVX512_CORE")
+LIMITS_BELOW = {"int8": BELOW_VNNI, "bfloat16": (*BELOW_VNNI, "AVX2_VNNI", "AVX2_VNNI_2", "AVX512_CORE_VNNI")}
+INSTRUCTIONS = {"int8": ("avx512_vnni", "avx_vnni"), "bfloat16": ("avx512_bf16",)}  # a CPU with AMX has these too
 
 
 @cache
@@ -27,6 +33,23 @@ def pick_device(name: str) -> torch.device:
             "Install a build of torch that supports the card, or set embed.device to cpu."
         )
     return device
+
+
+def fast_precisions(device: torch.device) -> list[str]:
+    """Those that the hardware has instructions for, fastest first."""
+    if device.type != "cpu":
+        return ["float16", "float32"]
+    return [*filter(cpu_has, INSTRUCTIONS), "float32"]
+
+
+def cpu_has(precision: str) -> bool:
+    """Whether the CPU multiplies it natively, within any limit that ONEDNN_MAX_CPU_ISA sets.
+
+    The libraries' own answers do not serve: OpenVINO's ignores the limit, and torch's counts emulation on AVX-512.
+    """
+    limit = os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA", "")
+    native = any(map(torch.cpu.get_capabilities().get, INSTRUCTIONS[precision]))
+    return native and limit.upper() not in LIMITS_BELOW[precision]
 
 
 def memory_format(device: torch.device) -> torch.memory_format:

@@ -20,8 +20,6 @@ AREA_SHARPNESS = 200  # twice CLIP's own temperature, so that a patch counts as 
 
 
 class Judge(ClipModel):
-    cpu_batch = 8  # a photo has only 50 tokens in the default model
-
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         if not _is_plain(self.model):
@@ -64,7 +62,8 @@ class SceneCues(nn.Module):
         *early_blocks, last_block = self.visual.transformer.resblocks
         tokens = textured = self._first_tokens(inputs)  # (photos, 1 + patches, width)
         for depth, block in enumerate(early_blocks, 1):
-            tokens = block(tokens)
+            tokens = tokens + block.ls_1(block.attn(block.ln_1(tokens)))  # one product gives query, key and value
+            tokens = tokens + block.ls_2(block.mlp(block.ln_2(tokens)))
             if depth == self.texture_after:
                 textured = tokens
         textures = functional.layer_norm(textured[:, 1:], self.visual.class_embedding.shape)

@@ -1,10 +1,9 @@
 """Resizing and cropping a photo as its encoder's library does.
 
-torchvision resizes uint8 tensors with Pillow's filters, about six times as fast as Pillow and to within a level or two.
+torch resizes uint8 tensors with Pillow's filters, about six times as fast as Pillow and to within a level or two.
 """
 
 import hashlib
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
@@ -12,8 +11,7 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from torchvision.transforms.v2 import InterpolationMode
-from torchvision.transforms.v2.functional import center_crop, resize
+from torch.nn.functional import interpolate, pad
 
 from shiftset.encoders.spec import Photo
 from shiftset.encoders.zoom import Square
@@ -23,7 +21,7 @@ from shiftset.io.errors import ShiftsetError
 MAX_ASPECT = 15  # longer photos are cut first, since resizing all of a very long one would take gigabytes
 # A large JPEG is decoded at a half, a quarter or an eighth of its size, while it stays this much larger than needed.
 OVERSAMPLING = 1.5
-SHARED_SIDE = 448  # pixels that are always decoded, so that encoders of the usual sizes share one decoding
+SHARED_SIDE = 448  # pixels that are always decoded, so that one decoding serves every encoder of a usual size
 
 
 @dataclass(frozen=True)
@@ -35,10 +33,6 @@ class Framing:
     fit: Literal["shortest", "longest", "squash"] = "shortest"  # the side that is made to match `scaled`, or both
     interpolation: str = "bicubic"
     border: tuple[int, ...] = (0, 0, 0)  # the colour around a photo that is fitted by its longest side
-
-    def __post_init__(self) -> None:
-        if self.fit != "longest":  # no border shows, so framings that differ in it alone are equal
-            object.__setattr__(self, "border", (0, 0, 0))
 
     @classmethod
     def square(cls, side: int) -> Self:
@@ -55,12 +49,12 @@ class Framing:
         pixels = torch.from_numpy(np.array(image)).permute(2, 0, 1)
         longest = MAX_ASPECT * min(image.size)
         if max(image.size) > longest:
-            pixels = center_crop(pixels, [min(image.height, longest), min(image.width, longest)])
-        pixels = resize(pixels, self._resized(*pixels.shape[1:]), InterpolationMode(self.interpolation))
+            pixels = _centre(pixels, (min(image.height, longest), min(image.width, longest)))
+        pixels = _resize(pixels[None], self._resized(*pixels.shape[1:]), self.interpolation)[0]
         if self.fit != "longest":
-            return center_crop(pixels, list(self.size)).permute(1, 2, 0)
-        border = torch.tensor(self.border, dtype=torch.uint8).view(3, 1, 1)  # center_crop pads with zeros
-        return (center_crop(pixels - border, list(self.size)) + border).permute(1, 2, 0)
+            return _centre(pixels, self.size).permute(1, 2, 0)
+        border = torch.tensor(self.border, dtype=torch.uint8).view(3, 1, 1)
+        return (_centre(pixels - border, self.size) + border).permute(1, 2, 0)
 
     def stack(self, images: list[Image.Image]) -> Tensor:
         """RGB photos as (photos, height, width, 3) uint8."""
@@ -79,42 +73,54 @@ class Framing:
 
 def thumbnails(squares: Tensor, side: int) -> Tensor:
     """The training images: (photos, height, width, 3) uint8, reduced to `side`."""
-    reduced = resize(squares.permute(0, 3, 1, 2), [side, side], InterpolationMode.BILINEAR)
-    return reduced.permute(0, 2, 3, 1).contiguous()
+    return _resize(squares.permute(0, 3, 1, 2), [side, side], "bilinear").permute(0, 2, 3, 1).contiguous()
+
+
+def _resize(pixels: Tensor, size: list[int], interpolation: str) -> Tensor:
+    """(photos, 3, height, width) uint8. This is torchvision's resize, which takes seconds to import."""
+    in_rows = pixels.permute(0, 2, 3, 1).contiguous()
+    channels_last = in_rows.view(-1).view(in_rows.shape).permute(0, 3, 1, 2)  # the layout that has SIMD code
+    return interpolate(channels_last, size, mode=interpolation, antialias=interpolation != "nearest")
+
+
+def _centre(pixels: Tensor, size: tuple[int, int]) -> Tensor:
+    """Cut to `size` or padded with zeros, at the offsets of torchvision's centre crop."""
+    margins = []
+    for have, want in zip(pixels.shape[:0:-1], size[::-1]):
+        before = (want - have) // 2 if want > have else -round((have - want) / 2)
+        margins += [before, want - have - before]
+    return pad(pixels, margins)
 
 
 class Decoded(NamedTuple):
     hashes: list[str]  # of the readable photos, which the tensors have a row for
     problems: dict[str, str]  # why the others are not, by hash
-    inputs: dict[Framing, Tensor]  # each (photos, height, width, 3) uint8
+    inputs: Tensor | None  # (photos, height, width, 3) uint8
     thumbnails: Tensor | None  # (photos, 64, 64, 3) uint8
 
 
-def decode_photos(photos: list[Photo], framings: Collection[Framing], thumbnails_of: Framing | None) -> Decoded:
-    """`thumbnails_of` is the framing that the training images are made from, if they are wanted."""
+def decode_photos(photos: list[Photo], framing: Framing, with_thumbnails: bool) -> Decoded:
     hashes = []
     problems = {}
     framed = []
     for photo in photos:
         try:
-            framed.append(_frame(photo, framings))
+            framed.append(_frame(photo, framing))
             hashes.append(photo.sha256)
         except images.Unreadable as problem:
             problems[photo.sha256] = str(problem)
     if not hashes:
-        return Decoded([], problems, {}, None)
-    inputs = {framing: torch.stack([own[framing] for own in framed]) for framing in set(framings)}
-    small = thumbnails(inputs[thumbnails_of], images.THUMBNAIL) if thumbnails_of else None
-    return Decoded(hashes, problems, inputs, small)
+        return Decoded([], problems, None, None)
+    inputs = torch.stack(framed)
+    return Decoded(hashes, problems, inputs, thumbnails(inputs, images.THUMBNAIL) if with_thumbnails else None)
 
 
-def _frame(photo: Photo, framings: Collection[Framing]) -> dict[Framing, Tensor]:
+def _frame(photo: Photo, framing: Framing) -> Tensor:
     file = images.PhotoFile.of(photo.file)
     data = images.read_bytes(file.path)
     if images.view_hash(hashlib.sha256(data).hexdigest(), file.box) != photo.sha256:
         raise ShiftsetError(f"{file} has changed since it was listed. Run `shiftset scan` again.")
-    views = {side: _view(data, file.box, side, photo.subject) for side in {framing.least_side for framing in framings}}
-    return {framing: framing.apply(views[framing.least_side]) for framing in set(framings)}
+    return framing.apply(_view(data, file.box, framing.least_side, photo.subject))
 
 
 def _view(data: bytes, box: str, least_side: int, subject: Square | None) -> Image.Image:

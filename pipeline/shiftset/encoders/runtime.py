@@ -1,58 +1,59 @@
-"""Running any image network on a device, in the fastest way that reproduces its float32 result.
+"""Running any image network on a device, in a way that is first checked against its float32 result.
 
 A *tower* is a torch module from (photos, height, width, 3) uint8 to named tensors with a row for each photo.
 """
 
 import copy
-import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cached_property
+from functools import cache
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity
 
-from shiftset.encoders.hardware import is_out_of_memory
+from shiftset.encoders.hardware import fast_precisions, is_out_of_memory
 from shiftset.io.console import say
 from shiftset.io.errors import ShiftsetError
 
 Fields = dict[str, Tensor]  # what a tower returns
 Forward = Callable[[Tensor], Fields]  # a tower, compiled for a device
+Started = TypeVar("Started")
 
 
-# oneDNN multiplies for both OpenVINO and torch. Under these limits it can only emulate bfloat16, which is slow.
-LIMITS_BELOW_BFLOAT16 = ("SSE41", "AVX", "AVX2", "AVX2_VNNI", "AVX2_VNNI_2", "AVX512_CORE", "AVX512_CORE_VNNI")
+class Tolerance(NamedTuple):
+    """How far a result may be from that of float32."""
+
+    mean_cosine: float
+    least_cosine: float
+    area: float  # one of ViT-B/32's 49 patches is 0.02
+    relative: float = 0.01  # for any other field with one number for a photo
 
 
-MEAN_COSINE, LEAST_COSINE = 0.999, 0.995  # with float32
-# For fields with one number for a photo: `area` may be off by two of ViT-B/32's 49 patches, and any other by a share.
-AREA_ERROR, RELATIVE_ERROR = 0.04, 0.01
-PICTURES = [(320, 240, 4), (240, 320, 9), (256, 256, 24), (500, 375, 60)]  # width, height, and blobs along a side
+FLOATS = Tolerance(mean_cosine=0.999, least_cosine=0.995, area=0.04)
+INT8 = Tolerance(mean_cosine=0.99, least_cosine=0.97, area=0.15)
 
 
-def pick_dtype(device: torch.device, precision: str) -> torch.dtype:
-    """Sixteen bits where the hardware multiplies them faster."""
-    if precision == "float32":
-        return torch.float32
-    if device.type != "cpu":
-        return torch.float16
-    return torch.bfloat16 if cpu_has_bfloat16() else torch.float32
+class Runtime(NamedTuple):
+    library: str
+    precision: str
+
+    def __str__(self) -> str:
+        return f"{self.library} in {self.precision}"
 
 
-def cpu_has_bfloat16() -> bool:
-    """Whether the CPU multiplies bfloat16 natively, within any limit that ONEDNN_MAX_CPU_ISA sets.
+class Check(NamedTuple):
+    """What a runtime must get right before it is used."""
 
-    The libraries' own answers do not serve: OpenVINO's ignores the limit, and torch's counts emulation on AVX-512.
-    """
-    limit = os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA", "")
-    native = torch.cpu.get_capabilities().get("avx512_bf16", False)  # oneDNN's AMX kernels need it too
-    return native and limit.upper() not in LIMITS_BELOW_BFLOAT16
+    pixels: Tensor  # (photos, height, width, 3) uint8
+    reference: Callable[[], Fields]
+
+
+class Unfit(Exception):
+    """A way of running a network fails, or strays from float32. Without a message, it does not apply to the network."""
 
 
 @contextmanager
@@ -66,114 +67,70 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def made_up_pictures() -> list[Image.Image]:
-    """Blobs of colour, from a few broad ones to a fine mottle, with some grain."""
-    random = np.random.default_rng(0)
-    pictures = []
-    for width, height, blobs in PICTURES:
-        colours = Image.fromarray(random.integers(256, size=(blobs, blobs, 3), dtype=np.uint8))
-        smooth = np.asarray(colours.resize((width, height), Image.Resampling.BICUBIC))
-        grain = random.integers(-8, 9, size=(height, width, 1))
-        pictures.append(Image.fromarray((smooth + grain).clip(0, 255).astype(np.uint8)))
-    return pictures
-
-
-def disagreement(ours: Fields, reference: Fields) -> str:
+def disagreement(ours: Fields, reference: Fields, tolerance: Tolerance = FLOATS) -> str:
     """How `ours` strays from `reference` in any field, scene cues included, or "". NaN never passes."""
     for name, expected in reference.items():
         if torch.allclose(ours[name], expected, atol=1e-6):  # zeros have no cosine
             continue
         if expected.ndim == 1:
             errors = (ours[name] - expected).abs()
-            if not torch.all(errors <= (AREA_ERROR if name == "area" else RELATIVE_ERROR * expected.abs())):
+            if not torch.all(errors <= (tolerance.area if name == "area" else tolerance.relative * expected.abs())):
                 return f"its {name} strays from the float32 result by {errors.max():.2g}"
             continue
         cosines = cosine_similarity(ours[name], expected)
-        if not (cosines.mean() >= MEAN_COSINE and torch.all(cosines >= LEAST_COSINE)):
+        if not (cosines.mean() >= tolerance.mean_cosine and torch.all(cosines >= tolerance.least_cosine)):
             return f"its {name} strays from the float32 result (mean cosine {cosines.mean():.4f})"
     return ""
 
 
-def in_torch(tower: nn.Module, device: torch.device, dtype: torch.dtype) -> Forward:
-    autocast = dtype != torch.float32
+def in_torch(tower: nn.Module, device: torch.device, precision: str = "float32") -> Forward:
+    sixteen_bits = {"bfloat16": torch.bfloat16, "float16": torch.float16}.get(precision)
     if next(tower.parameters()).device.type != device.type:
         tower = copy.deepcopy(tower).to(device)
 
     @torch.inference_mode()
     def forward(pixels: Tensor) -> Fields:
-        with torch.autocast(device.type, dtype if autocast else None, enabled=autocast):
+        with torch.autocast(device.type, sixteen_bits, enabled=sixteen_bits is not None):
             return tower(pixels.to(device))
 
     return forward
-
-
-class Runtime(NamedTuple):
-    library: str
-    dtype: torch.dtype
-
-    def __str__(self) -> str:
-        return f"{self.library} in {str(self.dtype).removeprefix('torch.')}"
-
-
-class Check(NamedTuple):
-    """What a runtime must get right before it is used."""
-
-    pixels: Tensor  # (photos, height, width, 3) uint8
-    reference: Callable[[], Fields]
 
 
 class Runner:
     """Threads may call one runner at the same time. On a CPU each then uses one core."""
 
     def __init__(
-        self, name: str, tower: nn.Module, device: torch.device, precision: str, batch: int, trial: Check
+        self,
+        name: str,
+        runtime: Runtime,
+        forward: Forward,
+        device: torch.device,
+        batch: int,
+        tower: Callable[[], nn.Module],
     ) -> None:
+        """`tower` is called only if a photo overflows."""
         self.name = name
-        self.tower = tower
+        self.runtime = runtime
+        self.forward = forward
         self.device = device
         self.batch = batch
+        self.float32 = cache(lambda: in_torch(tower(), device))
         self.turn: Any = nullcontext() if device.type == "cpu" else threading.Lock()  # threads share one card
-        self.runtime, self.forward = self._first_that_works(_fastest_first(device, precision), trial)
 
     def __call__(self, pixels: Tensor) -> Fields:
         """The tower's result, in float32 on the CPU. A photo that overflows 16 bits is done again in float32."""
         with self.turn:
             fields = self._in_batches(self.forward, pixels)
             if (broken := not_finite(fields)).any():
-                for name, rows in self._in_batches(self.float32, pixels[broken]).items():
+                for name, rows in self._in_batches(self.float32(), pixels[broken]).items():
                     fields[name][broken] = rows
         return fields
 
-    @cached_property
-    def float32(self) -> Forward:
-        return in_torch(self.tower, self.device, torch.float32)
-
-    def _first_that_works(self, runtimes: list[Runtime], trial: Check) -> tuple[Runtime, Forward]:
-        reference = None
-        for runtime in runtimes:
-            try:
-                reference = reference or trial.reference()
-                forward = self._build(runtime, tuple(trial.pixels.shape[1:]))
-                fault = disagreement(self._in_batches(forward, trial.pixels), reference)
-            except (ShiftsetError, MemoryError):
-                raise
-            except Exception as error:  # timm asserts that a size suits the model, and converting has its own kinds
-                fault = "it fails: " + str(error).strip().partition("\n")[0]
-            if not fault:
-                return runtime, forward
-            if reference and runtime != runtimes[-1]:
-                say(f"{self.name} does not use {runtime}, since {fault}.")
-        raise ShiftsetError(
-            f"shiftset cannot run {self.name} on {self.device}: {fault}. "
-            "Check its weights and its size, or choose another model."
-        )
-
-    def _build(self, runtime: Runtime, photo_shape: tuple[int, ...]) -> Forward:
-        if runtime.library == "torch":
-            return in_torch(self.tower, self.device, runtime.dtype)
-        from shiftset.encoders.in_openvino import in_openvino
-
-        return in_openvino(self.tower, (self.batch, *photo_shape), runtime.dtype)
+    def checked(self, check: Check) -> "Runner":
+        tolerance = INT8 if self.runtime.precision == "int8" else FLOATS
+        if fault := disagreement(self._in_batches(self.forward, check.pixels), check.reference(), tolerance):
+            raise Unfit(fault)
+        return self
 
     def _in_batches(self, forward: Forward, pixels: Tensor) -> Fields:
         """Every batch is padded to one shape, since matrix products round differently with their shape."""
@@ -202,9 +159,52 @@ def not_finite(fields: Fields) -> Tensor:
     return ~torch.stack(finite).all(dim=0)
 
 
-def _fastest_first(device: torch.device, precision: str) -> list[Runtime]:
-    if device.type == "cpu" and find_spec("openvino") is None:  # it has no wheel for some systems
-        return [Runtime("torch", torch.float32)]
-    library = "OpenVINO" if device.type == "cpu" else "torch"
-    fastest = Runtime(library, pick_dtype(device, precision))
-    return list(dict.fromkeys([fastest, Runtime(library, torch.float32), Runtime("torch", torch.float32)]))
+def runtimes_for(device: torch.device, precisions: list[str]) -> list[Runtime]:
+    """In order. OpenVINO runs what this CPU has instructions for, and torch gives the same result anywhere else."""
+    native = fast_precisions(device) if device.type == "cpu" and find_spec("openvino") else []
+    runtimes = [Runtime("OpenVINO" if precision in native else "torch", precision) for precision in precisions]
+    last_resort = [Runtime("torch", "float32")] if "float32" in precisions else []
+    return list(dict.fromkeys(runtimes + last_resort))
+
+
+def worth_trying(device: torch.device, precision: str) -> list[str]:
+    """What `auto`, `float` or a named precision stands for on this device, fastest first."""
+    if precision not in ("auto", "float"):
+        return [precision]
+    if device.type == "cpu" and not find_spec("openvino"):  # it has no wheel for some systems
+        return ["float32"]
+    return [each for each in fast_precisions(device) if each != "int8" or precision == "auto"]
+
+
+def first_that_works(name: str, runtimes: list[Runtime], start: Callable[[Runtime], Started]) -> Started:
+    for runtime in runtimes:
+        try:
+            return start(runtime)
+        except (ShiftsetError, MemoryError):
+            raise
+        except Unfit as error:
+            fault = str(error)
+        except Exception as error:  # timm asserts that a size suits the model, and converting has its own kinds
+            fault = "it fails: " + str(error).strip().partition("\n")[0]
+        if fault and runtime != runtimes[-1]:
+            say(f"{name} does not use {runtime}, since {fault}.")
+    raise ShiftsetError(
+        f"shiftset cannot run {name} by {runtime}, since {fault or 'it has no linear layers to round'}. "
+        "Check its weights, its size and embed.precision, or choose another model."
+    )
+
+
+def start_runner(name: str, tower: nn.Module, device: torch.device, precision: str, batch: int, check: Check) -> Runner:
+    """The fastest way that passes the check, for a network whose conversion is not worth keeping."""
+    check = check._replace(reference=cache(check.reference))
+
+    def start(runtime: Runtime) -> Runner:
+        if runtime.library == "torch":
+            forward = in_torch(tower, device, runtime.precision)
+        else:
+            from shiftset.encoders.in_openvino import convert, in_openvino
+
+            forward = in_openvino(convert(tower, (batch, *check.pixels.shape[1:])), runtime.precision)
+        return Runner(name, runtime, forward, device, batch, lambda: tower).checked(check)
+
+    return first_that_works(name, runtimes_for(device, worth_trying(device, precision)), start)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ JUDGE_FIELDS = ("model", "pretrained", "precision", "weights")
 class Spec:
     model: str
     pretrained: str | None  # a published tag or a checkpoint file
-    precision: str
+    precision: str  # int8, bfloat16, float16 or float32; until it is settled, auto or float
     weights: str  # see `weights_identity`
     family: str = JUDGE  # or the library that runs a further encoder: timm or open_clip
     size: int | None = None  # the input's side in pixels; None is the model's own
@@ -43,6 +43,10 @@ class Spec:
     def read(cls, path: Path) -> "Spec":
         return cls.from_record(read_json(path))
 
+    def in_float32(self) -> "Spec":
+        """The network itself, as it is loaded."""
+        return replace(self, precision="float32", zoom=False)
+
     def require_same_weights(self) -> None:
         if weights_identity(self.model, self.pretrained) != self.weights:
             weights = self.model if ":" in self.model else self.pretrained
@@ -62,12 +66,16 @@ def digest(value: object) -> str:
 
 @dataclass(frozen=True)
 class Job:
-    """One encoder's part in a run."""
+    """All that a worker needs to run an encoder."""
 
     spec: Spec
     device: str
-    key: str  # the cache's key, which covers the code and the prompts
+    key: str  # the network's key in the cache, which covers the code and the prompts
+    cache: str | None  # as embed.cache
     prompts: Arrays = field(compare=False, repr=False)  # the text embeddings that the judge compares patches with
+
+    def in_precision(self, precision: str) -> "Job":
+        return replace(self, spec=replace(self.spec, precision=precision))
 
 
 class Photo(NamedTuple):
@@ -76,19 +84,9 @@ class Photo(NamedTuple):
     subject: Square | None = None  # the part to zoom in on
 
 
-class Chunk(NamedTuple):
-    """Photos that the same jobs lack."""
-
-    jobs: tuple[int, ...]  # places among the run's jobs
-    photos: list[Photo]
-
-    def split(self, size: int) -> list["Chunk"]:
-        return [Chunk(self.jobs, self.photos[start : start + size]) for start in range(0, len(self.photos), size)]
-
-
 class Result(NamedTuple):
-    """What the encoders made of a chunk."""
+    """What an encoder made of some photos."""
 
     hashes: list[str]  # of the readable photos
     problems: dict[str, str]  # why the others are not, by hash
-    features: dict[int, Arrays]  # for each job's place, a row for each hash; empty if no photo is readable
+    features: Arrays  # a row for each hash; empty if no photo is readable

@@ -33,8 +33,6 @@ class Normalise(nn.Module):
 
 
 class ImageModel:
-    cpu_batch = 4  # photos; the activations of larger batches no longer fit a CPU's cache
-
     def __init__(
         self, model: nn.Module, transform: Callable[[Image.Image], Tensor], framing: Framing, normalise: Normalise
     ) -> None:

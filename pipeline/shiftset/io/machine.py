@@ -1,10 +1,14 @@
 """How much of this machine to use."""
 
 import ctypes
+import gc
 import os
 import platform
+from collections.abc import Callable
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's numbers for these settings of malloc
+
+releases: list[Callable[[], None]] = []  # each lets go of something large that a module keeps for its next use
 
 
 def cores() -> int:
@@ -18,3 +22,13 @@ def keep_freed_memory() -> None:
         set_option = ctypes.CDLL(None).mallopt
         set_option(M_MMAP_THRESHOLD, 32 * 2**20)  # the most that every glibc allows
         set_option(M_TRIM_THRESHOLD, 2**30)
+
+
+def free_memory() -> None:
+    """Between stages that share a process, so that its peak is that of the largest one."""
+    for release in releases:
+        release()
+    if releases:  # networks refer to themselves
+        gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from shiftset.encoders.hardware import memory_format, pick_device
+from shiftset.encoders.drawings import made_up_pictures
+from shiftset.encoders.hardware import cpu_has, memory_format, pick_device
 from shiftset.encoders.preprocessing import Framing
-from shiftset.encoders.runtime import Check, Fields, Runner, made_up_pictures, pick_dtype
+from shiftset.encoders.runtime import Check, Fields, Runner, start_runner
 from shiftset.io.console import progress
 from shiftset.io.errors import ShiftsetError
 from shiftset.io.machine import cores
@@ -99,9 +100,11 @@ class NeuralModel(Model):
 
     def _autocast(self) -> bool:
         """Whether to train in bfloat16. float16 would need its losses scaled."""
-        dtype = pick_dtype(self.device, self.context.embed.precision)
-        card_has_bfloat16 = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        return dtype == torch.bfloat16 or (dtype == torch.float16 and card_has_bfloat16)
+        if self.context.embed.precision == "float32":
+            return False
+        if self.device.type == "cuda":
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+        return self.device.type == "cpu" and cpu_has("bfloat16")
 
     def _batch(self, examples: Examples, validating: bool = False) -> Batch:
         pixels = torch.from_numpy(examples.photos.pixels(self.settings.size))
@@ -206,4 +209,4 @@ def runner_for(name: str, network: Network, size: int, device: torch.device) -> 
         return {field: rows.cpu() for field, rows in predictor(pixels.to(device)).items()}
 
     batch = max(1, (CPU_PIXELS if device.type == "cpu" else CARD_PIXELS) // size**2)
-    return Runner(name, predictor, device, "float32", batch, Check(pixels, reference))
+    return start_runner(name, predictor, device, "float32", batch, Check(pixels, reference))

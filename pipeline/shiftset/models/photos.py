@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from shiftset.corpus.stores import further_store
 from shiftset.encoders.embedder import Embedder
 from shiftset.encoders.spec import Spec
 from shiftset.io import images
@@ -33,20 +34,18 @@ class Store:
     encoder: Spec
 
     @classmethod
-    def open(cls, work: Workspace, encoder: Encoder | None) -> Self:
-        folder = work.store(encoder)
-        if encoder and not (folder / "model.json").exists():
-            raise ShiftsetError(f"The photos are not embedded with {encoder.name}. Run `shiftset run`, or `embed`.")
+    def open(cls, work: Workspace, embed: Embed, encoder: Encoder | None) -> Self:
+        folder = further_store(work, embed, encoder) if encoder else work.store(None)
         return cls(Features(folder / "photos"), Features(folder / "extra"), Spec.read(folder / "model.json"))
 
 
-def open_stores(work: Workspace, settings: ModelSettings) -> list[Store]:
+def open_stores(work: Workspace, embed: Embed, settings: ModelSettings) -> list[Store]:
     """The judge's store, and then those of the model's own encoders."""
-    return [Store.open(work, encoder) for encoder in [None, *settings.encoders()]]
+    return [Store.open(work, embed, encoder) for encoder in [None, *settings.encoders()]]
 
 
 def context_in(work: Workspace, embed: Embed, settings: ModelSettings, checkpoints: Shelf, design: Design) -> Context:
-    encoders = [store.encoder for store in open_stores(work, settings)]
+    encoders = [store.encoder for store in open_stores(work, embed, settings)]
     return Context(embed, str(work.root), work.files_named_in(settings), checkpoints, encoders, design)
 
 

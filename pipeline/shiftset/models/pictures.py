@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from shiftset.encoders.catalogue import load_network
 from shiftset.encoders.embedder import Embedder
 from shiftset.encoders.preprocessing import SHARED_SIDE, Framing, thumbnails
+from shiftset.encoders.running import RunningEncoder, start_encoder
 from shiftset.encoders.runtime import one_thread
 from shiftset.encoders.spec import Spec
-from shiftset.encoders.workers import RunningEncoder
 from shiftset.encoders.zoom import find_subjects
 from shiftset.io import images
 from shiftset.io.errors import ShiftsetError
@@ -32,7 +31,7 @@ class ReadyEncoders:
     def __call__(self, spec: Spec, views: list[Image.Image]) -> Arrays:
         if spec not in self.running:
             job = Embedder.as_recorded(spec, self.embed).job()
-            self.running[spec] = RunningEncoder(load_network(spec), job, batch=1)
+            self.running[spec] = start_encoder(job, batch=1)
         with one_thread():
             return self.running[spec](self.running[spec].framing.stack(views))
 

@@ -26,7 +26,7 @@ def run(work: Workspace, out: Workspace, params: Params, name: str) -> str:
     settings = params.train.sections[name]
     design = read_design(work.manifests)
     rows = list_inputs(work, design)
-    photos = StoredPhotos(rows, open_stores(work, settings))
+    photos = StoredPhotos(rows, open_stores(work, params.embed, settings))
     plain = params.train.baselines(list(params.train.sections)).get(name, name)
     checkpoints = work.shelf("checkpoints") / (plain if settings.starts_plainly() else name)  # it is the same network
     context = context_in(work, params.embed, settings, checkpoints, design)

@@ -12,9 +12,10 @@ from huggingface_hub import hf_hub_download
 from PIL import Image
 from torch import Tensor, nn
 
+from shiftset.encoders.drawings import made_up_pictures
 from shiftset.encoders.hardware import pick_device
 from shiftset.encoders.libraries import timm_framing
-from shiftset.encoders.runtime import Check, Fields, Runner, made_up_pictures, one_thread
+from shiftset.encoders.runtime import Check, Fields, one_thread, start_runner
 from shiftset.encoders.towers import Normalise
 from shiftset.io.errors import ShiftsetError, suggest
 from shiftset.io.machine import cores
@@ -37,7 +38,7 @@ class TimmClassifier:
         tower = nn.Sequential(Normalise(preprocessing["mean"], preprocessing["std"]), _Logits(self.model)).eval()
         pictures = made_up_pictures()
         trial = Check(self.framing.stack(pictures), lambda: {"logits": self._by_timm(pictures)})
-        self.runner = Runner(name, tower, pick_device(device), "auto", BATCH, trial)
+        self.runner = start_runner(name, tower, pick_device(device), "float", BATCH, trial)
 
     def __call__(self, images: list[Image.Image]) -> Tensor:
         """(photos, classes) logits."""

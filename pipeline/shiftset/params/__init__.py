@@ -86,7 +86,7 @@ class Embed(Section):
     model: Text = "ViT-B-32-quickgelu"
     pretrained: Text | None = "openai"
     device: Annotated[str, Word, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")] = "auto"
-    precision: Annotated[Literal["auto", "float32"], Word] = "auto"
+    precision: Annotated[Literal["auto", "float32", "int8"], Word] = "auto"
     scenes: Annotated[dict[Text, Names], Field(min_length=2)] | None = None
     max_unreadable: Share = 0.1
     cache: Text | None = None
@@ -265,7 +265,7 @@ class Params(Section):
         return [name for name in self.train.models if self.train.sections[name].in_study()]
 
     def encoders(self) -> list[Encoder]:
-        """The encoders that embed must run besides the judge."""
+        """The encoders that a run needs besides the judge."""
         wanted = [self.clean.second_encoder] if self.clean.second_encoder else []
         for name in [*self.train.models, *self.study_models()]:
             wanted += self.train.sections[name].encoders()

@@ -11,6 +11,7 @@ import pandas as pd
 from shiftset.io.console import say
 from shiftset.io.errors import ShiftsetError
 from shiftset.io.files import atomic, remove, write_text
+from shiftset.io.machine import free_memory
 from shiftset.io.tables import PATH_HEADINGS, as_table, column_name
 from shiftset.project import settings
 from shiftset.project.create import plan_workspace
@@ -51,6 +52,7 @@ def build_manifests(source: str | Path | pd.DataFrame, folder: str | Path, chose
             remove(earlier)
     for name in TO_MANIFESTS:
         say(run_stage(work, name, plan.params))
+        free_memory()
     return work
 
 

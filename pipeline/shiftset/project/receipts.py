@@ -19,8 +19,7 @@ OR_RUN = "first, or `shiftset run` for all that is due."
 
 def hash_inputs(work: Workspace, stage: Stage, params: Params) -> dict[str, str]:
     data = [dep for dep in stage.deps if not dep.is_relative_to(work.code) and not dep.is_relative_to(work.receipts)]
-    stores = [work.store(encoder) / "photos" for encoder in stage.encoders(work, params)]
-    return hash_paths(work, [*data, *stores, *stage.outside_files(work, params)])
+    return hash_paths(work, [*data, *stage.outside_files(work, params)])
 
 
 def write_receipt(work: Workspace, stage: Stage, params: Params, inputs: dict[str, str]) -> None:
@@ -39,9 +38,6 @@ def require_inputs(work: Workspace, name: str, params: Params) -> None:
         if differing := [key for key, value in earlier.values(params).items() if used.get(key) != value]:
             warn(f"{earlier.name} ran with other values of {some(differing)} than are now set; its output is used.")
         _refuse_stale(work, earlier)
-    for encoder in stages[name].encoders(work, params):
-        if not work.store(encoder).exists():
-            raise ShiftsetError(f"{name} needs the output of embed for {encoder.name}. Run `shiftset embed` {OR_RUN}")
 
 
 def require_fresh(work: Workspace, name: str, models: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""`shiftset run`: DVC's `reproduce`, in this process and with this installation's commands."""
+"""`shiftset run`: DVC's `reproduce`, in this process, which also runs shiftset's own stages."""
 
 import logging
 import os
@@ -6,19 +6,24 @@ import signal
 import sysconfig
 from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
 from dvc.exceptions import DvcException
 from dvc.repo import Repo
+from dvc.stage import run as dvc_running
 
 from shiftset.corpus.history import take_in
 from shiftset.io.console import say
 from shiftset.io.errors import ShiftsetError, choose
+from shiftset.io.machine import free_memory
 from shiftset.params import Params
 from shiftset.project import settings
 from shiftset.project.locks import run_lock
 from shiftset.project.prepare import prepare
+from shiftset.project.runner import run_code_stage, run_stage
+from shiftset.project.stages import STAGE_CODE
 from shiftset.project.upgrade import plan_upgrade
 from shiftset.schema.workspace import Workspace
 
@@ -48,10 +53,35 @@ def _reproduce(work: Workspace, targets: list[str]) -> list[str]:
     """Return the stages that were due, less those that always are."""
     logging.getLogger("dvc").setLevel(logging.WARNING)  # each stage says what it does
     try:
-        with _stoppable(), _own_commands(), chdir(work.root), Repo() as repository:
+        with _stoppable(), _own_commands(), _in_this_process(work), chdir(work.root), Repo() as repository:
             return [stage.addressing for stage in repository.reproduce(targets) if not stage.always_changed]
     except DvcException as error:
+        if error.__cause__ and not isinstance(error.__cause__, DvcException):  # a stage's own error
+            raise error.__cause__ from None
         raise ShiftsetError(f"DVC: {error}. {error.__cause__ or ''}".strip()) from error
+
+
+@contextmanager
+def _in_this_process(work: Workspace) -> Iterator[None]:
+    """A process for each stage would spend most of a small job on imports. Any other command goes to DVC's shell."""
+    in_a_shell = dvc_running.cmd_run
+
+    def cmd_run(stage: Any, **options: Any) -> None:
+        name = stage.name
+        is_own = name.partition("@")[0] in (*STAGE_CODE, "code") and stage.cmd == f"shiftset {name.replace('@', ' ')}"
+        if not is_own or Path(stage.wdir) != work.root:
+            in_a_shell(stage, **options)
+        elif name == "code":
+            run_code_stage(work, settings.load(work.params))
+        else:
+            say(run_stage(work, name, settings.load(work.params), by_dvc=True))
+            free_memory()
+
+    dvc_running.cmd_run = cmd_run
+    try:
+        yield
+    finally:
+        dvc_running.cmd_run = in_a_shell
 
 
 @contextmanager

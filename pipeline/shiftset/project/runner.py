@@ -13,11 +13,12 @@ from shiftset.project.git import ignore_photos
 from shiftset.project.locks import run_lock, stage_lock
 from shiftset.project.outdated import marking_pages
 from shiftset.project.receipts import hash_inputs, require_inputs, write_receipt
-from shiftset.project.stages import read_stages
+from shiftset.project.stages import read_stages, write_code_files
+from shiftset.project.upgrade import require_exact_models
 from shiftset.schema.workspace import Workspace
 
 
-def run_stage(work: Workspace, name: str, params: Params) -> str:
+def run_stage(work: Workspace, name: str, params: Params, by_dvc: bool = False) -> str:
     """Run the stage that dvc.yaml calls `name`, such as `split` or `train@vae`, and return its summary.
 
     A stage that fails or is killed leaves the earlier outputs as they were.
@@ -28,7 +29,8 @@ def run_stage(work: Workspace, name: str, params: Params) -> str:
     if stage is None:
         raise ShiftsetError(f"{work.pipeline} has no stage {name}. `shiftset init` in a new folder writes a whole one.")
     receipt = work.receipt(name)
-    dvc_stage = os.environ.get("DVC_STAGE", "").rpartition(":")[2]  # what DVC is running, which may be a user's stage
+    # What DVC is running, which may be a user's stage.
+    dvc_stage = name if by_dvc else os.environ.get("DVC_STAGE", "").rpartition(":")[2]
     with nullcontext() if dvc_stage else run_lock(work), _staging(work) as staged, chdir(work.root):
         ignore_photos(work, params)
         if dvc_stage != name:
@@ -51,6 +53,12 @@ def run_stage(work: Workspace, name: str, params: Params) -> str:
             if receipt in stage.outs:
                 write_receipt(work, stage, params, inputs)
     return f"{name} ({time.monotonic() - started:.1f} s): {summary}"
+
+
+def run_code_stage(work: Workspace, params: Params) -> None:
+    require_exact_models(work, params)
+    with stage_lock(work):
+        write_code_files(work, params)
 
 
 @contextmanager

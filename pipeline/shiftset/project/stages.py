@@ -50,6 +50,12 @@ def _ignore_scanned(work: Workspace, params: Params) -> None:
     ignore_listed(work, work.source_root(), work.read_photos(["path"])["path"].tolist())
 
 
+def _remove_stale_stores(work: Workspace, params: Params) -> None:
+    from shiftset.corpus.stores import remove_stale_stores
+
+    remove_stale_stores(work, params)
+
+
 def _saved_decisions(work: Workspace) -> object:
     from shiftset.corpus.history import saved_statements
 
@@ -75,7 +81,7 @@ class StageCode:
 STAGE_CODE = {
     "fetch": StageCode("corpus.sources.fetch"),
     "scan": StageCode("corpus.sources.scan", after=_ignore_scanned),
-    "embed": StageCode("corpus.embed", _embed_uses, before=_try_split),
+    "embed": StageCode("corpus.embed", _embed_uses, before=_try_split, after=_remove_stale_stores),
     "clean": StageCode("corpus.clean.stage", _clean_uses, _saved_decisions),
     "cluster": StageCode("corpus.environments.stage", extends=True),
     "split": StageCode("benchmark.split.stage", extends=True),
@@ -120,12 +126,6 @@ class Stage:
 
     def uses(self, params: Params) -> list[Section]:
         return self.code.uses(params, *self.arguments)
-
-    def encoders(self, work: Workspace, params: Params) -> list[Encoder]:
-        """The encoders whose stores it reads. dvc.yaml cannot name those, since the parameters choose them."""
-        if any(work.features.is_relative_to(out) for out in self.outs):  # it writes them
-            return []
-        return [section for section in self.uses(params) if isinstance(section, Encoder)]
 
     def outside_files(self, work: Workspace, params: Params) -> list[Path]:
         files = [file for section in self.uses(params) for file in work.files_named_in(section)]

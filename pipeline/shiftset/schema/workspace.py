@@ -49,6 +49,7 @@ class Workspace:
         self.scenes = data / "embed/scenes.parquet"
         self.prompts = data / "embed/prompts.safetensors"
         self.encoder = data / "embed/model.json"
+        self.further_stores = data / "embed/encoders"  # unknown to DVC: each is filled when it is first needed
 
         self.status = data / "clean/status.parquet"
         self.pairs = data / "clean/pairs.parquet"
@@ -138,7 +139,7 @@ class Workspace:
 
     def store(self, encoder: "Encoder | None") -> Path:
         """The folder with an encoder's `photos` and `extra` features and its `model.json`. None is the judge."""
-        return self.data / "embed" if encoder is None else self.data / "embed/encoders" / encoder.slug
+        return self.data / "embed" if encoder is None else self.further_stores / encoder.slug
 
     def shelf(self, name: str) -> "Shelf":
         """Where a stage keeps work between runs."""

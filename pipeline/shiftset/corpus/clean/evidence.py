@@ -1,28 +1,50 @@
 """What the cleaning rules know about the photos."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from safetensors.numpy import load_file
 
-from shiftset.params import Clean
-from shiftset.schema.features import Arrays, Features
+from shiftset.corpus.stores import require_still_readable
+from shiftset.encoders.embedder import Embedder
+from shiftset.params import Embed, Params
+from shiftset.params.models import Encoder
+from shiftset.schema.features import Arrays, Features, source_files, view_hashes, with_boxes
 from shiftset.schema.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class SecondOpinion:
+    """The second encoder, which sees only the photos that a rule asks about."""
+
+    encoder: Encoder
+    weights: list[Path]  # the user's files, which count by their content where verdicts are kept
+    embed: Embed
+    root: str
+
+    def __call__(self, photos: pd.DataFrame) -> Arrays:
+        """The `embedding` of each, and its `attention` if the encoder is a plain ViT."""
+        hashes = view_hashes(photos).tolist()
+        paths = dict(zip(hashes, with_boxes(source_files(self.root, photos), photos)))
+        arrays, problems = Embedder(self.embed, self.encoder).collect(paths, hashes)
+        require_still_readable(paths, problems)
+        return arrays
 
 
 @dataclass(frozen=True)
 class Evidence:
     """Each array has a row for each scanned photo. A frame of photos is indexed by those rows."""
 
-    embeddings: Sequence[np.ndarray]  # unit length: the judge's, then the second encoder's if there is one
+    embedding: np.ndarray  # the judge's, of unit length
     cues: Features | Arrays  # the judge's `area` and `pixels`
     prompts: Arrays  # embedded by the judge
     root: str  # the folder that the photos' paths start from. What is in it counts by their hashes.
     levels: Sequence[str]  # the columns with labels, coarse to fine
     taxonomy: bool  # whether those are Linnaean ranks
-    attention: np.ndarray | None = None  # the second encoder's, if it is a plain ViT
+    second_opinion: Callable[[pd.DataFrame], Arrays] | None = None
 
     @property
     def area(self) -> np.ndarray:
@@ -34,17 +56,15 @@ class Evidence:
         return self.cues["pixels"]
 
     @classmethod
-    def read(cls, work: Workspace, params: Clean) -> "Evidence":
+    def read(cls, work: Workspace, params: Params) -> "Evidence":
         features = Features(work.features)
         source = work.scanned()
-        embeddings = [features["embedding"]]
-        attention = None
-        if params.second_encoder:
-            second = Features(work.store(params.second_encoder) / "photos")
-            embeddings.append(second["embedding"])
-            attention = second.get("attention")
-        prompts = load_file(work.prompts)
-        return cls(embeddings, features, prompts, str(work.source_root()), source.levels, source.taxonomy, attention)
+        root = str(work.source_root())
+        encoder = params.clean.second_encoder
+        second = encoder and SecondOpinion(encoder, work.files_named_in(encoder), params.embed, root)
+        return cls(
+            features["embedding"], features, load_file(work.prompts), root, source.levels, source.taxonomy, second
+        )
 
 
 @dataclass(frozen=True)

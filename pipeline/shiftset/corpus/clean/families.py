@@ -25,6 +25,7 @@ AUGMENTED = 0.01  # the share of photos with a turned or cut-out twin that shows
 TWIN_SCORE = 0.9  # which hardly any pair reaches by chance
 STANDING_FOR_MANY = 3  # photos that stand for a large set of matching ones
 CLOSE_LOOKS = 3  # fruitless ones that a family takes, so that a site's thousand frames cost no million looks
+LIKENESS_WEIGHT = 2  # of two photos' cosine, beside the score of their thumbnails
 LARGEST_GROUP = 12  # families; a camera trap's burst has up to ten frames
 
 
@@ -48,7 +49,7 @@ def match_photos(photos: pd.DataFrame, evidence: Evidence, threshold: float) -> 
 def _search(paths: pd.Series, evidence: Evidence) -> pd.DataFrame:
     """Compare each photo with its namesakes and a few neighbours, and look further only where that finds something."""
     count = len(evidence.area)
-    matcher = Matcher(evidence.embeddings[0], grey_thumbnails(evidence.pixels, np.arange(count)))
+    matcher = Matcher(evidence.embedding, grey_thumbnails(evidence.pixels, np.arange(count)))
     rows = paths.index.to_numpy()
     named = namesakes(paths).assign(likely=True)
     matches = matcher.match(pd.concat([matcher.neighbours(rows, rows, NEIGHBOURS), named]))
@@ -110,13 +111,13 @@ def _confirmed(suspects: pd.DataFrame, count: int, look: Callable[[pd.DataFrame]
 
 
 def kept_together(
-    matches: pd.DataFrame, keys: Sequence[pd.Series], closeup: Closeup, embeddings: Sequence[np.ndarray]
+    matches: pd.DataFrame, keys: Sequence[pd.Series], closeup: Closeup, embedding: np.ndarray
 ) -> pd.DataFrame:
     """The pairs `a` < `b` that stay on one side of a split, and whether each is a `copy`. `keys` are as `told_apart`'s.
 
     Photos are opened to see whether they are versions only if they might not stay together as look-alikes.
     """
-    count = len(embeddings[0])
+    count = len(embedding)
     copies = matches[matches["copy"]]
     possible = close_matches(matches, count)
     similar = possible[look_alike(possible) | possible["namesakes"]]
@@ -126,7 +127,7 @@ def kept_together(
 
     suspects = possible[divided[possible["a"]] | (scene[possible["a"]] != scene[possible["b"]])]
     versions = possible.loc[_confirmed(suspects, count, closeup.are_versions)]
-    lookalikes = in_small_groups(similar[~apart], first_of_group(versions, count), embeddings)
+    lookalikes = in_small_groups(similar[~apart], first_of_group(versions, count), embedding)
     pairs = pd.concat([copies, pd.concat([versions, lookalikes]).assign(copy=False)])[["a", "b", "copy"]]
     return pairs.drop_duplicates().sort_values(["a", "b"], ignore_index=True)
 
@@ -166,14 +167,14 @@ def told_apart(pairs: pd.DataFrame, keys: Sequence[pd.Series]) -> np.ndarray:
     return differ & ~alone.to_numpy()
 
 
-def in_small_groups(pairs: pd.DataFrame, family: np.ndarray, embeddings: Sequence[np.ndarray]) -> pd.DataFrame:
+def in_small_groups(pairs: pd.DataFrame, family: np.ndarray, embedding: np.ndarray) -> pd.DataFrame:
     """Take the pairs, closest first, but none that would chain more than LARGEST_GROUP families together.
 
-    This is single linkage with a limit on size. Thumbnails mostly see the scene, so the embeddings have a say too.
+    This is single linkage with a limit on size. Thumbnails mostly see the scene, so the embedding has a say too.
     """
     a, b = pairs["a"].to_numpy(), pairs["b"].to_numpy()
-    cosines = [[vectors[one] @ vectors[other] for one, other in zip(a, b)] for vectors in embeddings]
-    closeness = pairs["score"].to_numpy() + np.sum(cosines, axis=0)
+    cosines = np.array([embedding[one] @ embedding[other] for one, other in zip(a, b)])
+    closeness = pairs["score"].to_numpy() + LIKENESS_WEIGHT * cosines
     groups = DisjointSet(np.union1d(family[a], family[b]))
     taken = np.zeros(len(pairs), dtype=bool)
     for pair in np.argsort(-closeness, kind="stable"):

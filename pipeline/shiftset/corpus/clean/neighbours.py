@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-import faiss
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from shiftset.io.arrays import unit
 from shiftset.io.console import progress
 from shiftset.io.machine import cores
 
@@ -25,10 +25,12 @@ EXACT_UP_TO = 4000  # photos; beyond that, comparing all pairs costs more than a
 CELL = 128  # photos in a cell of the inverted index
 PROBES = 16  # cells searched for each photo
 SAMPLE_PER_CELL, KMEANS_STEPS = 40, 6  # rough cells find as many neighbours as good ones
+QUERIES = 8192  # at a time, so that each cell is asked about many of them at once
+MOST_COSINES = 4_000_000  # in one product, which bounds its memory
 
 
-def blocks(count: int) -> list[np.ndarray]:
-    return np.split(np.arange(count), range(BLOCK, count, BLOCK))
+def blocks(count: int, size: int = BLOCK) -> list[np.ndarray]:
+    return np.split(np.arange(count), range(size, count, size))
 
 
 def in_threads(function: Callable[[Piece], Result], pieces: Sequence[Piece], title: str = "Cleaning") -> list[Result]:
@@ -36,7 +38,7 @@ def in_threads(function: Callable[[Piece], Result], pieces: Sequence[Piece], tit
     results = []
     with (
         threadpool_limits(1),
-        ThreadPoolExecutor(cores(), initializer=faiss.omp_set_num_threads, initargs=(1,)) as pool,  # set by thread
+        ThreadPoolExecutor(cores(), initializer=threadpool_limits, initargs=(1, "openmp")) as pool,  # set by thread
         progress(title, len(pieces)) as advance,
     ):
         for result in pool.map(function, pieces):
@@ -52,9 +54,27 @@ def nearest(queries: np.ndarray, vectors: np.ndarray, count: int) -> np.ndarray:
     """
     if not len(queries):
         return np.empty((0, count), int)
-    index = _index(vectors)
-    found = in_threads(lambda part: index.search(queries[part], count)[1], blocks(len(queries)), "Finding neighbours")
-    return np.concatenate(found)
+    if len(vectors) <= EXACT_UP_TO:
+        parts = in_threads(
+            lambda part: _best(queries[part], vectors, count)[0], blocks(len(queries)), "Finding neighbours"
+        )
+        return np.concatenate(parts)
+    centres = _cell_centres(vectors)
+    cell_of = np.concatenate(in_threads(lambda part: _cells(vectors[part], centres), blocks(len(vectors), QUERIES)))
+    members = _rows_by_value(cell_of, len(centres))
+
+    def search(part: np.ndarray) -> np.ndarray:
+        probed = _best(queries[part], centres, PROBES)[0].ravel()
+        rows = np.full((len(probed), count), -1)
+        cosines = np.full((len(probed), count), -np.inf, np.float32)
+        for inside, visits in zip(members, _rows_by_value(probed, len(centres))):
+            if len(inside) and len(visits):
+                places, cosines[visits] = _best(queries[part[visits // PROBES]], vectors[inside], count)
+                rows[visits] = np.where(places < 0, -1, inside[places])
+        order = np.argsort(-cosines.reshape(len(part), -1), axis=1, kind="stable")[:, :count]
+        return np.take_along_axis(rows.reshape(len(part), -1), order, axis=1)
+
+    return np.concatenate(in_threads(search, blocks(len(queries), QUERIES), "Finding neighbours"))
 
 
 def whitening(residuals: np.ndarray, shrinkage: float) -> np.ndarray:
@@ -65,16 +85,38 @@ def whitening(residuals: np.ndarray, shrinkage: float) -> np.ndarray:
     return np.linalg.inv(factor).T.astype(residuals.dtype)
 
 
-def _index(vectors: np.ndarray) -> faiss.Index:
-    total, width = vectors.shape
-    with threadpool_limits(1):
-        if total <= EXACT_UP_TO:
-            index = faiss.IndexFlatIP(width)
-        else:
-            index = faiss.index_factory(width, f"IVF{total // CELL},Flat", faiss.METRIC_INNER_PRODUCT)
-            index.cp.max_points_per_centroid = SAMPLE_PER_CELL
-            index.cp.niter = KMEANS_STEPS
-            index.nprobe = PROBES
-            index.train(vectors)
-        index.add(vectors)
-    return index
+def _best(queries: np.ndarray, vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of each query's nearest vectors and their cosines, by brute force."""
+    rows = np.full((len(queries), count), -1)
+    best = np.full((len(queries), count), -np.inf, np.float32)
+    found = min(count, len(vectors))
+    for part in blocks(len(queries), max(1, MOST_COSINES // len(vectors))):
+        cosines = queries[part] @ vectors.T
+        each = np.arange(len(part))
+        for rank in range(found):  # for so few, quicker than sorting
+            rows[part, rank] = nearest_left = cosines.argmax(axis=1)
+            best[part, rank] = cosines[each, nearest_left]
+            cosines[each, nearest_left] = -np.inf
+    return rows, best
+
+
+def _cells(vectors: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    return _best(vectors, centres, 1)[0][:, 0]
+
+
+def _cell_centres(vectors: np.ndarray) -> np.ndarray:
+    """A few steps of spherical k-means on a sample."""
+    count = len(vectors) // CELL
+    sample = vectors[np.random.default_rng(0).choice(len(vectors), count * SAMPLE_PER_CELL, replace=False)]
+    centres = sample[:count].copy()
+    for _ in range(KMEANS_STEPS):
+        cell_of = np.concatenate(in_threads(lambda part: _cells(sample[part], centres), blocks(len(sample), QUERIES)))
+        for cell, inside in enumerate(_rows_by_value(cell_of, count)):
+            if len(inside):
+                centres[cell] = unit(sample[inside].sum(axis=0))
+    return centres
+
+
+def _rows_by_value(values: np.ndarray, count: int) -> list[np.ndarray]:
+    """For each number below `count`, where it stands in `values`."""
+    return np.split(np.argsort(values, kind="stable"), np.cumsum(np.bincount(values, minlength=count))[:-1])

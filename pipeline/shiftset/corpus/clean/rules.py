@@ -24,9 +24,9 @@ from shiftset.corpus.clean.families import (
     match_photos,
     told_apart,
 )
-from shiftset.corpus.clean.labels import SMALLEST_CLASS, label_error_scores
+from shiftset.corpus.clean.labels import SMALLEST_CLASS, fixed_sample, label_error_scores
 from shiftset.corpus.clean.matching import look_alike
-from shiftset.corpus.clean.unclear import scenes, visibility, worst
+from shiftset.corpus.clean.unclear import judged_odds, nominees, scenes, spread_of, visibility, worst
 from shiftset.params import Clean
 from shiftset.schema.groups import together
 from shiftset.schema.taxonomy import OUTSIDE, UNKNOWN, finest_taxon
@@ -53,7 +53,7 @@ class Findings:
         evidence = self.evidence
         visits = together(self.photos, evidence.levels)["burst"]
         closeup = Closeup.of(self.photos, evidence.root, evidence.pixels)
-        return kept_together(self.matches, [self._taxa, visits], closeup, evidence.embeddings)
+        return kept_together(self.matches, [self._taxa, visits], closeup, evidence.embedding)
 
     @cached_property
     def before_one_backdrop(self) -> np.ndarray:
@@ -63,16 +63,26 @@ class Findings:
         return np.unique(similar.loc[told_apart(similar, [self._taxa]), ["a", "b"]])
 
     @cached_property
-    def visibility(self) -> pd.DataFrame:
-        """As `visibility.visibility`, for the photos of a taxonomy's animals. A repeated file counts once."""
+    def hidden_odds(self) -> pd.Series:
+        """As `unclear.judged_odds`, for the photos of a taxonomy's animals."""
         evidence = self.evidence
-        animals = self.photos[self.photos["kingdom"].str.lower() == "animalia"]
-        if animals.empty or not evidence.taxonomy:
-            return pd.DataFrame({"score": np.zeros(0), "hidden": np.zeros(0, dtype=bool)})
-        files = animals["sha256"].drop_duplicates()
-        attention = None if evidence.attention is None else evidence.attention[files.index]
-        seen = visibility(evidence.embeddings[0][files.index], evidence.area[files.index], attention, evidence.prompts)
-        return seen.set_axis(files).loc[animals["sha256"]].set_axis(animals.index)
+        rows = self.photos.index[(self.photos["kingdom"].str.lower() == "animalia") & evidence.taxonomy]
+        if rows.empty:
+            return pd.Series(dtype=float)
+        return pd.Series(judged_odds(evidence.embedding[rows], evidence.area[rows], evidence.prompts), rows)
+
+    def visibility(self, asked: pd.Index) -> pd.DataFrame:
+        """As `unclear.visibility`, with the second opinion on the `asked` rows. A repeated file counts once."""
+        files = self.photos["sha256"][self.hidden_odds.index]
+        spread = None
+        if self.evidence.second_opinion and len(asked := asked.intersection(files.index)):
+            attention = self.evidence.second_opinion(self.photos.loc[asked]).get("attention")
+            spread = (
+                None if attention is None else pd.Series(spread_of(attention), files[asked]).groupby(level=0).first()
+            )
+        distinct = files.drop_duplicates()
+        odds = self.hidden_odds[distinct.index].set_axis(distinct)
+        return visibility(odds, None if spread is None else spread.reindex(distinct)).loc[files].set_axis(files.index)
 
     @cached_property
     def _taxa(self) -> pd.Series:
@@ -125,11 +135,15 @@ def label(photos: pd.DataFrame, findings: Findings, params: Clean) -> pd.DataFra
     if classes.nunique() < 2:
         return pd.DataFrame()
     photos = photos.loc[classes.index]
-    labels = {"class": classes, "kind": finest_taxon(photos, evidence.levels), "environment": _environments(photos)}
-    errors = label_error_scores([embedding[photos.index] for embedding in evidence.embeddings], pd.DataFrame(labels))
+    kinds = finest_taxon(photos, evidence.levels)
+    labels = pd.DataFrame({"class": classes, "kind": kinds, "environment": _environments(photos)})
+    labels["sampled"] = fixed_sample(labels, photos["sha256"])
+    ask = evidence.second_opinion
+    second = (lambda places: ask(photos.iloc[places])["embedding"]) if ask else None
+    errors = label_error_scores(evidence.embedding[photos.index], labels, second)
 
     # Where the encoders see mostly surroundings, what they take the photo for says little about its label.
-    seen = findings.visibility
+    seen = findings.visibility(photos.index[errors["agreed"]])
     unclearness = seen["score"].reindex(photos.index, fill_value=0).clip(lower=0)
     in_plain_view = ~photos.index.isin(seen.index[seen["hidden"]]) & ~photos.index.isin(findings.before_one_backdrop)
     convincing = logit(errors["score"]) > logit(params.label_threshold) + ODDS_PER_DEVIATION * unclearness
@@ -141,15 +155,15 @@ def label(photos: pd.DataFrame, findings: Findings, params: Clean) -> pd.DataFra
 
 def unclear(photos: pd.DataFrame, findings: Findings, params: Clean) -> pd.DataFrame:
     """Remove included photos of animals in which no encoder can make one out, up to `unclear_fraction` of them."""
-    evidence, seen = findings.evidence, findings.visibility
-    photos = photos[photos["included"] & photos.index.isin(seen.index)]
+    evidence = findings.evidence
+    photos = photos[photos["included"] & photos.index.isin(findings.hidden_odds.index)]
     if photos.empty:
         return pd.DataFrame()
-    seen = seen.loc[photos.index]
+    seen = findings.visibility(nominees(findings.hidden_odds[photos.index], params.unclear_fraction)).loc[photos.index]
     groupings = [
         photos[label_level(photos, evidence)].to_numpy(),
         _environments(photos).to_numpy(),
-        scenes(evidence.embeddings[0][photos.index], evidence.prompts),
+        scenes(evidence.embedding[photos.index], evidence.prompts),
     ]
     flagged = seen["hidden"] & worst(seen["score"].where(seen["hidden"], -np.inf), params.unclear_fraction, groupings)
     detail = np.where(seen["hidden"], "the encoders could not make out an animal", "not unclear enough to remove")

@@ -21,7 +21,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     relabelled = corrections["included"].notna()
     decisions = photos["path"].map(values_about(stated, DECISION).to_dict()).astype("str")
     problems = Features(work.features).problems().to_frame()
-    judged = work.shelf("clean").keep(Judged, _judge, photos, problems, Evidence.read(work, params.clean), params.clean)
+    judged = work.shelf("clean").keep(Judged, _judge, photos, problems, Evidence.read(work, params), params.clean)
     verdicts, pairs = judged.verdicts, judged.pairs
     flagged = verdicts[verdicts["flagged"]]
     reason = flagged["reason"].reindex(photos.index, fill_value="")

@@ -19,19 +19,33 @@ AMPLE_AREA, LEAST_AREA = 0.25, 0.01  # shares of the frame
 MIN_ODDS = 6  # the judge's
 
 MIN_SPREAD = 0.5  # of the frame. Attention that is spread wider has found nothing to look at.
+USUAL_SPREAD, SPREAD_DEVIATION = 0.33, 0.5  # its geometric mean on iNaturalist photos, and its log's standard deviation
+NOMINEES, FEWEST_NOMINEES = 3, 200  # for each photo that may be removed, and in all
 
 
-def visibility(embedding: np.ndarray, area: np.ndarray, attention: np.ndarray | None, prompts: Arrays) -> pd.DataFrame:
+def visibility(odds: pd.Series, spread: pd.Series | None) -> pd.DataFrame:
     """For each photo a `score` in standard deviations, higher if less clear, and whether its animal is `hidden`.
 
-    The judge takes any small animal for a hidden one. The second encoder's `attention` still finds a duck on a lake.
+    The judge's `odds` take any small animal for a hidden one. The second encoder's attention still finds a duck on a
+    lake. Its `spread` is NaN where it was not asked, and such a photo is not hidden.
     """
-    odds = judged_odds(embedding, area, prompts)
-    if attention is None:
-        return pd.DataFrame({"score": _standard(odds), "hidden": odds >= MIN_ODDS})
-    spread = np.exp(entropy(attention.astype(np.float32), axis=1)) / attention.shape[1]  # the perplexity, as a share
-    score = (_standard(odds) + _standard(np.log(spread))) / 2
-    return pd.DataFrame({"score": score, "hidden": (odds >= MIN_ODDS) & (spread >= MIN_SPREAD)})
+    standard_odds = (odds - odds.mean()) / max(odds.std(ddof=0), 1e-9)
+    if spread is None:
+        return pd.DataFrame({"score": standard_odds, "hidden": odds >= MIN_ODDS})
+    standard_spread = (np.log(spread / USUAL_SPREAD) / SPREAD_DEVIATION).fillna(0)
+    return pd.DataFrame(
+        {"score": (standard_odds + standard_spread) / 2, "hidden": (odds >= MIN_ODDS) & (spread >= MIN_SPREAD)}
+    )
+
+
+def spread_of(attention: np.ndarray) -> np.ndarray:
+    """The perplexity of the second encoder's attention, as a share of the frame."""
+    return np.exp(entropy(attention.astype(np.float32), axis=1)) / attention.shape[1]
+
+
+def nominees(odds: pd.Series, fraction: float) -> pd.Index:
+    """The photos that the judge finds least clear, of which the second encoder must confirm any that is removed."""
+    return odds[odds >= MIN_ODDS].nlargest(max(FEWEST_NOMINEES, round(NOMINEES * fraction * len(odds)))).index
 
 
 def judged_odds(embedding: np.ndarray, area: np.ndarray, prompts: Arrays) -> np.ndarray:
@@ -57,7 +71,3 @@ def worst(scores: pd.Series, fraction: float, groupings: Sequence[np.ndarray]) -
         group = scores.groupby(groups)
         marked &= group.rank(method="first", ascending=False) <= share * group.transform("size")
     return marked
-
-
-def _standard(values: np.ndarray) -> np.ndarray:
-    return (values - values.mean()) / max(values.std(), 1e-9)

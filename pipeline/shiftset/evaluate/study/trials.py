@@ -139,7 +139,7 @@ def _trials_on(task: TaskSplits, number: int, names: list[str], work: Workspace,
         context = replace(
             context_in(work, params.embed, settings, checkpoints, design), split=number, vocabulary=vocabulary
         )
-        photos = StoredPhotos(rows, open_stores(work, settings))
+        photos = StoredPhotos(rows, open_stores(work, params.embed, settings))
         trials[name] = (shelf / "trial").keep(Trial, run_trial, settings, context, photos, params.train.head, seed)
         remove(checkpoints.folder)
     return trials

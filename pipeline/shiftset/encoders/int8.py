@@ -1,0 +1,92 @@
+"""A tower whose linear layers multiply whole numbers of eight bits, after SmoothQuant (Xiao et al. 2023).
+
+The result is a torch module that rounds as such hardware does. OpenVINO turns it into int8 instructions, and
+torch rounds alike on a CPU that lacks them. The ranges come from made-up pictures, so they depend on nobody's photos.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+# Chosen by the cosine with float32 on 64 photos, for CLIP ViT-B/32 and DINOv2.
+SMOOTHING = 0.5  # the share of a channel's range that moves into the weights
+HEADROOM = 1.5  # photos reach further than made-up pictures, and to clip costs far more than to round
+DORMANT = 0.5  # of the median range: the least that a channel is given, since photos may wake it
+
+LOWEST, HIGHEST = -128, 127
+
+
+@dataclass(frozen=True)
+class RoundedLayer:
+    """A linear layer on inputs that are mapped, channel by channel, to whole numbers from LOWEST to HIGHEST."""
+
+    gain: Tensor  # (inputs,)
+    offset: Tensor  # (inputs,)
+    weight: Tensor  # (outputs, inputs) int8
+    weight_step: Tensor  # (outputs, 1)
+    bias: Tensor  # (outputs,)
+
+    @classmethod
+    def fit(cls, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> "RoundedLayer":
+        """From examples of the layer's (tokens, inputs)."""
+        mean = inputs.mean(dim=0)
+        lowest, highest = inputs.amin(dim=0), inputs.amax(dim=0)
+        ranges = (highest - lowest).clamp(min=max(DORMANT * (highest - lowest).median().item(), 1e-6))
+        smoothed = ranges**SMOOTHING / weight.norm(dim=0).clamp(min=1e-6) ** (1 - SMOOTHING)
+        below = ((mean - lowest) / smoothed).max().clamp(min=1e-6)
+        above = ((highest - mean) / smoothed).max().clamp(min=1e-6)
+        step = smoothed * HEADROOM * (below + above) / (HIGHEST - LOWEST)
+        rounded_mean = LOWEST + (HIGHEST - LOWEST) * below / (below + above)  # where every channel's mean lands
+
+        scaled = weight * step
+        weight_step = scaled.abs().amax(dim=1, keepdim=True).clamp(min=1e-20) / HIGHEST
+        whole = (scaled / weight_step).round()
+        exact_at_the_mean = functional.linear(mean, weight, bias) - rounded_mean * (whole * weight_step).sum(dim=1)
+        return cls(1 / step, rounded_mean - mean / step, whole.to(torch.int8), weight_step, exact_at_the_mean)
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        rounded = torch.fake_quantize_per_tensor_affine(inputs * self.gain + self.offset, 1.0, 0, LOWEST, HIGHEST)
+        return functional.linear(rounded, self.weight.float() * self.weight_step, self.bias)
+
+
+class Int8Tower(nn.Module):
+    def __init__(self, tower: nn.Module, pixels: Tensor) -> None:
+        """`pixels` are the pictures to calibrate on. A layer that is given one token of a photo stays as it is."""
+        super().__init__()
+        self.tower = tower
+        self.layers: dict[int, RoundedLayer] = {}
+
+        def calibrate(number: int, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+            if len(tokens := inputs.flatten(end_dim=-2)) > len(pixels):
+                self.layers[number] = RoundedLayer.fit(tokens, weight, bias)
+            return functional.linear(inputs, weight, bias)
+
+        with torch.no_grad(), _InPlaceOfLinear(calibrate):
+            tower(pixels)
+
+    def forward(self, pixels: Tensor) -> dict[str, Tensor]:
+        def rounded(number: int, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+            return self.layers[number](inputs) if number in self.layers else functional.linear(inputs, weight, bias)
+
+        with _InPlaceOfLinear(rounded):
+            return self.tower(pixels)
+
+
+class _InPlaceOfLinear(TorchFunctionMode):
+    """Hands each call of `linear` to a function, with its number. Models call it outside `nn.Linear` too."""
+
+    def __init__(self, function: Callable[..., Tensor]) -> None:
+        super().__init__()
+        self.function = function
+        self.calls = 0
+
+    def __torch_function__(self, called: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if called is not functional.linear:
+            return called(*args, **kwargs or {})
+        self.calls += 1
+        return self.function(self.calls, *args, **kwargs or {})

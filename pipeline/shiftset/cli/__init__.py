@@ -4,15 +4,38 @@ import atexit
 import errno
 import gc
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from shiftset.cli import manifests, own_model, workspace
 from shiftset.io.console import console
 from shiftset.io.errors import ShiftsetError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+PURPOSES = {
+    "Build a benchmark": ("demo", "init", "run", "review", "methods", "splits"),
+    "Check and guard a model": ("check", "filter", "collect"),
+    "Receive manifests": ("verify", "score", "diff", "export"),
+}
+STAGES = "Run a single stage, without DVC"  # all other commands
+
+
+class ByPurpose(TyperGroup):
+    """Lists the commands by what people come to do. Typer's own panels would make `--help` slow."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        grouped = {name for names in PURPOSES.values() for name in names}
+        stages = [name for name, command in self.commands.items() if name not in grouped and not command.hidden]
+        width = max(map(len, self.commands))
+        for title, names in [*PURPOSES.items(), (STAGES, stages)]:
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), self.commands[name].get_short_help_str(200)) for name in names])
+
+
+app = typer.Typer(
+    cls=ByPurpose, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 for commands in (workspace, own_model, manifests):
     app.add_typer(commands.app)
 
@@ -29,7 +52,10 @@ def _version(wanted: bool) -> None:
 def shiftset(
     version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
 ) -> None:
-    """Build OOD and domain-shift benchmarks from labelled photos, and score detectors on them."""
+    """Build OOD and domain-shift benchmarks from labelled photos, and score detectors on them.
+
+    Start with `shiftset demo`. `shiftset COMMAND --help` lists a command's options.
+    """
 
 
 def main() -> None:

@@ -29,7 +29,7 @@ def score(
     ] = None,
     max_drop: Annotated[float | None, typer.Option(help="The loss that --baseline allows, such as 0.02.")] = None,
 ) -> None:
-    """Score the predictions of models that were trained on train.csv alone. For any other, use check."""
+    """Score predictions, or gate a release on them. For a model not trained on train.csv alone, use check."""
     from shiftset.api.benchmark import Benchmark
 
     opened = Benchmark(benchmark)
@@ -63,12 +63,8 @@ def score(
         (table.get("part", "all") == "test").any() for table in (scores.classification, scores.detection) if len(table)
     ):
         say("da and ood_da are scored on their test part, since predictions for their adapt part are lacking.")
-    say(
-        f"These scores are of benchmark {opened.id}. They hold for a model that was trained on its train.csv alone; "
-        "for any other, use `shiftset check`."
-    )
-    if len(scores.classification):
-        say("Drops rest on this one split. matched_drop compares like with like; the study covers the choice of split.")
+    say(f"These scores are of benchmark {opened.id}, and rest on its one split.")
+    say("They hold for a model that was trained on its train.csv alone. For any other, use `shiftset check`.")
     for note in scores.warnings:
         warn(note)
     if out:
@@ -94,7 +90,7 @@ def verify(
     photos: PhotoRoot = None,
     adopt: Annotated[bool, typer.Option("--adopt", help="Make edited manifests a new benchmark.")] = False,
 ) -> None:
-    """Check a copy of a benchmark against its id, and its photos against their hashes."""
+    """Check a copy of the manifests, and its photos. They are compared with its id and their hashes."""
     from shiftset.api.benchmark import Benchmark
 
     copy = Benchmark(benchmark, photos)
@@ -107,7 +103,7 @@ def diff(
     new: Annotated[Path, typer.Argument(help="Another.")],
     out: Annotated[Path | None, typer.Option(help="A new CSV file for every change.")] = None,
 ) -> None:
-    """Say which photos changed sides of training, and which were added, removed, relabelled and moved."""
+    """Compare two copies of the manifests. It first says how many photos changed sides of training."""
     from shiftset.api.benchmark import Benchmark
 
     found = Benchmark(old).diff(new)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from shiftset.cli.manifests import From, PhotoRoot
-from shiftset.io.console import say
+from shiftset.io.console import indented, say
 from shiftset.io.errors import ShiftsetError
 from shiftset.schema.workspace import Workspace
 
@@ -40,7 +40,7 @@ def check(
     device: Device = None,
     set_: SetSource = None,
 ) -> None:
-    """Find where your own model fails: which kinds, and which surroundings."""
+    """Find the kinds and surroundings where your own model fails."""
     from shiftset.api.benchmark import Benchmark
     from shiftset.api.check import default_folder, require_room
 
@@ -76,7 +76,7 @@ def filter_(
     device: Device = None,
     set_: SetSource = None,
 ) -> None:
-    """Accept or reject each new photo, for a model of the workspace or for your own."""
+    """Accept or reject each new photo. The guard is for a model of the workspace, or for your own."""
     if out and out.exists():
         raise ShiftsetError(f"{out} exists, and filter replaces nothing. Choose another name.")
     if missing := [path for path in new if not path.exists()]:
@@ -108,7 +108,8 @@ def filter_(
         write_table(out, rows)
     else:
         _print_csv(rows)
-    say("\n".join([guard.describe(rows, with_answers=predictions is not None), *reasons]))
+    outcome, *details = guard.describe(rows, with_answers=predictions is not None).splitlines()
+    say("\n".join([outcome, *indented([*details, *reasons])]))
 
 
 @app.command()
@@ -122,7 +123,7 @@ def collect(
     device: Device = None,
     set_: SetSource = None,
 ) -> None:
-    """List the unlabelled photos that are most worth labelling, in order."""
+    """List the new photos that are most worth labelling, in order."""
     from shiftset.api.benchmark import Benchmark
     from shiftset.api.collect import collect
 

@@ -1,11 +1,12 @@
 """The commands that make a workspace and run its stages."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shiftset.io.console import say
+from shiftset.io.console import indented, say
 from shiftset.io.errors import choose
 from shiftset.schema.workspace import Workspace
 
@@ -26,31 +27,39 @@ def init(
     from shiftset.project import settings
     from shiftset.project.create import create
 
-    say("\n".join([*create(folder, source, settings.parse(set_ or [])), "Next: `shiftset run` in that folder."]))
+    made, *notes = create(folder, source, settings.parse(set_ or []))
+    go_there = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
+    say("\n".join([made, *indented(notes), f"Next: `{go_there}shiftset run`"]))
 
 
 @app.command()
 def run(stage: Annotated[str | None, typer.Argument(help="Stop after this stage.")] = None, set_: Set = None) -> None:
-    """Run all that is due, through DVC. --set is saved to params.yaml."""
-    _run(Workspace.find(), stage, set_)
-
-
-def _run(work: Workspace, stage: str | None, assignments: list[str] | None) -> None:
+    """Run every stage that is due, through DVC. --set is saved to params.yaml."""
     from shiftset.project import settings
     from shiftset.project.outcome import outcome_lines
     from shiftset.project.repro import repro
 
-    repro(work, stage, settings.parse(assignments or []))
+    work = Workspace.find()
+    repro(work, stage, settings.parse(set_ or []))
     say("\n".join(outcome_lines(work, stage)))
 
 
 @app.command()
 def demo(folder: Annotated[Path, typer.Argument()] = Path("demo"), set_: Set = None) -> None:
-    """Draw a synthetic source and run every stage on it."""
+    """Try it all on drawings with a planted failure."""
     from shiftset.demo.sample import make_demo
+    from shiftset.project import settings
+    from shiftset.project.outcome import outcome_lines
+    from shiftset.project.repro import repro
 
-    _run(make_demo(folder), None, set_)
-    say("These photos are synthetic, so the scores say nothing about real ones.")
+    changes = settings.parse(set_ or [])
+    work = make_demo(folder)
+    repro(work, None, changes)
+
+    from shiftset.demo.tour import tour  # it loads torch, which the lines above need not wait for
+
+    tour(work)
+    say("\n".join(outcome_lines(work, None, "`shiftset init FOLDER --source PHOTOS` starts on your own photos.")))
 
 
 def _open(assignments: list[str] | None = None) -> tuple[Workspace, "Params"]:
@@ -70,18 +79,18 @@ def _run_stages(work: Workspace, params: "Params", names: list[str]) -> None:
 
 
 def _add_stage(name: str, summary: str) -> None:
-    @app.command(name, help=f"Stage: {summary}")
+    @app.command(name, help=summary)
     def stage(set_: Set = None) -> None:
         _run_stages(*_open(set_), [name])
 
 
-_add_stage("fetch", "download iNaturalist 2021 unless the source is there.")
-_add_stage("scan", "list the photos with their labels.")
-_add_stage("embed", "embed the photos that the cache lacks.")
-_add_stage("clean", "remove unreadable, duplicate, mislabelled and unclear photos.")
-_add_stage("cluster", "find the environments.")
-_add_stage("split", "write the manifests.")
-_add_stage("audit", "check the manifests for leaks, and measure their shifts.")
+_add_stage("fetch", "Download iNaturalist 2021 unless the source is there.")
+_add_stage("scan", "List the photos with their labels.")
+_add_stage("embed", "Embed the photos that the cache lacks.")
+_add_stage("clean", "Remove unreadable, duplicate, mislabelled and unclear photos.")
+_add_stage("cluster", "Find the environments.")
+_add_stage("split", "Write the manifests.")
+_add_stage("audit", "Check the manifests for leaks, and measure their shifts.")
 
 
 @app.command()
@@ -89,7 +98,7 @@ def review(
     files: Annotated[list[Path] | None, typer.Argument(help="Files that the page has saved, in any order.")] = None,
     set_: Set = None,
 ) -> None:
-    """Stage: write a page to keep, drop and correct photos. Given FILES, add what they say to review.csv."""
+    """Write a page to keep, drop and correct photos. Given FILES, add what they say to review.csv."""
     from shiftset.corpus.history import take_in
     from shiftset.project.locks import run_lock
 
@@ -105,15 +114,15 @@ def review(
 def train(
     models: Annotated[list[str] | None, typer.Argument(help="Default: all of train.models.")] = None, set_: Set = None
 ) -> None:
-    """Stage: train the models."""
+    """Train the models."""
     work, params = _open(set_)
     chosen = [choose(name, params.train.models, "model in train.models") for name in models or params.train.models]
     _run_stages(work, params, [f"train@{name}" for name in chosen])
 
 
-_add_stage("evaluate", "score classification and OOD detection.")
-_add_stage("study", "measure what each shift costs, over many splits.")
-_add_stage("report", "write the HTML report.")
+_add_stage("evaluate", "Score classification and OOD detection.")
+_add_stage("study", "Measure what each shift costs, over many splits.")
+_add_stage("report", "Write the HTML report.")
 
 
 @app.command(hidden=True)
@@ -136,7 +145,7 @@ def methods(
     study: Annotated[bool, typer.Option("--study", help="Compare them over the study's splits too.")] = False,
     set_: Set = None,
 ) -> None:
-    """Train a model with each method, and compare each with plain training. The new sections go into params.yaml."""
+    """Compare training methods for one model. The new sections go into params.yaml."""
     from shiftset.project import settings
     from shiftset.project.compare import comparison, has_target, with_methods
     from shiftset.project.repro import repro
@@ -155,7 +164,7 @@ def splits(
     task: Annotated[str | None, typer.Option(help="binary or multiclass. Default: all that the study has.")] = None,
     split: Annotated[list[int] | None, typer.Option(help="A split's number; may be repeated. Default: all.")] = None,
 ) -> None:
-    """Write the study's splits as ordinary manifests, to FOLDER/TASK/NUMBER."""
+    """Write the study's splits as ordinary manifests. They go to FOLDER/TASK/NUMBER."""
     from shiftset.evaluate.study.plans import write_splits
     from shiftset.project.receipts import require_inputs
 

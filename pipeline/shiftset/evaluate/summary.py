@@ -8,7 +8,8 @@ import pandas as pd
 from shiftset.benchmark.scoring.claims import AT_CHANCE, is_at_chance, models_at_chance
 from shiftset.benchmark.scoring.predictions import NO_ANSWER, Predictions
 from shiftset.benchmark.scoring.results import Scores
-from shiftset.io.errors import some
+from shiftset.evaluate.recommend import ranking
+from shiftset.io.console import aligned
 from shiftset.models.stored import Card
 from shiftset.params import with_plain_models
 from shiftset.schema.design import Design
@@ -85,38 +86,42 @@ def headline_metrics(scores: Scores) -> dict[str, Any]:
 
 
 def summary(scores: Scores, benchmark_id: str) -> str:
-    lines = [f"these figures rest on one split, benchmark {benchmark_id}."]
+    lines = [f"one split, benchmark {benchmark_id}."]
     tested = scores.classification[scores.classification["manifest"].isin(SHIFTS)]
-    at_chance = models_at_chance(tested)
-    remarks = dict.fromkeys(at_chance, f"  {AT_CHANCE} on val.csv")
     if len(tested):
-        lines.append("Balanced accuracy (and with the test photos that cleaning removed put back):")
-        width = tested["model"].str.len().max()
-        for model, rows in tested.groupby("model", sort=False):
-            cells = (
-                f"{row.manifest} {row.balanced_accuracy:.3f}"
-                + (f" ({row.balanced_accuracy_restored:.3f})" if pd.notna(row.balanced_accuracy_restored) else "")
-                for row in rows.dropna(subset="balanced_accuracy").itertuples()
-            )
-            lines.append(f"  {model:<{width}}  {'  '.join(cells)}{remarks.get(model, '')}")
-    if len(scores.groups):
-        lines.append("The shortcut on id_test, with 95% intervals:")
-        for row in tested[tested["manifest"] == "id_test"].to_dict("records"):
-            worst, gap = (_with_interval(row, name) for name in ("worst_group_accuracy", "shortcut_gap"))
-            lines.append(f"  {row['model']:<{width}}  worst group {worst}  gap {gap}{remarks.get(row['model'], '')}")
+        lines += _accuracy_lines(tested, with_shortcut=len(scores.groups) > 0)
     if len(tested) and (tested["part"] == "test").any():
         lines.append("A model has adapted, so all are scored on the test part of da and ood_da.")
-    if len(best := best_detectors(scores.detection)):
-        lines.append("The best AUROC against id_test.csv, picked on each set itself, with its 95% interval:")
-        for row in best.to_dict("records"):
-            lines.append(f"  {row['manifest']:<10} {_with_interval(row, 'auroc')}  {row['model']}/{row['detector']}")
-    if unranked := models_at_chance(scores.detection):
-        lines.append(f"The detectors of {some(unranked)} are not ranked, since a model must first beat chance.")
+    if len(ranked := scores.detection[~is_at_chance(scores.detection)]):
+        lines += _detector_lines(ranked)
     return "\n  ".join(lines)
 
 
-def _with_interval(row: dict[str, Any], name: str) -> str:
-    return f"{row[name]:.3f} ({row[f'{name}_low']:.3f} to {row[f'{name}_high']:.3f})"
+def _accuracy_lines(tested: pd.DataFrame, with_shortcut: bool) -> list[str]:
+    figures = _by_manifest(tested, ["model"], "balanced_accuracy")
+    if with_shortcut:
+        at_home = tested[tested["manifest"] == "id_test"].set_index("model")
+        figures["worst group"] = at_home["worst_group_accuracy"]
+        figures["shortcut gap"] = at_home["shortcut_gap"]
+    remarks = dict.fromkeys(models_at_chance(tested), f"{AT_CHANCE} on val.csv")
+    rows = [[str(model), *map(_figure, row), remarks.get(str(model), "")] for model, row in figures.iterrows()]
+    return aligned([["balanced accuracy", *figures, ""], *rows], f"<{'>' * figures.shape[1]}<")
+
+
+def _detector_lines(detection: pd.DataFrame) -> list[str]:
+    """Each model's best detector, going by these very sets."""
+    best = ranking(detection).groupby("model", sort=False).head(1).index
+    figures = _by_manifest(detection, ["model", "detector"], "auroc").loc[best]
+    rows = [["/".join(pair), *map(_figure, row)] for pair, row in zip(best, figures.to_numpy())]
+    return aligned([["AUROC, best on this split", *figures], *rows], f"<{'>' * figures.shape[1]}")
+
+
+def _by_manifest(rows: pd.DataFrame, keys: list[str], column: str) -> pd.DataFrame:
+    return rows.pivot_table(column, keys, "manifest", sort=False)
+
+
+def _figure(value: float) -> str:
+    return "-" if pd.isna(value) else f"{value:z.2f}"
 
 
 def method_table(scores: Scores, baselines: dict[str, str]) -> pd.DataFrame:

@@ -1,10 +1,13 @@
-"""Messages and progress bars. Both go to standard error and show text as it is."""
+"""Messages, small tables and progress bars. They go to standard error and show text as it is."""
 
+import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from pathlib import Path
 
+from rich.cells import cell_len
 from rich.console import Console
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -17,6 +20,27 @@ def say(text: str) -> None:
 
 def warn(text: str) -> None:
     console.print(f"Warning: {text}", style="yellow")
+
+
+def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
+    """A table's lines. `sides` has `<` or `>` for each column. No cell is wrapped or cut, so a log can be searched."""
+    cells = [[" ".join(cell.split()) for cell in row] for row in rows]  # a name may hold a tab or a line break
+    widths = [max(map(cell_len, column)) for column in zip(*cells)]
+
+    def padded(cell: str, width: int, side: str) -> str:
+        room = " " * (width - cell_len(cell))
+        return cell + room if side == "<" else room + cell
+
+    return ["  ".join(map(padded, row, widths, sides)).rstrip() for row in cells]
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
+def shown_path(path: Path) -> str:
+    """From the current folder, if it is in there."""
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
 
 
 @contextmanager

@@ -37,7 +37,7 @@ def fit(
     optimizer = torch.optim.Adam(objective.parameters(), weight_decay=schedule.weight_decay, fused=fused)
     losses, best = _resume(checkpoint, objective, optimizer)
     saved = time.monotonic()
-    with progress("Training", schedule.epochs, len(losses)) as advance:
+    with progress("Epochs trained", schedule.epochs, len(losses)) as advance:
         for epoch in range(len(losses), schedule.epochs):
             torch.manual_seed(derive(seed, epoch))
             run_epoch(objective, optimizer, photos, schedule, epoch, autocast)

@@ -14,6 +14,7 @@ from shiftset.models.photos import StoredPhotos, context_in, open_stores
 from shiftset.models.stored import PHOTOS, Card, sample_tests, save_arrays, save_parts, units_of
 from shiftset.models.training import Trained, train_and_predict
 from shiftset.params import Params
+from shiftset.params.models import ModelSettings, Schedule
 from shiftset.schema.design import Design, read_design
 from shiftset.schema.features import Features, extra_files, source_files
 from shiftset.schema.manifests import IN_DISTRIBUTION, read_manifests, read_restored
@@ -53,10 +54,16 @@ def run(work: Workspace, out: Workspace, params: Params, name: str) -> str:
     rows[["path", "manifest", "restored"]].to_parquet(outputs / PHOTOS)
     if not losses[0]:
         return f"{model.describe()}."
-    return (
-        f"{model.describe()}, trained on {len(trained.reference.train['classes']):,} photos. Candidate "
-        f"{np.argmin(losses[0]) + 1} of {len(losses[0])} has the least loss on val.csv, {min(losses[0]):.3f}."
-    )
+    trained_on = len(trained.reference.train["classes"])
+    return f"{model.describe()}, on {trained_on:,} photos.{_kept_epochs(settings, losses)}"
+
+
+def _kept_epochs(settings: ModelSettings, losses: list[list[float]]) -> str:
+    """For a network, each seed's best epoch. Its `losses` run through the epochs of each candidate in turn."""
+    if not isinstance(settings, Schedule) or getattr(settings, "method", None) == "dfr":  # DFR's are of last layers
+        return ""
+    epochs = [np.argmin(own) % settings.epochs + 1 for own in losses]
+    return f" Kept {'epochs' if len(epochs) > 1 else 'epoch'} {some(epochs)} of {settings.epochs}."
 
 
 def list_inputs(work: Workspace, design: Design) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from shiftset.evaluate.study.tables import as_tables, task_tables
 from shiftset.io.files import write_text
 from shiftset.io.tables import latex_text, markdown_text
 from shiftset.params import Params
+from shiftset.report.console import cost_lines
 from shiftset.report.findings import SHIFTS, TASKS, findings, points
 from shiftset.report.methods import study_recommendations
 from shiftset.schema.corpus import Corpus
@@ -57,13 +58,13 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     write_text(out.study / "effects.svg", effects_figure(tables["effects"]))
     write_text(out.study / "findings.md", "".join(f"- {markdown_text(line)}\n" for line in sentences + notes))
     StudyFindings(findings=sentences, notes=notes).write(out.study / "findings.json")
-    trained = [f"{len(task.splits)} {task.pool.task.name} splits of {_training_sizes(task)}" for task in tasks]
-    return "\n  ".join([*([f"{' and '.join(trained)} training photos."] if tasks else []), *sentences, *notes])
+    return "\n  ".join([*_summary(tables["effects"], len(tasks[0].splits)), *notes] if tasks else notes)
 
 
-def _training_sizes(task: TaskSplits) -> str:
-    sizes = sorted(split.deal.plan.train_size or 0 for split in task.splits)
-    return " to ".join(f"{size:,}" for size in dict.fromkeys([sizes[0], sizes[-1]]))
+def _summary(effects: pd.DataFrame, splits: int) -> list[str]:
+    if effects.empty:
+        return [f"{splits} splits, on which no cost was measured. findings.md has what they show."]
+    return [f"points of balanced accuracy lost over {splits} splits, with 95% intervals.", *cost_lines(effects)]
 
 
 def _cells(effects: pd.DataFrame) -> list[tuple[str, ...]]:

@@ -1,5 +1,6 @@
 """The audit's measurements in plain words. A difference is claimed only if it beats its null and is large enough."""
 
+from shiftset.io.console import aligned
 from shiftset.schema.manifests import TESTS
 from shiftset.schema.records import EnvironmentMeasures, Measurements, Shift, Size
 
@@ -9,6 +10,7 @@ LEAST_MIX = 0.1  # a tenth of the photos would have to change species
 STRONG_SHORTCUT, PARTIAL_SHORTCUT = 0.85, 0.65  # AUROC
 SORTS_BY_TAXON = 0.35  # AMI; backgrounds that a model labelled on the stand-in photos have 0.26 with class
 STABLE = 0.75  # AMI
+UNLIKE_TRAINING = "id_test.csv should look like train.csv, yet its backgrounds differ. It may have too few groups."
 
 
 def explain(measured: Measurements, finest: str) -> list[str]:
@@ -27,8 +29,35 @@ def explain(measured: Measurements, finest: str) -> list[str]:
     if "ood_da" in shifts and shifts["ood_da"].against:
         lines.append(_surroundings(shifts["ood_da"], "ood_da.csv", "ood.csv", finest))
     if not planted and _borders_differ(shifts["id_test"]):
-        lines.append("id_test.csv should look like train.csv, yet its backgrounds differ. It may have too few groups.")
+        lines.append(UNLIKE_TRAINING)
     return [*lines, _shortcut(measured.shortcut), *_environments(measured.environments)]
+
+
+def at_a_glance(measured: Measurements) -> list[str]:
+    """The verdicts of `explain` as a small table for the console, and what calls for caution."""
+    shifts = measured.shifts
+    rows = []
+    if da := shifts.get("da"):
+        rows.append(["new surroundings in da.csv", _verdict(da.scene, da.scene_p)])
+    if (ood := shifts.get("ood")) and ood.against:
+        rows.append(["new kinds in ood.csv", _verdict(ood.subject, ood.subject_p)])
+    rows.append(["background shortcut", _strength(measured.shortcut) or "none found"])
+
+    cautions = []
+    if not measured.planted_shortcut and _borders_differ(shifts["id_test"]):
+        cautions.append(UNLIKE_TRAINING)
+    rank, overlap = next(iter(measured.environments.ami_with.items()))
+    if overlap > SORTS_BY_TAXON:
+        cautions.append(f"The environments partly sort the photos by {rank}.")
+    if (agreement := measured.environments.stability) is not None and agreement < STABLE:
+        cautions.append("Half of the photos give noticeably different environments.")
+    return [*aligned(rows, "<<"), *(f"Warning: {caution}" for caution in cautions)]
+
+
+def _verdict(separation: float | None, p: float) -> str:
+    if separation is None:
+        return "too few photos to tell"
+    return "confirmed" if _shown(separation, p, LEAST_SEPARATION) else "not confirmed"
 
 
 def _shown(value: float | None, p: float, least: float) -> bool:
@@ -99,13 +128,21 @@ def _kinds(shift: Shift) -> str:
     return line
 
 
-def _shortcut(shortcut: dict[str, float]) -> str:
+def _strength(shortcut: dict[str, float]) -> str:
+    """How well the background gives the label away, or "" if it is not shown to."""
     trained = shortcut["train"]
     if trained < PARTIAL_SHORTCUT or trained <= shortcut["chance"]:
+        return ""
+    return "strong" if trained >= STRONG_SHORTCUT else "partial"
+
+
+def _shortcut(shortcut: dict[str, float]) -> str:
+    trained = shortcut["train"]
+    if not (strength := _strength(shortcut)):
         return f"No background shortcut was found: the scene predicts the label with AUROC {trained:.2f} in training."
     elsewhere = ", ".join(f"{shortcut[name]:.2f} on {name}.csv" for name in TESTS if name in shortcut)
     return (
-        f"The background is a {'strong' if trained >= STRONG_SHORTCUT else 'partial'} shortcut: the scene alone "
+        f"The background is a {strength} shortcut: the scene alone "
         f"predicts the label with AUROC {trained:.2f} in training, and the same rule reaches {elsewhere}."
     )
 

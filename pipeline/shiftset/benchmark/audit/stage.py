@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from shiftset.benchmark.audit import checks
-from shiftset.benchmark.audit.explain import explain
+from shiftset.benchmark.audit.explain import at_a_glance, explain
 from shiftset.benchmark.audit.measures import measure
 from shiftset.benchmark.audit.twins import find_twins
 from shiftset.io.errors import ShiftsetError
@@ -50,7 +50,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     measured = measure(rows, corpus, design, features, pd.read_parquet(work.scenes), params.seed)
     findings = explain(measured, design.levels[-1])
     Audit(**dict(checked), **dict(measured), findings=findings).write(out.audit)
-    return "\n  ".join([f"passed {len(faults)} checks on {len(rows):,} photos.", *findings])
+    return "\n  ".join([f"passed {len(faults)} checks on {len(rows):,} photos.", *at_a_glance(measured)])
 
 
 def _offer_drops(twins: pd.DataFrame, work: Workspace) -> str:

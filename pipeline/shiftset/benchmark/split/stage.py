@@ -12,13 +12,14 @@ from shiftset.benchmark.split.pool import Place, Pool
 from shiftset.benchmark.split.task import choose_task
 from shiftset.benchmark.split.writing import Manifests, Provenance, as_benchmark, rows_of
 from shiftset.benchmark.versions import Copy, keep_copy
+from shiftset.io.console import aligned
 from shiftset.io.errors import ShiftsetError, some
 from shiftset.params import Params
 from shiftset.schema.corpus import Corpus
 from shiftset.schema.design import terms_of
 from shiftset.schema.earlier import LEDGER_FILE, Earlier, read_extended, write_ledger
 from shiftset.schema.features import Features
-from shiftset.schema.manifests import MANIFESTS, columns_of, write_rows
+from shiftset.schema.manifests import LABELLED, MANIFESTS, columns_of, write_rows
 from shiftset.schema.workspace import Workspace
 
 
@@ -114,19 +115,18 @@ def _keep_if_crossed(
 def summary(benchmark: Manifests) -> str:
     design = benchmark.design
     environments = (f"{number} ({design.sides[number]['name']})" for number in design.train_environments)
-    lines = [f"{design.title}, trained on {some(design.seen or design.classes, 8)}"]
-    lines.append(f"in environments {some(environments, 6)}")
+    seen = f"Seen {'kinds' if design.seen else 'classes'}: {some(design.seen or design.classes, 6)}."
+    lines = [f"{design.title}.", seen, f"Training environments: {some(environments, 6)}."]
     if design.shortcut:
-        lines += [f"{some(design.shortcut.classes_of(side))}: usually in {design.side_name(side)}" for side in (0, 1)]
-    for name in MANIFESTS:
+        lines += [f"{some(design.shortcut.classes_of(side))}: usually in {design.side_name(side)}." for side in (0, 1)]
+    table = [["manifest", "photos", design.target if design.binary else "classes", ""]]
+    for name, holds in MANIFESTS.items():
         rows = benchmark.rows[benchmark.rows["manifest"] == name]
         labels = rows["label"][rows["label"] >= 0]
-        details = [f"{labels.sum():,} of label 1" if design.binary else f"{labels.nunique()} classes"]
-        if rows["borrowed"].any():
-            details.append(f"{rows['borrowed'].sum():,} borrowed")
-        lines.append(f"{name:<9}{len(rows):>7,}" + (f" ({', '.join(details)})" if len(labels) else ""))
-        if rows.empty:
-            lines[-1] += f" (there are no {MANIFESTS[name]})"
-    lines += design.why_not_trained()
-    lines += [f"{count:,} left out where {reason}" for reason, count in design.left_out.items()]
+        count = labels.sum() if design.binary else labels.nunique()
+        borrowed = f"; {rows['borrowed'].sum():,} borrowed from others" if rows["borrowed"].any() else ""
+        table.append([name, f"{len(rows):,}", f"{count:,}" if name in LABELLED else "", holds + borrowed])
+    lines += aligned(table, "<>><")
+    lines += design.why_not_trained(4)
+    lines += [f"{count:,} left out where {reason}." for reason, count in design.left_out.items()]
     return "\n  ".join(lines)

@@ -10,12 +10,15 @@ from safetensors.numpy import load_file
 from shiftset.corpus.environments.former import Former, check_cluster_settings
 from shiftset.corpus.environments.limits import check_values, is_given, minimum_size
 from shiftset.corpus.environments.members import Fitted, Unreviewed, fitting_order, list_members
+from shiftset.io.console import aligned
 from shiftset.io.tables import write_table
 from shiftset.params import Cluster, Params
 from shiftset.schema.earlier import read_extended
 from shiftset.schema.features import Features
 from shiftset.schema.records import Clustering
 from shiftset.schema.workspace import Workspace
+
+LISTED = 12  # environments on the console; the review page has them all
 
 
 def run(work: Workspace, out: Workspace, params: Params) -> str:
@@ -81,7 +84,9 @@ def _fit(given: Unreviewed, cluster: Cluster, former: Former | None) -> Fitted:
 def _summary(kept: pd.DataFrame, fitted: Fitted, size_min: int) -> str:
     sizes = np.bincount(kept["environment"], minlength=len(fitted.names))
     typical = np.bincount(kept["environment"], kept["typical"], len(sizes)) / np.maximum(sizes, 1)
-    lines = [f"{len(sizes)} environments of at least {size_min:,}, by {fitted.features}:"]
-    for number, name in enumerate(fitted.names):
-        lines.append(f"{number:>2}  {sizes[number]:>6,}  {typical[number]:>4.0%} typical  {name}")
+    rows = [[str(n), name, f"{sizes[n]:,}", f"{typical[n]:.0%}"] for n, name in enumerate(fitted.names[:LISTED])]
+    lines = [f"{len(sizes)} environments of at least {size_min:,} photos, by {fitted.features}."]
+    lines += aligned([["", "environment", "photos", "typical"], *rows], "><>>")
+    if len(sizes) > LISTED:
+        lines.append(f"review.html has the other {len(sizes) - LISTED:,}.")
     return "\n  ".join(lines)

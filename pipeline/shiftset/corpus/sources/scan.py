@@ -59,10 +59,12 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     )
     scanned.write(out.source)
     write_json(out.extra_folders, source.extra_ood)
-    summary = (
-        f"{len(everything):,} photos, of which {photos['included'].sum():,} are in {listing.include or 'the benchmark'}"
-        f" and {len(others):,} others are sampled." + (f" {len(extra):,} more in extra sets." if len(extra) else "")
-    )
+    summary = f"{len(everything):,} photos."
+    if (included := photos["included"].sum()) < len(everything):
+        where = listing.include or "the benchmark"
+        summary = f"{len(everything):,} photos: {included:,} in {where}, and {len(others):,} others for far_ood.csv."
+    if len(extra):
+        summary += f" {len(extra):,} more in extra sets."
     return "\n  ".join([summary, *listing.account()])
 
 

@@ -47,13 +47,15 @@ def own_surroundings(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
-    """The demo, run through `dvc repro` with the real CLIP. Tests only read it."""
+    """The demo with the real encoders, and with the networks and the zoom that it leaves out. Tests only read it."""
     kept = os.environ.get("SHIFTSET_TEST_DEMO")  # a folder that holds it from one run of the tests to the next
-    epochs = {"resnet": 4, "resnet_smooth": 1, "vae": 1}
-    quick = ["--set=study.splits=6", *(f"--set=train.{model}.epochs={count}" for model, count in epochs.items())]
+    changes = ["train.models=resnet,resnet_smooth,vae,clip,dino", "train.dino.zoom=null"]
+    for model, epochs in {"resnet": 4, "resnet_smooth": 1, "vae": 1}.items():
+        changes += [f"train.{model}.epochs={epochs}", f"train.{model}.batch_size=16"]
 
     def run(folder):
-        assert "synthetic" in cli("demo", folder, *quick, cwd=folder.parent)
+        printed = cli("demo", folder, *(f"--set={change}" for change in changes), cwd=folder.parent)
+        (folder / "printed.txt").write_text(printed)
 
     folder = Path(kept, "kept demo") if kept else shared_folder(tmp_path_factory, "with space/demo")
     return Workspace(made_once(folder, run))

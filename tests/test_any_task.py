@@ -16,7 +16,7 @@ from shiftset.models.stored import Card
 from shiftset.params.models import MODEL_TYPES, ModelSettings, ModelType
 from shiftset.schema.workspace import Workspace
 
-RENAMED = {"songbird": "Song bird", "cat": "toy-cat", "deer": "deer", "frog": "frog", "duck": "duck", "rabbit": "7"}
+RENAMED = {"songbird": "Song bird", "cat": "toy-cat", "pig": "pig", "frog": "frog", "pigeon": "dove", "rabbit": "7"}
 
 
 @pytest.fixture(scope="module")

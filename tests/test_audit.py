@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from helpers import all_rows, read, stages
+from helpers import TO_MANIFESTS, all_rows, read, stages
 from made_up import benchmark_of, corpus_of, wildlife
 from shiftset import ShiftsetError
 from shiftset.benchmark.audit import checks, measures
@@ -268,7 +268,9 @@ def test_real_noise_through_the_real_encoder_shows_no_shift(tmp_path):
         tmp_path / "tree",
         {"cluster.n_clusters": 4, "clean.second_opinion": None, "train.models": "clip"},
     )
-    text = stages(Workspace(tmp_path / "work"), "fetch", "scan", "embed", "clean", "cluster", "split", "audit")
+    printed = stages(work := Workspace(tmp_path / "work"), *TO_MANIFESTS)
+    assert re.search(r"da.csv +not confirmed\n.*ood.csv +not confirmed\n.*shortcut +none found", printed)
+    text = " ".join(json.loads(work.audit.read_text())["findings"])
     assert "No real change of surroundings was found between train.csv and da.csv" in text
     assert claims(text) == set()
 

@@ -303,7 +303,9 @@ def test_the_demos_planted_faults_are_removed(demo, truth):
 
 
 def test_copies_under_two_taxa_both_go(work, truth):
-    first, second = (truth.query(f"figure == '{kind}' and fault == ''")["path"].iloc[5] for kind in ("heron", "turtle"))
+    first, second = (
+        truth.query(f"figure == '{kind}' and fault == ''")["path"].iloc[5] for kind in ("pigeon", "turtle")
+    )
     shutil.copy(work.root / "synthetic/val" / first, work.root / "synthetic/val" / second)
     stages(work, "scan", "embed", "clean")
     assert read(work.removed).set_index("path")["reason"][[first, second]].tolist() == ["duplicate", "duplicate"]

@@ -208,7 +208,7 @@ def test_another_part_of_the_tree_from_nested_folders(demo, truth, tmp_path):
     create(tmp_path / "work", tmp_path / "tree", changes)
     stages(work := Workspace(tmp_path / "work"), *TO_MANIFESTS, "train@clip")
     rows = all_rows(work)
-    assert set(rows.query("manifest == 'ood' and label == 1")["family"]) == {"FAnseriformes", "FPelecaniformes"}
+    assert set(rows.query("manifest == 'ood' and label == 1")["family"]) == {"FColumbiformes", "FCoraciiformes"}
     assert set(rows.query("manifest == 'far_ood'")["class"]) == {"Other"}
 
 

@@ -363,7 +363,7 @@ def test_the_demos_manifests(demo, truth):
         assert f"`{name}.csv` | {MANIFESTS[name]} | {manifest['label'].sum()} |" in demo.datasheet.read_text()
     rows = rows.merge(truth).query("borrowed == 0 and typical == 1")
     assert set(rows.query("manifest in ['train', 'ood']")["background"]) == {"foliage", "grass"}
-    assert set(rows.query("manifest == 'ood'")["figure"]) == {"duck", "heron", "rabbit"}
+    assert set(rows.query("manifest == 'ood'")["figure"]) == {"kingfisher", "pigeon", "rabbit", "bat"}
 
 
 def test_a_review_of_the_demo_keeps_its_pin_and_every_other_row(work):

@@ -37,8 +37,10 @@ DARK, WHITE, ORANGE, GREEN = (25, 20, 18), (250, 250, 245), (240, 160, 30), (50,
 
 
 def vary(colour: Colour, random: Random, spread: float = 12) -> Colour:
-    red, green, blue = (np.array(colour) + random.normal(0, spread) + random.normal(0, spread / 3, 3)).clip(0, 255)
-    return int(red), int(green), int(blue)
+    lighter = random.normal(0, spread)
+    tints = random.normal(0, spread / 3, 3).tolist()
+    red, green, blue = (int(min(max(value + lighter + tint, 0), 255)) for value, tint in zip(colour, tints))
+    return red, green, blue
 
 
 def _wash(random: Random, dark: Colour, light: Colour, across: int, down: int) -> Image.Image:
@@ -55,13 +57,14 @@ def _scatter(image: Image.Image, random: Random, count: int, colour: Colour, rad
     """Leaves, blades or pebbles: outlined ovals, `slim` times as wide as long."""
     draw = ImageDraw.Draw(image)
     turn = np.linspace(0, 2 * np.pi, 10, endpoint=False)
-    for x, y, angle in random.uniform(0, SIZE, (count, 3)):
+    outline = (np.cos(turn) + 1j * slim * np.sin(turn) ** (3 if slim < 0.6 else 1)) * radius
+    for x, y, angle in random.uniform(0, SIZE, (count, 3)).tolist():
         angle = angle if slim > 0.1 else random.normal(np.pi / 2, 0.25)
-        oval = (np.cos(turn) + 1j * slim * np.sin(turn) ** (3 if slim < 0.6 else 1)) * radius * random.uniform(0.5, 1.3)
+        oval = outline * random.uniform(0.5, 1.3)
         points = oval * np.exp(1j * angle) + x + 1j * y
         fill = vary(colour, random, 24)
         edge = None if slim < 0.1 else tuple(int(value * 0.6) for value in fill)
-        draw.polygon(list(zip(points.real, points.imag)), fill=fill, outline=edge)
+        draw.polygon(points.view(float).tolist(), fill=fill, outline=edge)
     return image
 
 

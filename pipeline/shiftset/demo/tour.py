@@ -1,4 +1,4 @@
-"""After the demo's run: the guard and `collect` on a folder of new photos, graded by what was drawn."""
+"""After the demo's run: the guard and `collect` on photos that no model has seen, graded by what was drawn."""
 
 import shutil
 from contextlib import chdir
@@ -14,59 +14,78 @@ from shiftset.demo.sample import ITS_SCENE, LOOK_ALIKE
 from shiftset.io.console import aligned, indented, say, shown_path
 from shiftset.io.files import atomic
 from shiftset.schema.manifests import LABELLED, in_adapt_part
+from shiftset.schema.results import read_results
 from shiftset.schema.workspace import Workspace
 
-NEW_PHOTOS = "synthetic/new"
-TRAINED_ON = "data/manifests/train.csv"
-BUDGET = 6
-SEEN, UNSEEN, PLANTED, FOREIGN = "seen kinds", "other unseen kinds", f"{LOOK_ALIKE}s", "other animals, plants and fungi"
-PLANT = f"Planted: {PLANTED} are mammals that look like birds, and many are in the {ITS_SCENE}."
+NEW, POOL = Path("synthetic/new"), Path("synthetic/pool")
+TRAINED_ON = Path("data/manifests/train.csv")
+BUDGET = 10  # one of the budgets of collect.csv
+AT_HOME = "seen kinds in training scenes"
+AWAY = "seen kinds in other scenes"
+PLANTED = f"{LOOK_ALIKE}s"
+UNSEEN = "other unseen kinds"
+FOREIGN = "other animals, plants and fungi"
+PLANT = f"Planted: {PLANTED} are mammals that look like birds, and many of them are in the {ITS_SCENE}."
 
 
 def tour(work: Workspace) -> None:
-    """Do what the two printed commands do. The new photos are the adapt part, and those of foreign classes."""
+    """Do what the two printed commands do. The pool is the adapt part, and the guard also gets some test photos."""
     benchmark = Benchmark(work.root)
-    rows = benchmark.rows().merge(pd.read_csv(work.demo_truth, usecols=["path", "figure"]))
+    rows = benchmark.rows().merge(pd.read_csv(work.demo_truth, usecols=["path", "figure", "background"]))
     rows = rows.assign(drawn=as_drawn(rows), name=rows["path"].str.rpartition("/")[2])
-    folder = work.root / NEW_PHOTOS
-    if not folder.exists():
-        _copy_photos(rows[in_adapt_part(rows) | ~rows["manifest"].isin(LABELLED)], benchmark.photos, folder)
-    drawn = rows.set_index("name")["drawn"]
+    in_pool = in_adapt_part(rows)
+    is_tested = rows["manifest"].isin(["id_test", "near_ood", "far_ood"])
+    _copy_photos(rows[in_pool | is_tested], benchmark.photos, work.root / NEW)
+    _copy_photos(rows[in_pool], benchmark.photos, work.root / POOL)
 
     say(f"\nTwo commands to try in {shown_path(work.root)}, on drawings that no model has seen.")
     with chdir(work.root):
-        say(f"\n`shiftset filter {NEW_PHOTOS} --trained-on {TRAINED_ON}` guards a model:")
-        decisions = Guard.fit(TRAINED_ON)(NEW_PHOTOS)
-        accepted = decisions["path"][decisions["decision"] == "accept"]
-        say("\n".join(indented(counts_table(drawn, decisions["path"], accepted, "accepted"))))
-
-        say(f"\n`shiftset collect {NEW_PHOTOS} --budget {BUDGET}` picks what to label first:")
-        picks = collect(NEW_PHOTOS, BUDGET, benchmark=benchmark)
-        say("\n".join(indented(counts_table(drawn, decisions["path"], picks["path"], "picked"))))
+        _guard(rows.set_index("name")["drawn"])
+        if in_pool.any():
+            _collect(benchmark, rows.set_index("name")["figure"], read_results(work.label_curve))
     say(f"\n{PLANT}\nThese photos are synthetic, so the scores say nothing about real ones.")
 
 
 def as_drawn(rows: pd.DataFrame) -> np.ndarray:
-    """What each photo is to a model of train.csv, going by its `figure`."""
-    trained = rows["figure"][rows["manifest"] == "train"]
+    """What each photo is to a model of train.csv, going by its `figure` and `background`."""
+    train = rows[rows["manifest"] == "train"]
+    seen = rows["figure"].isin(train["figure"])
     cases = {
-        SEEN: rows["figure"].isin(trained),
+        AT_HOME: seen & rows["background"].isin(train["background"]),
+        AWAY: seen,
         PLANTED: rows["figure"] == LOOK_ALIKE,
         UNSEEN: rows["manifest"].isin(LABELLED),
     }
     return np.select(list(cases.values()), list(cases), FOREIGN)
 
 
-def counts_table(drawn: pd.Series, offered: pd.Series, chosen: pd.Series, heading: str) -> list[str]:
+def _guard(drawn: pd.Series) -> None:
     """`drawn` is by file name. Files that the demo did not draw are not counted."""
-    totals, counts = (names.map(drawn).value_counts() for names in (offered, chosen))
-    groups = [group for group in (SEEN, PLANTED, UNSEEN, FOREIGN) if group in totals]
-    rows = [[group, f"{counts.get(group, 0)} of {totals[group]}"] for group in groups]
-    return aligned([["drawn as", heading], *rows], "<>")
+    say(f"\n`shiftset filter {NEW} --trained-on {TRAINED_ON}` accepts:")
+    decisions = Guard.fit(TRAINED_ON)(NEW)
+    accepted = (decisions["decision"] == "accept").groupby(decisions["path"].map(drawn))
+    counts = accepted.agg(["sum", "size"]).filter([AT_HOME, AWAY, UNSEEN, PLANTED, FOREIGN], axis=0)
+    table = [[str(group), f"{count} of {total}"] for group, count, total in counts.itertuples()]
+    say("\n".join(indented(aligned(table, "<>"))))
+
+
+def _collect(benchmark: Benchmark, figures: pd.Series, curve: pd.DataFrame) -> None:
+    """`curve` is collect.csv, for which evaluate has picked from the same pool."""
+    say(f"\n`shiftset collect {POOL} --budget {BUDGET}` picks what to label first:")
+    picked = collect(POOL, BUDGET, benchmark=benchmark)["path"].map(figures).value_counts()
+    lines = [", ".join(f"{count} {figure}{'s' * (count > 1)}" for figure, count in picked.items()) + "."]
+    for row in curve[curve["labels"] == BUDGET].itertuples():
+        lines.append(
+            f"{BUDGET} picks take the balanced accuracy from {curve['picked'].iloc[0]:.2f} to {row.picked:.2f}, "
+            f"and {BUDGET} random photos to {row.random:.2f} on average."
+        )
+    say("\n".join(indented(lines)))
 
 
 def _copy_photos(rows: pd.DataFrame, root: Path, folder: Path) -> None:
-    """No model has seen these, and their names give no label away. The cache has them, so none is embedded again."""
+    """Under names that give no label away. The cache has them, so none is embedded again."""
+    if folder.exists():  # an earlier demo made it, and the user may have added to it
+        return
     with atomic(folder) as aside:
         aside.mkdir()
         for path, name in zip(rows["path"], rows["name"]):

@@ -55,7 +55,7 @@ def run(work: Workspace, out: Workspace, params: Params, name: str) -> str:
     if not losses[0]:
         return f"{model.describe()}."
     trained_on = len(trained.reference.train["classes"])
-    return f"{model.describe()}, on {trained_on:,} photos.{_kept_epochs(settings, losses)}"
+    return f"{model.describe()}, trained on {trained_on:,} photos.{_kept_epochs(settings, losses)}"
 
 
 def _kept_epochs(settings: ModelSettings, losses: list[list[float]]) -> str:

@@ -20,12 +20,12 @@ def test_the_planted_kind_is_blamed_and_its_scene_is_not(demo, truth):
     planted = truth[truth["looks_like"] == "Aves"]
     assert set(planted["path"].str.split("_").str[3:5].str.join("/")) == {"Mammalia/Chiroptera"}
     assert planted["background"].mode().tolist() == ["sky"]
-    slices = read(demo.slices).set_index(["model", "level", "name"]).sort_index()
+    slices = read(demo.slices).query("name in ['Chiroptera', 'sky']").set_index(["model", "name"])
     costs = read(demo.effects).set_index(["model", "effect"])
     for model in PROBES:
         assert flagged(demo, model) == {"Chiroptera"}
-        assert slices.loc[(model, "order", "Chiroptera"), "accuracy"].item() < 0.3
-        assert slices.loc[(model, "environment", "sky"), "verdict"].item() == "explained"
+        assert slices.loc[(model, "Chiroptera"), "accuracy"] < 0.3
+        assert slices.loc[(model, "sky"), "verdict"] == "explained"
         assert costs["low"][model, "kinds"] > 0.04 > costs["high"][model, "surroundings"]
         assert read(demo.classification).query("model == @model")["beats_chance"].astype(int).all()
     ending = (demo.root / "printed.txt").read_text().partition("Finding, ")[2].splitlines()

@@ -76,8 +76,8 @@ def _collect(benchmark: Benchmark, figures: pd.Series, curve: pd.DataFrame) -> N
     lines = [", ".join(f"{count} {figure}{'s' * (count > 1)}" for figure, count in picked.items()) + "."]
     for row in curve[curve["labels"] == BUDGET].itertuples():
         lines.append(
-            f"{BUDGET} picks take the balanced accuracy from {curve['picked'].iloc[0]:.2f} to {row.picked:.2f}, "
-            f"and {BUDGET} random photos to {row.random:.2f} on average."
+            f"Labelling {BUDGET} takes a probe's balanced accuracy in other scenes from {curve['picked'].iloc[0]:.2f} "
+            f"to {row.picked:.2f} (random photos: {row.random:.2f})."
         )
     say("\n".join(indented(lines)))
 

@@ -37,8 +37,10 @@ DARK, WHITE, ORANGE, GREEN = (25, 20, 18), (250, 250, 245), (240, 160, 30), (50,
 
 
 def vary(colour: Colour, random: Random, spread: float = 12) -> Colour:
-    red, green, blue = (np.array(colour) + random.normal(0, spread) + random.normal(0, spread / 3, 3)).clip(0, 255)
-    return int(red), int(green), int(blue)
+    lighter = random.normal(0, spread)
+    tints = random.normal(0, spread / 3, 3).tolist()
+    red, green, blue = (int(min(max(value + lighter + tint, 0), 255)) for value, tint in zip(colour, tints))
+    return red, green, blue
 
 
 def _wash(random: Random, dark: Colour, light: Colour, across: int, down: int) -> Image.Image:
@@ -55,13 +57,14 @@ def _scatter(image: Image.Image, random: Random, count: int, colour: Colour, rad
     """Leaves, blades or pebbles: outlined ovals, `slim` times as wide as long."""
     draw = ImageDraw.Draw(image)
     turn = np.linspace(0, 2 * np.pi, 10, endpoint=False)
-    for x, y, angle in random.uniform(0, SIZE, (count, 3)):
+    outline = (np.cos(turn) + 1j * slim * np.sin(turn) ** (3 if slim < 0.6 else 1)) * radius
+    for x, y, angle in random.uniform(0, SIZE, (count, 3)).tolist():
         angle = angle if slim > 0.1 else random.normal(np.pi / 2, 0.25)
-        oval = (np.cos(turn) + 1j * slim * np.sin(turn) ** (3 if slim < 0.6 else 1)) * radius * random.uniform(0.5, 1.3)
+        oval = outline * random.uniform(0.5, 1.3)
         points = oval * np.exp(1j * angle) + x + 1j * y
         fill = vary(colour, random, 24)
         edge = None if slim < 0.1 else tuple(int(value * 0.6) for value in fill)
-        draw.polygon(list(zip(points.real, points.imag)), fill=fill, outline=edge)
+        draw.polygon(points.view(float).tolist(), fill=fill, outline=edge)
     return image
 
 
@@ -106,24 +109,23 @@ def _legs(top: float, width: int, *xs: float) -> list[Stroke]:
     return [(width, "shade" if n % 2 else "coat", (x, top, x - 2, top + 14, x, 92)) for n, x in enumerate(xs)]
 
 
+BIRD_LEGS: list[Stroke] = [(2, DARK, (50, 68, 48, 88, 56, 90)), (2, DARK, (58, 68, 58, 86, 66, 88))]
+BIRD_WING: Stroke = ("patch", "shade", (60, 44, 44, 39, 20, 62, 48, 62, 58, 55))
 FIGURES: dict[str, list[Stroke]] = {
     "songbird": [
-        (2, DARK, (50, 68, 48, 88, 56, 90)), (2, DARK, (58, 68, 58, 86, 66, 88)),
-        ("patch", "shade", (34, 52, 2, 66, 6, 75, 40, 66)), ("oval", "coat", (28, 34, 78, 74)),
+        *BIRD_LEGS, ("patch", "shade", (34, 52, 2, 66, 6, 75, 40, 66)), ("oval", "coat", (28, 34, 78, 74)),
         ("oval", "light", (48, 46, 77, 72)), ("patch", ORANGE, (82, 25, 98, 31, 82, 36)),
-        ("oval", "coat", (57, 16, 85, 45)), ("patch", "shade", (60, 44, 44, 39, 20, 62, 48, 62, 58, 55)), *_eye(75, 27),
+        ("oval", "coat", (57, 16, 85, 45)), BIRD_WING, *_eye(75, 27),
     ],
-    "duck": [
-        (3, ORANGE, (42, 76, 42, 90, 52, 90)), (3, ORANGE, (54, 76, 54, 88, 64, 88)),
-        ("patch", "coat", (24, 54, 2, 42, 16, 68)), ("oval", "coat", (12, 46, 80, 80)), (12, "coat", (68, 58, 69, 28)),
-        ("oval", ORANGE, (76, 23, 99, 32)), ("oval", "shade", (58, 12, 83, 35)), ("oval", "shade", (24, 52, 60, 70)),
-        *_eye(74, 21),
+    "kingfisher": [
+        *BIRD_LEGS, ("patch", "shade", (34, 54, 16, 66, 20, 73, 40, 66)), ("oval", "coat", (28, 34, 78, 74)),
+        ("oval", "light", (48, 46, 77, 72)), ("patch", ORANGE, (74, 24, 100, 31, 74, 35)),
+        ("oval", "coat", (50, 14, 80, 45)), BIRD_WING, *_eye(70, 26),
     ],
-    "heron": [
-        (2, DARK, (42, 58, 40, 78, 42, 98, 50, 98)), (2, DARK, (50, 58, 54, 76, 52, 96, 60, 96)),
-        ("patch", "shade", (32, 42, 8, 64, 40, 58)), ("oval", "coat", (24, 36, 66, 62)),
-        (6, "coat", (60, 46, 68, 34, 61, 22, 66, 10)), ("patch", ORANGE, (73, 6, 98, 13, 73, 13)),
-        ("oval", "coat", (61, 3, 77, 16)), ("oval", "shade", (27, 41, 54, 56)), *_eye(70, 8, 2),
+    "pigeon": [
+        *BIRD_LEGS, ("patch", "shade", (28, 50, 2, 50, 4, 66, 34, 68)), ("oval", "coat", (20, 36, 80, 76)),
+        ("oval", "light", (52, 44, 79, 72)), ("patch", ORANGE, (82, 22, 94, 27, 82, 31)),
+        (15, "coat", (66, 48, 72, 28)), ("oval", "coat", (62, 15, 84, 37)), BIRD_WING, *_eye(76, 24),
     ],
     "cat": [
         (5, "coat", (20, 54, 8, 44, 6, 28, 12, 18)), *_legs(60, 7, 24, 33, 58, 66), ("oval", "coat", (16, 44, 72, 72)),
@@ -132,11 +134,10 @@ FIGURES: dict[str, list[Stroke]] = {
         ("patch", DARK, (73, 40, 79, 40, 76, 44)),
         (1, WHITE, (54, 40, 72, 44, 55, 48)), (1, WHITE, (99, 40, 80, 44, 98, 48)),
     ],
-    "deer": [
-        *_legs(60, 4, 20, 28, 54, 61), ("oval", WHITE, (7, 41, 18, 51)), ("oval", "coat", (13, 42, 67, 67)),
-        (11, "coat", (59, 52, 72, 29)), (2, "light", (72, 22, 64, 10, 56, 6, 64, 10, 66, 1)),
-        (2, "light", (75, 22, 81, 10, 90, 6, 81, 10, 78, 1)), ("patch", "shade", (69, 27, 56, 19, 71, 20)),
-        ("patch", "coat", (66, 22, 78, 20, 93, 32, 90, 37, 70, 37)), ("oval", DARK, (89, 31, 94, 36)), *_eye(77, 27, 2),
+    "pig": [
+        (2, "shade", (14, 52, 6, 48, 9, 42)), *_legs(62, 8, 24, 33, 58, 66), ("oval", "coat", (12, 38, 76, 76)),
+        ("patch", "shade", (60, 36, 58, 20, 72, 28)), ("patch", "shade", (78, 28, 92, 20, 90, 36)),
+        ("oval", "coat", (58, 26, 94, 60)), ("oval", "light", (69, 43, 85, 54)), *_eye(69, 38), *_eye(83, 38),
     ],
     "rabbit": [
         ("oval", WHITE, (6, 60, 24, 77)), ("oval", "coat", (16, 46, 72, 90)), ("oval", "shade", (56, 2, 68, 44)),
@@ -144,6 +145,13 @@ FIGURES: dict[str, list[Stroke]] = {
         ("oval", "coat", (57, 34, 93, 63)),
         ("oval", "shade", (24, 82, 56, 93)), ("oval", "light", (58, 80, 78, 91)), *_eye(79, 45),
         ("oval", DARK, (89, 48, 94, 53)),
+    ],
+    "bat": [  # the planted failure: a mammal with a bird's beak, tail and legs
+        *BIRD_LEGS, ("patch", "shade", (34, 52, 2, 66, 6, 75, 40, 66)), ("oval", "coat", (28, 38, 78, 74)),
+        ("patch", "shade", (62, 28, 62, 8, 72, 22)), ("patch", "shade", (72, 22, 81, 8, 82, 28)),
+        ("patch", ORANGE, (82, 29, 98, 35, 82, 40)), ("oval", "coat", (57, 20, 85, 49)), *_eye(75, 31),
+        ("patch", "shade", (58, 50, 50, 24, 36, 6, 2, 12, 15, 22, 8, 34, 23, 37, 21, 50, 35, 49, 40, 60)),
+        (1, "light", (8, 34, 36, 8, 21, 50, 36, 8, 40, 58)),
     ],
     "frog": [
         (9, "shade", (32, 72, 10, 56, 20, 84, 4, 88)), (9, "shade", (68, 72, 90, 56, 80, 84, 96, 88)),

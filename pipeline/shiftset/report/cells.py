@@ -19,7 +19,7 @@ SETS = {
 }
 DETECTORS = {
     "softmax": "how unsure the model is of its answer",
-    "temperature": "the same, after its confidence is calibrated on val.csv",
+    "temperature": "how unsure the model is, once its confidence is calibrated",
     "max_logit": "how weak the evidence for the likeliest class is",
     "energy": "how weak the evidence for all classes together is",
     "gen": "how evenly the probability is spread over the classes",
@@ -33,6 +33,31 @@ DETECTORS = {
     "mcm": "how poorly the photo matches the names of the seen kinds",
     "reconstruction": "how badly the autoencoder redraws the photo",
     "ood_score": "the model's own score",
+}
+# A page explains each of these once, under the first part that uses it.
+GLOSSARY = {
+    "kind": "a subdivision of a class, such as ducks among birds.",
+    "environment": "a set of photos with similar surroundings.",
+    "balanced accuracy": "the share of right answers, with each class counting equally. A point is 1%.",
+    "95% interval": "where the true figure probably lies. Small figures give its limits.",
+    "probe": "a simple classifier on top of a pretrained network that stays fixed.",
+    "fine-tuned": "a pretrained network that went on learning from the training photos.",
+    "autoencoder": "a network that learns to redraw the training photos.",
+    "zero-shot": "a model that goes by the classes' names, without training.",
+    "split": "one choice of the kinds and environments that training sees.",
+    "slice": "the photos of one kind or one environment.",
+    "detector": "a score that should be higher the less a photo is like training.",
+    "AUROC": "the chance that a shifted photo scores above a familiar one. 1 is perfect, and 0.5 is guessing.",
+    "id_test": "“in distribution”, test photos of the same kinds and environments as training.",
+    "da": "“domain adaptation”, the same kinds in other environments.",
+    "ood": "“out of distribution”, other kinds in the same environments.",
+    "ood_da": "other kinds in other environments.",
+    "near_ood": "classes that training lacks, though they are related to its own.",
+    "far_ood": "photos of something else altogether.",
+    "val.csv": "photos like those of training, set aside for choosing thresholds.",
+    "manifest": "a CSV file that lists one set's photos.",
+    "adapt part": "the photos of da and ood_da that a method may learn from. The others are the test part.",
+    "guard": "a filter that rejects the photos on which a model should not be trusted.",
 }
 MEASURES = {
     "surroundings": "cost of new surroundings",

@@ -7,20 +7,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shiftset.benchmark.scoring.blame import ENVIRONMENT
 from shiftset.benchmark.scoring.bootstrap import effective_number
 from shiftset.benchmark.scoring.claims import AT_CHANCE, beats_chance, size_of
-from shiftset.benchmark.scoring.slices import Slicing, exact_interval
+from shiftset.benchmark.scoring.slices import Slicing, exact_interval, slice_name
 from shiftset.evaluate.check import NO_ANSWER, NO_LABEL, OTHER_CLASS, TRAINED_ON, Graded, cost_of_unseen
 from shiftset.io.errors import some
 from shiftset.report.catalogue import preview
 from shiftset.report.cells import Cell, Table, count, figure
+from shiftset.report.charts import trade_offs
+from shiftset.report.collect import what_to_photograph
+from shiftset.report.drawing import Estimate, Estimates, Label
 from shiftset.report.findings import A_LITTLE, with_intervals
+from shiftset.report.review import write_page
 from shiftset.report.slices import blame_sentences, failures, slice_table
 from shiftset.schema.common_names import with_common_names
 from shiftset.schema.design import Design
 
 WORST = 3  # slices that the console names
 PICTURED, PICTURES = 12, 6  # slices that the page shows mistakes of, and how many of each
+CHARTED = 5  # classes, and environments
 LISTED = 40  # rows of a table of classes
 KEPT = (0.99, 0.95, 0.9, 0.8, 0.7, 0.5)  # the points of the guard's curve that the table lists
 COST = {
@@ -127,21 +133,29 @@ class Checked:
 
 def write_check_page(file: Path, checked: Checked, root: Path | None) -> None:
     """`root` is the folder of the photos' `file`s, if they are at hand."""
-    from shiftset.report.charts import trade_offs
-    from shiftset.report.collect import what_to_photograph
-    from shiftset.report.review import write_page
-
     values = {
         "checked": checked,
         "advice": what_to_photograph(checked.slices),
         "blame": blame_sentences(checked.slices),
         "failures": _pictured(checked, root),
-        "slices": slice_table(checked.slices, "Slices, by the mistakes that they cause"),
+        "slices": slice_table(checked.slices, "Its slices"),
+        "weakest": [weakest(checked.slices, level) for level in (checked.graded.matched.level, ENVIRONMENT)],
         "classes": [_class_table(checked.graded), _other_classes_table(checked.graded)],
         "curves": _curve_table(checked.curves),
         "chart": trade_offs(checked.curves),
     }
     write_page(file, "check.html.j2", values)
+
+
+def weakest(slices: pd.DataFrame, level: str) -> Estimates:
+    """The accuracy of a level's weakest slices. They go by the upper limit, so that one unlucky photo does not lead."""
+    own = slices[slices["level"] == level].fillna({"within": ""})
+    column = Label(f"% right, by {level}", f"{CHARTED} of {len(own):,}" if len(own) > CHARTED else "")
+    cells = {
+        (Label(slice_name(row)), column): Estimate(100 * row["accuracy"], 100 * row["low"], 100 * row["high"])
+        for row in own.nsmallest(CHARTED, "high").sort_values("accuracy").to_dict("records")
+    }
+    return Estimates(cells, top=100)
 
 
 def _pictured(checked: Checked, root: Path | None) -> list[tuple[Any, list[dict[str, str]]]]:
@@ -187,7 +201,7 @@ def _curve_table(curves: pd.DataFrame) -> Table:
         for name, curve in curves.groupby("guard", sort=False)
         for point in (_keeping(curve, share) for share in KEPT)
     ]
-    return Table("Some thresholds", "guard.csv", rows, "For the model's own confidence, the score is 1 less that.")
+    return Table("Some thresholds", "guard.csv", rows, "For its own confidence, the score is 1 less that.", True)
 
 
 def _keeping(curve: pd.DataFrame, share: float) -> pd.Series:

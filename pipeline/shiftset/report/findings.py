@@ -191,7 +191,7 @@ def _detectors(task: str, detectors: pd.DataFrame) -> Iterator[str]:
 @dataclass(frozen=True)
 class Verdict:
     claim: str
-    details: list[str]  # one for each model, then what they rest on
+    details: list[str]  # how far it holds, and what it rests on
     task: str
     splits: int
     effects: pd.DataFrame  # the rows behind it
@@ -213,36 +213,37 @@ def verdict(study: dict[str, pd.DataFrame], task: str) -> Verdict | None:
 
     gaps = study["measures"].query("task == @task and measure == 'kinds_less_surroundings'").set_index("model")
     models_by_claim: dict[str, list[str]] = {}
-    details = []
+    only_here = []
     for model, own in effects.groupby("model", sort=False):
         costs = own.set_index("effect")
-        claim, detail = _compare(costs, gaps.loc[model]) if model in gaps.index else _surroundings(costs)
+        gap = gaps[gaps.index == model]
+        claim = _claim(costs, gap)
         models_by_claim.setdefault(claim, []).append(model)
-        details.append(f"For {model}, {detail}")
+        if claim != _claim(_for_others(costs), _for_others(gap)):
+            only_here.append(model)
     claims = [f"for {some(models)}, {claim}" for claim, models in models_by_claim.items()]
     said = "; ".join(claims if len(claims) > 1 or guessing else models_by_claim)
 
     by_effect = effects.drop_duplicates("effect").set_index("effect")  # all models are tested on the same photos
     if SAME_CLASSES in by_effect.index:
         said = f"on the {counted(by_effect.loc[SAME_CLASSES, 'classes'], 'class', 'classes')} with both costs, {said}"
-    return Verdict(
-        f"{said[0].upper()}{said[1:]}.", [*details, *guessing, _basis(by_effect)], TASKS[task], splits, effects
+    reach = (
+        [f"For {some(only_here)}, that is not shown for other kinds and environments like these."] if only_here else []
     )
+    details = [*reach, *guessing, _basis(by_effect)]
+    return Verdict(f"{said[0].upper()}{said[1:]}.", details, TASKS[task], splits, effects)
 
 
-def _compare(costs: pd.DataFrame, gap: Any) -> tuple[str, str]:
-    kinds = costs.loc["kinds"]
-    surroundings = comparable_surroundings(costs)
-    detail = f"new kinds cost {with_intervals(kinds)} and new surroundings {with_intervals(surroundings)}."
-    if SAME_CLASSES in costs.index:
-        detail += f" Over all classes, new surroundings cost {points(costs.loc['surroundings', 'estimate'])}."
-    return OF_BOTH_SHIFTS[compare_shifts(costs, gap)], detail
-
-
-def _surroundings(costs: pd.DataFrame) -> tuple[str, str]:
+def _claim(costs: pd.DataFrame, gap: pd.DataFrame) -> str:
+    """`gap` has no row if kinds have no cost."""
+    if len(gap):
+        return OF_BOTH_SHIFTS[compare_shifts(costs, gap.iloc[0])]
     cost = costs.loc["surroundings"]
-    claim = OF_ONE_SHIFT[size_of(cost["low"], cost["high"])].format(SHIFTS["surroundings"])
-    return claim, f"new surroundings cost {with_intervals(cost)}."
+    return OF_ONE_SHIFT[size_of(cost["low"], cost["high"])].format(SHIFTS["surroundings"])
+
+
+def _for_others(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.assign(low=rows["others_low"], high=rows["others_high"])
 
 
 def _basis(costs: pd.DataFrame) -> str:

@@ -1,17 +1,16 @@
-"""The first screen beside the verdict: the costs as bars, any shortcut, and the caveats.
-
-A claim is made only where its interval bears it out, and every figure is one that a table shows too.
-"""
-
-from typing import Any
+"""The charts that the report leads with, and its caveats. A claim is made only where its interval bears it out."""
 
 import pandas as pd
 
-from shiftset.benchmark.scoring.claims import AT_CHANCE, models_at_chance, size_of
-from shiftset.report.cells import SETS
-from shiftset.report.findings import A_LITTLE, SHIFTS, points, with_intervals
+from shiftset.benchmark.scoring.claims import AT_CHANCE, SAME_CLASSES, models_at_chance, size_of
+from shiftset.evaluate.recommend import STRANGERS
+from shiftset.report.cells import DETECTORS, SETS
+from shiftset.report.drawing import SET_COLOURS, Estimate, Estimates, Label
+from shiftset.report.findings import A_LITTLE, SHIFTS
 from shiftset.report.run import Run
 
+MOST_MODELS = 5  # side by side
+SHIFTED_SET = {"surroundings": "da", SAME_CLASSES: "da", "kinds": "ood", "both": "ood_da"}
 NOTABLE_REJECTION = 0.1  # the share of da.csv that a filter must reject beyond that of id_test.csv
 PRETRAINED = "Pretrained weights have seen many of the “unseen” subjects: unseen means absent from train.csv only."
 BIOCLIP = "BioCLIP was trained on iNaturalist 2021, so none of those photos is new to it."
@@ -24,38 +23,60 @@ LEANING = {
 }
 
 
-def cost_bars(effects: pd.DataFrame) -> dict[str, Any]:
-    """Each cost and its two intervals, placed in per cent of the figure's width."""
-    figures = effects[["estimate", "low", "high", "others_low", "others_high"]]
-    least = min(figures.min(axis=None), 0)
-    greatest = max(figures.max(axis=None), 0.01)
-
-    def place(value: float) -> float:
-        return round(100 * (value - least) / (greatest - least), 2)
-
-    bars = [
-        {"model": row["model"], "effect": row["effect"], "shift": SHIFTS[row["effect"]]}
-        | {key: {"at": place(row[key]), "text": points(row[key])} for key in figures if pd.notna(row[key])}
-        for row in effects.to_dict("records")
-    ]
-    return {"zero": place(0), "bars": bars}
+def costs(run: Run, effects: pd.DataFrame) -> Estimates:
+    notes = {
+        "surroundings": "Training had no photo from that environment.",
+        "kinds": f"Training had no photo of that {run.design.kind_rank}.",
+    }
+    cells = {}
+    for row in effects.itertuples():
+        shift = Label(SHIFTS[row.effect].capitalize(), notes.get(row.effect, ""))
+        wider = () if pd.isna(row.others_low) else (100 * row.others_low, 100 * row.others_high)
+        colour = SET_COLOURS[SHIFTED_SET[row.effect]]
+        model = Label(row.model, run.described(row.model))
+        cells[shift, model] = Estimate(100 * row.estimate, 100 * row.low, 100 * row.high, colour, wider)
+    return Estimates(cells, top=10)
 
 
-def shortcut_lines(classification: pd.DataFrame) -> list[str]:
+def shortcut_gaps(classification: pd.DataFrame) -> Estimates:
     """For each model, whether it leans on a planted shortcut."""
-    if "shortcut_gap" not in classification:
-        return []
-    lines = []
     at_chance = models_at_chance(classification)
+    column = Label("Points of accuracy lost", "away from a class's usual surroundings")
+    cells = {}
     for row in classification.dropna(subset="shortcut_gap").itertuples():
-        size = size_of(row.shortcut_gap_low, row.shortcut_gap_high)
-        claim = f"is {AT_CHANCE} on val.csv" if row.model in at_chance else LEANING[size]
-        gap = {"estimate": row.shortcut_gap, "low": row.shortcut_gap_low, "high": row.shortcut_gap_high}
-        lines.append(
-            f"{row.model} {claim}: away from a class's usual surroundings it loses {with_intervals(gap)}. "
-            f"Its worst group has an accuracy of {row.worst_group_accuracy:.2f}."
-        )
-    return lines
+        claim = AT_CHANCE if row.model in at_chance else LEANING[size_of(row.shortcut_gap_low, row.shortcut_gap_high)]
+        gap = Estimate(100 * row.shortcut_gap, 100 * row.shortcut_gap_low, 100 * row.shortcut_gap_high)
+        cells[Label(row.model, claim), column] = gap
+    return Estimates(cells, top=10)
+
+
+def accuracies(run: Run) -> Estimates:
+    """Of the first models, with those that have a training method last."""
+    rows = run.classification.query("manifest in @SETS").dropna(subset="balanced_accuracy")
+    scored = [card for card in run.cards if card.name in set(rows["model"])]
+    cells = {}
+    for card in sorted(scored, key=lambda card: card.has_method)[:MOST_MODELS]:
+        for row in rows[rows["model"] == card.name].itertuples():
+            figures = (100 * row.balanced_accuracy, 100 * row.balanced_accuracy_low, 100 * row.balanced_accuracy_high)
+            model = Label(run.named(card.name), card.description)
+            cells[_test_set(row.manifest), model] = Estimate(*figures, SET_COLOURS[row.manifest])
+    return Estimates(cells, reference=100 / len(run.design.classes), top=100)
+
+
+def detectors(run: Run) -> Estimates:
+    cells = {}
+    for model, detector in run.shown_detectors():
+        chosen = run.choice and (model, detector) == (run.choice.model, run.choice.detector)
+        tag = "recommended" if chosen and not run.choice_at_chance else ""
+        name = Label(f"{run.named(model)} / {detector}", DETECTORS.get(detector, ""), tag)
+        for row in run.detection.query("model == @model and detector == @detector and manifest in @SETS").itertuples():
+            colour = SET_COLOURS[row.manifest]
+            cells[name, _test_set(row.manifest)] = Estimate(row.auroc, row.auroc_low, row.auroc_high, colour)
+    return Estimates(cells, reference=0.5, spec=".3f")
+
+
+def _test_set(manifest: str) -> Label:
+    return Label(SETS[manifest].capitalize(), manifest)
 
 
 def main_caveat(run: Run) -> str:
@@ -74,17 +95,15 @@ def main_caveat(run: Run) -> str:
 
 def detector_caveat(studied: pd.DataFrame, scored: pd.DataFrame) -> str:
     """Where one detector fails, from its rows in the study and on this split; "" if nowhere."""
-    for row in studied[(studied["manifest"] != "da") & (studied["low"] <= 0.5)].itertuples():
-        return (
-            f"This detector is not shown to notice {SETS[row.manifest]}: its AUROC on {row.manifest} is "
-            f"{row.auroc:.3f} (95% interval {row.low:.3f} to {row.high:.3f}), where 0.5 is chance."
-        )
+    rows = studied if len(studied) else scored.rename(columns={"auroc_low": "low"})
+    for row in rows[rows["manifest"].isin(STRANGERS) & (rows["low"] <= 0.5)].itertuples():
+        return f"The filter's detector is not shown to notice {SETS[row.manifest]} better than chance."
     for row in scored[scored["manifest"] == "da"].itertuples():
-        if row.rejected - row.id_test_rejected >= NOTABLE_REJECTION:
+        if row.auroc_low > 0.5 and row.rejected - row.id_test_rejected >= NOTABLE_REJECTION:
             return (
-                "This detector also turns away good photos from new surroundings: at a plain threshold on val.csv, it "
-                f"rejects {row.rejected:.0%} of them (da.csv), against {row.id_test_rejected:.0%} of id_test.csv. "
-                "The filter sets a more lenient one, and prints its cost. Calibrate it on photos from your own places."
+                f"At a plain threshold, the detector also rejects {row.rejected:.0%} of good photos from new "
+                f"surroundings, against {row.id_test_rejected:.0%} of familiar ones. The filter is more lenient, and "
+                "prints its cost. Calibrate it on photos from your own places."
             )
     return ""
 

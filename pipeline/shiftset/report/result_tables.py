@@ -106,15 +106,13 @@ def classification_table(run: Run) -> Table:
         }
 
     terms = {
-        "Manifest": ", ".join(set_name(name) for name in SETS if name in set(run.classification["manifest"])) + ".",
-        "Balanced accuracy": f"the mean recall of the labels. Guessing reaches {1 / len(design.classes):.2f}.",
         "Restored": "the same, with the test photos put back that cleaning removed as unclear or mislabelled.",
         "Matched drop": f"the loss from id_test among photos of the same {finest}, or in the same environment.",
         "Plain drop": f"the whole loss from id_test, which also counts a change in the {finest} mix.",
         "Calibration error": "the mean gap between the model's confidence and its accuracy.",
     }
     rows = _rows(run.classification[run.classification["manifest"].isin(list(SETS))], described)
-    return Table("Classification on this split", "classification.csv", rows, "With 95% intervals.", terms=terms)
+    return Table("Classification on this split", "classification.csv", rows, "With 95% intervals.", True, terms)
 
 
 def shortcut_tables(run: Run) -> list[Table]:
@@ -147,21 +145,18 @@ def shortcut_tables(run: Run) -> list[Table]:
 
 
 def detector_tables(run: Run) -> list[Table]:
-    """The study's for this task, then this split's, then the study's for another task."""
-    studied = {
-        task: _by_detector(
+    studied = [
+        _by_detector(
             f"AUROC over the study's splits, on {TASKS[task]}",
             "study/detectors.csv",
             rows.rename(columns={"low": "auroc_low", "high": "auroc_high"}),
             "auroc",
             TIED,
-            folded=task != run.design.task,
         )
         for task, rows in run.study["detectors"].groupby("task", sort=False)
-    }
-    first = [studied.pop(run.design.task)] if run.design.task in studied else []
+    ]
     measures = {
-        "auroc": ("AUROC on this split", f"{TIED} “Classic” marks the methods that Dang et al. (2020) compare."),
+        "auroc": ("AUROC on this split", f"{TIED} “Paper” marks those of Dang et al. (2020)."),
         "rejected": (
             "Share that is rejected",
             f"On this split, at the threshold that accepts {run.params['evaluate.keep']:.0%} of val.csv.",
@@ -170,11 +165,11 @@ def detector_tables(run: Run) -> list[Table]:
         "auroc_full_spectrum": ("Full-spectrum AUROC", "On this split, with da.csv counted as familiar."),
     }
     own = [
-        _by_detector(title, "detection.csv", run.detection, key, note, folded=bool(first) or key != "auroc")
+        _by_detector(title, "detection.csv", run.detection, key, note)
         for key, (title, note) in measures.items()
         if key in run.detection and run.detection[key].notna().any()
     ]
-    return [*first, *own, *studied.values()]
+    return [*own, *studied]
 
 
 def audit_table(audit: Audit, finest: str) -> Table:
@@ -202,16 +197,15 @@ def audit_table(audit: Audit, finest: str) -> Table:
     return Table("How the manifests differ", "audit.json", rows, note, terms=terms)
 
 
-def _by_detector(title: str, file: str, results: pd.DataFrame, key: str, note: str, folded: bool) -> Table:
+def _by_detector(title: str, file: str, results: pd.DataFrame, key: str, note: str) -> Table:
     """A row for each model and detector, best first, with the figure `key` on each set."""
     means = ranking(results)
-    sets = list(results["manifest"].unique())
     restored = ranking(results.assign(auroc=results["auroc_restored"]))
     rows: dict[tuple[str, str], Row] = {pair: {} for pair in means.index}
     for row in results.to_dict("records"):
         pair = row["model"], row["detector"]
         cells = rows[pair]
-        cells |= {"Model": _model(row), "Detector": Cell(pair[1], small="classic" if row.get("in_paper") else "")}
+        cells |= {"Model": _model(row), "Detector": Cell(pair[1], small="paper" if row.get("in_paper") else "")}
         if key == "auroc":
             cells["Mean"] = figure(means[pair], ".3f")
             cells["Restored"] = figure(restored[pair], ".3f")
@@ -222,11 +216,10 @@ def _by_detector(title: str, file: str, results: pd.DataFrame, key: str, note: s
     terms = {
         "Mean": f"over {', '.join(ranked_on(results))}.",
         "Restored": "that mean with the test photos put back that cleaning removed.",
-        **{name: f"{SETS[name]}." for name in sets if name in SETS},
     }
     if models_at_chance(results):
         note += f" A model that is {AT_CHANCE} on val.csv comes last, and does not compete."
-    return Table(title, file, list(rows.values()), note, folded, terms)
+    return Table(title, file, list(rows.values()), note, key != "auroc", terms)
 
 
 def _rows(results: pd.DataFrame, describe: Callable[[Row], Row]) -> list[Row]:

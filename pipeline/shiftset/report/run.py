@@ -24,6 +24,7 @@ from shiftset.schema.workspace import Workspace
 
 MOST_SCORES = 500  # in each list of a detector
 PICTURED = 4  # slices of each model whose mistakes are shown
+PAPERS_ON_ANY_MODEL = ("softmax", "temperature", "mahalanobis")
 
 
 @dataclass
@@ -91,6 +92,17 @@ class Run:
     def choice_at_chance(self) -> bool:
         """Whether the model that `shiftset filter` uses is not shown to beat chance on this split."""
         return self.choice is not None and self.choice.model in models_at_chance(self.classification)
+
+    def described(self, model: str) -> str:
+        return next((card.description for card in self.cards if card.name == model), "")
+
+    def shown_detectors(self) -> list[tuple[str, str]]:
+        """The recommended one and the paper's. Without the paper's networks, its methods on the first model."""
+        first = self.featured()[:1]
+        ranked = ranking(self.detection).index
+        paper = {(card.name, detector) for card in self.cards for detector in card.classic_detectors}
+        paper = paper or {(model, detector) for model, _ in first for detector in PAPERS_ON_ANY_MODEL}
+        return list(dict.fromkeys([*first, *(pair for pair in ranked if pair in paper)]))
 
     def featured(self) -> list[tuple[str, str]]:
         """A detector for each model that has any: the recommended one first, then each other's best on this split."""
@@ -178,7 +190,7 @@ def failing_models(run: Run) -> list[Failing]:
     for model in models:
         own = run.slices[run.slices["model"] == model]
         worst = {f"slices/{model}/{place}": failure for place, failure in enumerate(failures(own)[:PICTURED])}
-        table = slice_table(own, "Slices, by the mistakes that they cause", folded=model != models[0])
+        table = slice_table(own, f"The slices of {run.named(model)}")
         found.append(Failing(run.named(model), own, blame_sentences(own), table, worst))
     return found
 

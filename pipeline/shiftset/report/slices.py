@@ -9,6 +9,7 @@ from shiftset.benchmark.scoring.blame import ENVIRONMENT
 from shiftset.benchmark.scoring.slices import EXCUSED, FAILS, FOR_ONE_KIND, TANGLED, slice_name
 from shiftset.io.errors import some
 from shiftset.report.cells import Cell, Table, count, figure
+from shiftset.report.drawing import Estimate
 from shiftset.schema.common_names import with_common_names
 
 Row = dict[str, Any]
@@ -36,6 +37,11 @@ class Failure:
     @property
     def level(self) -> str:
         return "surroundings" if self.row["level"] == ENVIRONMENT else self.row["level"]
+
+    @property
+    def wrong(self) -> Estimate:
+        """In per cent."""
+        return Estimate(100 - 100 * self.row["accuracy"], 100 - 100 * self.row["high"], 100 - 100 * self.row["low"])
 
     @property
     def has_partner(self) -> bool:
@@ -89,7 +95,7 @@ def blame_sentences(slices: pd.DataFrame) -> list[str]:
     return sentences
 
 
-def slice_table(slices: pd.DataFrame, title: str, folded: bool = False) -> Table:
+def slice_table(slices: pd.DataFrame, title: str) -> Table:
     """One model's failures, the environments that they explain, and then the slices that are next in line."""
     shown = slices[slices["verdict"].isin([FAILS, TANGLED])]
     excused = slices[slices["verdict"].isin([FOR_ONE_KIND, EXCUSED]) & (slices["level"] == ENVIRONMENT)]
@@ -108,7 +114,7 @@ def slice_table(slices: pd.DataFrame, title: str, folded: bool = False) -> Table
         }
         for row in _records(pd.concat([shown.head(LISTED), excused.head(LISTED // 4), others]))
     ]
-    return Table(title, "slices.csv", rows, "With 95% intervals.", folded, TERMS)
+    return Table(title, "slices.csv", rows, "By the mistakes that they cause, with 95% intervals.", True, TERMS)
 
 
 def _with_count(name: str, number: int) -> Cell:

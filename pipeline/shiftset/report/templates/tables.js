@@ -1,4 +1,4 @@
-// Tables sort and filter, and are printed whole.
+// Tables sort and filter. A link opens the fold that it leads to, and printing opens them all.
 "use strict";
 
 // A word that stands whole somewhere in the table means itself, so da is not ood_da. Any other is the start of one.
@@ -49,6 +49,14 @@ for (const box of document.querySelectorAll(".table")) {
     body.append(...[...body.rows].sort(order));
   }));
 }
+
+function unfold(hash) {
+  const target = document.getElementById(hash.slice(1));
+  for (let part = target; part; part = part.parentElement) if (part.matches("details")) part.open = true;
+}
+unfold(location.hash);
+addEventListener("hashchange", () => unfold(location.hash));
+addEventListener("click", ({ target }) => unfold(target.closest("a")?.hash ?? ""));
 
 addEventListener("beforeprint", () => {
   const folded = document.querySelectorAll("details:not([open])");

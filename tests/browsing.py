@@ -88,6 +88,12 @@ def opened(context, path):
     return page
 
 
+def unfolded(context, path):
+    page = opened(context, path)
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    return page
+
+
 def paths_in(page, where):
     return page.eval_on_selector_all(f"{where} .card", "cards => cards.map(card => card.dataset.path)")
 

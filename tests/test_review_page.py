@@ -20,6 +20,7 @@ def unclear(page):
 
 
 def tick(page, *places, decision="keep"):
+    page.evaluate("document.getElementById('removed').open = true")
     for place in places:
         unclear(page).nth(place).get_by_label(decision).check()
     return {unclear(page).nth(place).get_attribute("data-path"): decision for place in places}

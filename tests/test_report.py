@@ -74,7 +74,7 @@ def test_terms_are_explained_once_where_they_first_appear(context, demo):
     page = opened(context, demo.report)
     sections = page.locator("main > section")
     texts = sections.evaluate_all("""sections => sections.map(section => ({
-        said: [...section.querySelectorAll(":scope > :not(h2, details, .terms)")].map(each => each.innerText).join(" "),
+        said: [...section.querySelectorAll(":scope > :not(details, .terms)")].map(each => each.innerText).join(" "),
         explained: [...section.querySelectorAll(":scope > .terms dfn")].map(each => each.innerText),
     }))""")
     for term in ("id_test", "da", "ood", "ood_da", "near_ood", "far_ood", "AUROC", "probe", "kind", "detector"):

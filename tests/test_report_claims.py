@@ -68,11 +68,16 @@ def test_which_shift_hurts_more(models, claim):
 
 @pytest.mark.parametrize(
     ("models", "limited"),
-    [({"a": (0.0, 0.1)}, "a"), ({"a": (0.0, 0.3)}, ""), ({"a": (0.0, 0.3), "b": (0.1,)}, "b"), ({"a": (0.015,)}, "")],
+    [
+        ({"a": (0.0, 0.1)}, ["That"]),
+        ({"a": (0.0, 0.3), "b": (0.1,)}, ["For b, that"]),
+        ({"a": (0.0, 0.3)}, []),
+        ({"a": (0.015,)}, []),
+    ],
 )
 def test_a_finding_is_limited_to_these_kinds_unless_the_wider_interval_bears_it_out(models, limited):
     said = " ".join(verdict(study(**models), "binary").details)
-    assert re.findall(r"For (.*), that is not shown for other", said) == list(limited)
+    assert re.findall(r"(.*) holds for these photos, but is not shown for other", said) == limited
 
 
 def test_no_study_gives_no_answer():

@@ -18,7 +18,8 @@ OUTLINED = ("id_test", "da", "ood", "near_ood", "far_ood")
 
 def environment_map(data: Dataset) -> Panel:
     shown = data.members.dropna(subset="x").head(MAP_POINTS)
-    panel = Panel("A map of the environments", *(Axis(shown[name].min(), shown[name].max()) for name in "xy"))
+    across, up = (Axis(shown[name].min(), shown[name].max()) for name in "xy")
+    panel = Panel("A map of the environments", across, up)
     largest = shown["environment"].value_counts().index[:MAP_LABELS]
     for number, own in shown.groupby("environment"):
         colour = COLOURS[number % len(COLOURS)]

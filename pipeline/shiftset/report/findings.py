@@ -43,6 +43,7 @@ OF_ONE_SHIFT = {
     "small": f"the cost of {{}} is small, under {A_LITTLE}",
     "inconclusive": "the cost of {} is inconclusive",
 }
+ONLY_HERE = "holds for these photos, but is not shown for other kinds and environments"
 NO_MODEL = "No model is shown to beat chance, so the study cannot say what a shift costs."
 
 
@@ -227,9 +228,8 @@ def verdict(study: dict[str, pd.DataFrame], task: str) -> Verdict | None:
     by_effect = effects.drop_duplicates("effect").set_index("effect")  # all models are tested on the same photos
     if SAME_CLASSES in by_effect.index:
         said = f"on the {counted(by_effect.loc[SAME_CLASSES, 'classes'], 'class', 'classes')} with both costs, {said}"
-    reach = (
-        [f"For {some(only_here)}, that is not shown for other kinds and environments like these."] if only_here else []
-    )
+    subject = "That" if len(only_here) == effects["model"].nunique() else f"For {some(only_here)}, that"
+    reach = [f"{subject} {ONLY_HERE}."] if only_here else []
     details = [*reach, *guessing, _basis(by_effect)]
     return Verdict(f"{said[0].upper()}{said[1:]}.", details, TASKS[task], splits, effects)
 

@@ -4,6 +4,7 @@ import pandas as pd
 
 from shiftset.benchmark.scoring.claims import AT_CHANCE, SAME_CLASSES, models_at_chance, size_of
 from shiftset.evaluate.recommend import STRANGERS
+from shiftset.params.models import METHODS
 from shiftset.report.cells import DETECTORS, SETS
 from shiftset.report.drawing import SET_COLOURS, Estimate, Estimates, Label
 from shiftset.report.findings import A_LITTLE, SHIFTS
@@ -53,13 +54,13 @@ def shortcut_gaps(classification: pd.DataFrame) -> Estimates:
 def accuracies(run: Run) -> Estimates:
     """Of the first models, with those that have a training method last."""
     rows = run.classification.query("manifest in @SETS").dropna(subset="balanced_accuracy")
-    scored = [card for card in run.cards if card.name in set(rows["model"])]
+    models = rows.sort_values("method", key=lambda methods: methods != "plain", kind="stable")["model"].unique()
     cells = {}
-    for card in sorted(scored, key=lambda card: card.has_method)[:MOST_MODELS]:
-        for row in rows[rows["model"] == card.name].itertuples():
+    for model in models[:MOST_MODELS]:
+        for row in rows[rows["model"] == model].itertuples():
             figures = (100 * row.balanced_accuracy, 100 * row.balanced_accuracy_low, 100 * row.balanced_accuracy_high)
-            model = Label(run.named(card.name), card.description)
-            cells[_test_set(row.manifest), model] = Estimate(*figures, SET_COLOURS[row.manifest])
+            name = Label(run.named(model), run.described(model) or METHODS[row.method].title)
+            cells[_test_set(row.manifest), name] = Estimate(*figures, SET_COLOURS[row.manifest])
     return Estimates(cells, reference=100 / len(run.design.classes), top=100)
 
 

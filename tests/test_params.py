@@ -104,7 +104,7 @@ def test_a_value_that_is_set_outranks_the_recipe(key, value):
 
 
 def test_the_manual_explains_every_parameter():
-    page = (REPOSITORY / "docs/parameters.md").read_text()
+    page = (REPOSITORY / "docs/reference/parameters.md").read_text()
     for key in settings._keys(Params().model_dump()):
         assert key.count(".") == 0 or re.search(rf"[`.]{key.rpartition('.')[2]}[`.]", page) or key[6:] in BUILT_IN, key
 

@@ -16,15 +16,19 @@ TUTORIALS = Path(__file__).parents[1] / "docs/tutorials"
 END_OF_JPEG = b"\xff\xd9"
 
 
-def follow(page, folder, expected):
-    """Run the page's `sh` blocks in one shell, where a `python` block is a script, and look for what it promises."""
+def follow(page, folder, promised):
+    """Run the page's `sh` blocks in one shell, where a `python` block is a script, and look for its promised files."""
     blocks = re.findall(r"^```(sh|python)\n(.*?)^```$", (TUTORIALS / page).read_text(), re.MULTILINE | re.DOTALL)
     script = "".join(code if language == "sh" else f"python - <<'END'\n{code}END\n" for language, code in blocks)
-    done = subprocess.run(["bash", "-euxc", script], cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    print(output := done.stdout.decode(), flush=True)
-    missing = [words for words in expected if words not in output]
+    done = subprocess.run(["bash", "-euxc", script], cwd=folder)
+    missing = [file for file in promised if not (folder / file).is_file()]
     if done.returncode or missing:
-        sys.exit(f"{page} ended with status {done.returncode}, and did not print {missing}.")
+        sys.exit(f"{page} ended with status {done.returncode}, and did not write {missing}.")
+
+
+def column(file, name):
+    with file.open() as table:
+        return [row[name] for row in csv.DictReader(table)]
 
 
 def lay_out_as_own_photos(demo, folder):
@@ -47,16 +51,40 @@ def lay_out_training_photos(folder):
                     shutil.copy(photo, folder / "train" / group.name)
 
 
+def follow_inaturalist(demo, folder):
+    shutil.copytree(demo, folder)
+    pages = ["data/results/review.html", "data/results/report.html", "data/results/report_no_photos.html"]
+    for page in pages:
+        (folder / page).unlink()
+    follow("inaturalist.md", folder, pages)
+    before, after = (set(column(each / "data/manifests/removed.csv", "path")) for each in (demo, folder))
+    assert before - after == {column(folder / "review.csv", "path")[-1]}
+
+
+def follow_own_photos(demo, folder):
+    lay_out_as_own_photos(demo, folder)
+    follow("own-photos.md", folder, ["mine/data/results/report.html", "mine/data/results/study/findings.md"])
+    assert len(column(folder / "mine/decisions.csv", "decision")) == len(list((folder / "new-photos").iterdir()))
+
+
+def follow_own_model(folder):
+    lay_out_training_photos(folder)
+    follow("own-model.md", folder, ["checked/check.html", "checked-again/check.html", "guard/guard.json"])
+    assert "reject" in column(folder / "decisions.csv", "decision")
+    assert len(column(folder / "picks.csv", "path")) == 10
+
+
+def follow_receiving(demo, folder):
+    shutil.copytree(demo / "data/manifests", folder / "manifests")
+    shutil.copytree(demo / "synthetic/val", folder / "val")
+    follow("receiving.md", folder, ["scores/detection.csv", "for-openood/train.txt"])
+    assert {"id_test", "da", "ood", "ood_da"} <= set(column(folder / "scores/classification.csv", "manifest"))
+
+
 if __name__ == "__main__":
     demo = Path(sys.argv[1])
     with tempfile.TemporaryDirectory() as scratch:
-        built, own, received = (Path(scratch, name) for name in ("built", "own", "received"))
-        shutil.copytree(demo, built)
-        follow("inaturalist.md", built, ["1 restored by review", "passed 14 checks", "Finding, on the binary task"])
-        lay_out_as_own_photos(demo, own)
-        follow("own-photos.md", own, ["The task is binary", "Finding, on", "photos accepted by"])
-        lay_out_training_photos(own)
-        follow("own-model.md", own, ["relatives of its training photos", "predict is right on", "decision", "10 picks"])
-        shutil.copytree(demo / "data/manifests", received / "manifests")
-        shutil.copytree(demo / "synthetic/val", received / "val")
-        follow("receiving.md", received, ["photos are there and unchanged", "These scores are of", "Wrote openood"])
+        follow_inaturalist(demo, Path(scratch, "built"))
+        follow_own_photos(demo, Path(scratch, "own"))
+        follow_own_model(Path(scratch, "own"))
+        follow_receiving(demo, Path(scratch, "received"))

@@ -1,4 +1,4 @@
-"""The figures of docs/collect.md: `collect` beside random picks, uncertainty, OOD scores, ProbCover and TypiClust.
+"""For docs/reference/measurements.md: `collect` beside random picks, uncertainty, OOD scores, ProbCover, TypiClust.
 
     python benchmarks/collect.py STANDIN OFFICE REAL
 

@@ -1,4 +1,4 @@
-"""Every figure of docs/filter.md: what the filter accepts of iNaturalist's photos, and of the stand-in photo set.
+"""For docs/reference/measurements.md: what the filter accepts of iNaturalist's photos and of the stand-in set.
 
     python benchmarks/filter.py STANDIN REAL
 

@@ -1,4 +1,4 @@
-"""The gate's figures in docs/using.md: false alarms between equal models, and ten-point losses on one kind caught.
+"""For docs/reference/measurements.md: the gate's false alarms, and ten-point losses on one kind that it catches.
 
 python benchmarks/gate.py [TRIALS]
 """

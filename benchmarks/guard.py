@@ -1,4 +1,4 @@
-"""The guard's figures in docs/filter.md, beside each model's own confidence and pytorch-ood's detectors.
+"""For docs/reference/measurements.md: the guard beside each model's own confidence and pytorch-ood's detectors.
 
     python benchmarks/guard.py STANDIN_TREE REAL_TREE [latency]
 

@@ -1,4 +1,4 @@
-"""Print the tables of docs/methods.md.
+"""Print the tables on training methods in docs/reference/measurements.md.
 
     python benchmarks/methods.py WORKSPACE shortcut [METHOD ...]
     python benchmarks/methods.py WORKSPACE adaptation [METHOD ...]

@@ -1,4 +1,4 @@
-"""The figures of docs/check.md on slices: how often planted failures are flagged, beside plain accuracy by group.
+"""For docs/reference/measurements.md: how often planted failures are flagged, beside plain accuracy by group.
 
 python benchmarks/slices.py [TRIALS]
 """

@@ -1,4 +1,4 @@
-"""Print the tables of docs/study.md: the study on real photos, and its checks against a null and between seeds.
+"""For docs/reference/measurements.md: the study on real photos, and its checks against a null and between seeds.
 
     python benchmarks/study.py WORKSPACE
 

@@ -174,7 +174,7 @@ def test_leaving_one_domain_out_tests_on_all_of_it(work):
 
 
 class Brightness(Model):
-    """The new kind of docs/extending.md."""
+    """The new kind of docs/tasks/extending.md."""
 
     def fit(self, data, seed):
         self.usual = float(data.train.photos.pixels(64).mean())

@@ -128,14 +128,9 @@ _add_stage("report", "Write the HTML report.")
 @app.command(hidden=True)
 def code() -> None:
     """Tell DVC what each stage is given that dvc.yaml cannot name."""
-    from shiftset.project.locks import stage_lock
-    from shiftset.project.stages import write_code_files
-    from shiftset.project.upgrade import require_exact_models
+    from shiftset.project.runner import run_code_stage
 
-    work, params = _open()
-    require_exact_models(work, params)
-    with stage_lock(work):
-        write_code_files(work, params)
+    run_code_stage(*_open())
 
 
 @app.command()

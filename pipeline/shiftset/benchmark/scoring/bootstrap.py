@@ -90,7 +90,7 @@ def rate_interval(values: np.ndarray, units: float, photos: int) -> tuple[float,
     """For a figure from 0 to 1, where a sample that happens to lack the rare hard cases looks surer than it is.
 
     It is the smallest interval that holds the percentile interval, Student's interval on the logit scale, and the rule
-    of three. docs/scores.md derives the last two.
+    of three. docs/reference/scores.md explains the last two.
     """
     low, high = interval(values, units)
     unseen_rate = min(RULE_OF_THREE / photos, 1)

@@ -25,13 +25,11 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from augmenting import VERSIONS
 from shiftset.benchmark.audit.twins import find_twins
 from shiftset.corpus.clean import rules
-from shiftset.corpus.clean.evidence import Evidence
 from shiftset.corpus.clean.families import first_of_group
 from shiftset.corpus.clean.rules import Findings
-from shiftset.encoders.embedder import Embedder
 from shiftset.io.hashes import hash_files
 from shiftset.io.images import open_photo
-from shiftset.params import Clean, Embed
+from shiftset.params import Clean
 from standin import StandIn, embed_files, table
 
 HERE = Path(__file__).parent
@@ -39,26 +37,17 @@ DEFAULTS = Clean()
 
 
 @contextmanager
-def with_pictures(
-    standin: StandIn, labels: pd.DataFrame, pictures: Iterable[Image.Image], second_opinion: bool = True
-) -> Iterator[Findings]:
+def with_pictures(standin: StandIn, labels: pd.DataFrame, pictures: Iterable[Image.Image]) -> Iterator[Findings]:
     """The workspace's photos, followed by `pictures` under the given rows of labels."""
-    evidence = Evidence.read(standin.work, DEFAULTS)
+    evidence = standin.evidence()
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, f"{number}.jpg") for number in range(len(labels))]
         for file, picture in zip(files, pictures):
             picture.save(file, quality=85)
         hashes, judged = hash_files(list(map(str, files))), embed_files(files)
-        embeddings = [judged["embedding"]]
-        attention = None
-        if second_opinion:
-            second = Embedder(Embed(), DEFAULTS.second_encoder).collect(dict(zip(hashes, map(str, files))), hashes)[0]
-            embeddings.append(second["embedding"])
-            attention = np.concatenate([evidence.attention, second["attention"]])
         evidence = replace(
             evidence,
-            embeddings=[np.concatenate(parts) for parts in zip(evidence.embeddings, embeddings)],
-            attention=attention,
+            embedding=np.concatenate([evidence.embedding, judged["embedding"]]),
             cues={cue: np.concatenate([evidence.cues[cue], judged[cue]]) for cue in ("area", "pixels")},
         )
         paths = [os.path.relpath(file.resolve(), Path(evidence.root).resolve()) for file in files]
@@ -103,7 +92,7 @@ def duplicates(standin: StandIn) -> None:
     pictures = [EDITS[edit](open_photo(standin.tree / path)) for path, edit in zip(originals["path"], edits)]
     pictures += [speck(random) for _ in range(each)]
     labels = pd.concat([originals, originals.iloc[[0] * each]])
-    with with_pictures(standin, labels, pictures, second_opinion=False) as findings:
+    with with_pictures(standin, labels, pictures) as findings:
         flagged = rules.duplicate(findings.photos, findings, DEFAULTS)["flagged"]
     planted = pd.DataFrame({"copy": [*edits, *["different specks in a sky"] * each]})
     planted["removed"] = flagged.reindex(findings.photos.index[-len(labels) :], fill_value=False).to_numpy()
@@ -115,7 +104,7 @@ def audited(findings: Findings, tested: np.ndarray) -> np.ndarray:
     """Whether the audit's search objects to each of the `tested` rows, if all other photos are trained on."""
     photos, evidence = findings.photos, findings.evidence
     rows = photos[["path"]].assign(row=photos.index, manifest=np.where(photos.index.isin(tested), "val", "train"))
-    twins = find_twins(rows, photos, {"embedding": evidence.embeddings[0], "pixels": evidence.pixels}, evidence.root)
+    twins = find_twins(rows, photos, {"embedding": evidence.embedding, "pixels": evidence.pixels}, evidence.root)
     return photos["path"][tested].isin(twins["path"]).to_numpy()
 
 
@@ -124,7 +113,7 @@ def planted_versions(standin: StandIn, originals: pd.DataFrame, edits: np.ndarra
     random = np.random.default_rng(0)
     pictures = (VERSIONS[edit](open_photo(standin.tree / path), random) for path, edit in zip(originals["path"], edits))
     found = pd.DataFrame({"edit": edits})
-    with with_pictures(standin, originals, pictures, second_opinion=False) as findings:
+    with with_pictures(standin, originals, pictures) as findings:
         planted = findings.photos.index[-len(edits) :].to_numpy()
         found["audit"] = audited(findings, planted)
         paths = findings.photos["path"]
@@ -212,16 +201,18 @@ def misfiled(photos: pd.DataFrame, levels: list[str], random: np.random.Generato
 
 
 def labels(standin: StandIn) -> None:
-    """Both tools get both encoders' embeddings. cleanlab gets the C that turns out best for it."""
+    """cleanlab gets both encoders' embeddings of every photo, and the C that turns out best for it."""
     from cleanlab.filter import find_label_issues
     from cleanlab.rank import get_label_quality_scores
 
-    evidence, results = Evidence.read(standin.work, DEFAULTS), []
+    evidence, results = standin.evidence(), []
     photos = standin.photos[
         standin.photos["included"] & (pd.read_parquet(standin.work.status)["reason"] != "duplicate")
     ]
     findings = Findings(photos, evidence, DEFAULTS.duplicate_threshold)
-    features = np.hstack([embedding[photos.index] for embedding in evidence.embeddings])
+    features = np.hstack(
+        [standin.store(encoder)["embedding"][photos.index] for encoder in (None, DEFAULTS.second_encoder)]
+    )
     for seed in range(10, 15):
         planted = misfiled(photos, list(evidence.levels), np.random.default_rng(seed))
         wrong, given = planted["class"] != photos["class"], pd.factorize(planted["class"])[0]

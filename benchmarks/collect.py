@@ -19,9 +19,7 @@ from sklearn.metrics import balanced_accuracy_score
 from shiftset import Benchmark
 from shiftset.evaluate.cover import Cover
 from shiftset.params.models import DINO, Encoder
-from shiftset.schema.features import Features
-from shiftset.schema.workspace import Workspace
-from standin import table
+from standin import StandIn, table
 
 BUDGETS = (20, 50, 200)
 DRAWS = 5  # of four fifths of the pool
@@ -29,9 +27,9 @@ Part = tuple[np.ndarray, np.ndarray]  # embeddings and labels
 
 
 def scanned(folder: str) -> tuple[pd.DataFrame, np.ndarray]:
-    work = Workspace(Path(folder))
-    rows = work.read_photos().merge(Benchmark(folder).rows()[["path", "manifest", "part", "label"]], how="left")
-    return rows, Features(work.store(Encoder(name=DINO)) / "photos")["embedding"]
+    standin = StandIn.open(Path(folder))
+    rows = standin.photos.merge(Benchmark(folder).rows()[["path", "manifest", "part", "label"]], how="left")
+    return rows, standin.store(Encoder(name=DINO))["embedding"]
 
 
 def parts(features: np.ndarray, labels: pd.Series, *chosen: pd.Series) -> list[Part]:

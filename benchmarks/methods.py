@@ -61,7 +61,7 @@ def dealt(work: Workspace, params: Params) -> tuple[pd.DataFrame, Design]:
 
 def trained(name: str, work: Workspace, params: Params, rows: pd.DataFrame, design: Design) -> Predictions:
     section = params.train.sections[name]
-    photos = StoredPhotos(rows, open_stores(work, section))
+    photos = StoredPhotos(rows, open_stores(work, params.embed, section))
     shelf = work.shelf("benchmarks") / params.split.shortcut / ("resnet" if section.starts_plainly() else name)
     seeds = []
     for number in range(SEEDS):

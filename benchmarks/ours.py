@@ -11,8 +11,9 @@ import torch
 
 from shiftset.encoders.embedder import Embedder
 from shiftset.encoders.preprocessing import Framing
-from shiftset.encoders.spec import Chunk, Photo
-from shiftset.encoders.workers import CARD_BATCH, batches_on_card, decoding_processes
+from shiftset.encoders.running import CARD_BATCH
+from shiftset.encoders.spec import Photo
+from shiftset.encoders.workers import batches_on_card, decoding_processes
 from shiftset.io.hashes import hash_files
 from shiftset.params import Embed
 from shiftset.params.models import Encoder
@@ -42,9 +43,9 @@ def feed(folder: str, device: str) -> float:
     """All that happens before the judge's forward pass on a card."""
     photos = [Photo(path, digest) for digest, path in listed(folder).items()]
     card = torch.zeros(1, device=device).device
-    stub = {0: SimpleNamespace(framing=Framing.square(224), is_judge=True, device=card, batch=CARD_BATCH["cuda"])}
+    stub = SimpleNamespace(framing=Framing.square(224), is_judge=True, device=card, batch=CARD_BATCH["cuda"])
     start = perf_counter()
-    fed = sum(len(batch.hashes) for batch in batches_on_card(stub, Chunk((0,), photos), decoding_processes(stub)))
+    fed = sum(len(batch.hashes) for batch in batches_on_card(stub, photos, decoding_processes(stub)))
     assert fed == len(photos)
     return perf_counter() - start
 

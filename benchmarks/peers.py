@@ -13,9 +13,9 @@ import torch
 from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 
+from shiftset.encoders.hardware import cpu_has
 from shiftset.encoders.in_openvino import openvino
 from shiftset.encoders.preprocessing import Framing
-from shiftset.encoders.runtime import cpu_has_bfloat16
 from shiftset.encoders.towers import Normalise
 from shiftset.io.machine import cores
 from timing import run_contender
@@ -26,7 +26,7 @@ CLIP = "ViT-B-32-quickgelu"
 def autocast(device: str, on_card: torch.dtype = torch.float16) -> torch.autocast:
     """On a CPU without bfloat16, autocast would only slow the peer down."""
     if device == "cpu":
-        return torch.autocast(device, torch.bfloat16, enabled=cpu_has_bfloat16())
+        return torch.autocast(device, torch.bfloat16, enabled=cpu_has("bfloat16"))
     return torch.autocast(device, on_card)
 
 
@@ -68,7 +68,8 @@ def embed_in_openvino(name: str, photos: ImageFolder, batch: int = 8) -> tuple[n
     model = torch.nn.Sequential(Normalise(levels.mean, levels.std), visual).eval()
     photos.transform, example = Framing.square(224).apply, torch.zeros(batch, 224, 224, 3, dtype=torch.uint8)
     converted = openvino.convert_model(model, example_input=example, input=[(list(example.shape), openvino.Type.u8)])
-    compiled = openvino.compile_model(converted, "CPU", {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": cores()})
+    hints = {"PERFORMANCE_HINT": "THROUGHPUT", "INFERENCE_PRECISION_HINT": "bf16" if cpu_has("bfloat16") else "f32"}
+    compiled = openvino.compile_model(converted, "CPU", hints | {"NUM_STREAMS": cores()})
     queue, parts = openvino.AsyncInferQueue(compiled), {}
     queue.set_callback(lambda request, number: parts.update({number: request.get_output_tensor(0).data.copy()}))
     for _ in range(len(queue)):

@@ -16,13 +16,11 @@ from threadpoolctl import threadpool_limits
 
 import environments
 from shiftset.corpus.clean import rules
-from shiftset.corpus.clean.evidence import Evidence
 from shiftset.corpus.clean.rules import Findings
 from shiftset.evaluate.detectors import fit_detector
 from shiftset.models.stored import Reference
 from shiftset.params import Clean
 from shiftset.params.models import DINO, Encoder
-from shiftset.schema.features import Features
 from standin import StandIn, table
 
 FOLDS, REPEATS = 5, 4
@@ -30,9 +28,8 @@ MOST_TRAINING = 1000  # photos of a fold
 ENCODERS = {"clip": None, "dino, not zoomed": Encoder(name=DINO), "dino": Encoder(name=DINO, zoom=True)}
 
 
-def detectors(real: StandIn) -> None:
+def aurocs(real: StandIn, photos: pd.DataFrame) -> pd.DataFrame:
     """Songbirds and the four largest orders of mammals and amphibians are seen. No species is in two folds."""
-    photos = real.photos[pd.read_parquet(real.work.status)["passed"]]
     birds, others = photos["class"] == "Aves", photos["class"].isin(["Mammalia", "Amphibia"])
     seen = photos["order"].isin(["Passeriformes", *photos["order"][others].value_counts().index[:4]])
     strangers = {  # the photos to notice, and the seen ones to tell them from
@@ -43,7 +40,7 @@ def detectors(real: StandIn) -> None:
     }
     species, results = pd.factorize(photos["species"].where(seen))[0], []
     for model, encoder in ENCODERS.items():
-        features = Features(real.work.store(encoder) / "photos")["embedding"][photos.index]
+        features = real.store(encoder)["embedding"][photos.index]
         for repeat in range(REPEATS):
             random = np.random.default_rng(repeat)
             folds = random.permutation(species.max() + 1)[species] % FOLDS
@@ -57,18 +54,26 @@ def detectors(real: StandIn) -> None:
                         tested = outside | (inside & seen & (folds == fold))
                         row[name] = roc_auc_score(outside[tested], scores[tested])
                     results.append(row)
-    means = pd.DataFrame(results).groupby(["model", "detector"], as_index=False, sort=False).mean()
-    table(f"AUROC, as the mean of {REPEATS} times {FOLDS} folds", means)
+    return pd.DataFrame(results).groupby(["model", "detector"], sort=False).mean()
 
 
-def labelled(photos: pd.DataFrame) -> pd.DataFrame:
+def detectors(real: StandIn) -> None:
+    means = aurocs(real, real.photos[pd.read_parquet(real.work.status)["passed"]])
+    table(f"AUROC, as the mean of {REPEATS} times {FOLDS} folds", means.reset_index())
+
+
+def labelled(photos: pd.DataFrame, backgrounds: str) -> pd.DataFrame:
     names = photos["path"].str.rpartition("/")[2].str[:13]
-    return photos.assign(image=names).join(pd.read_csv(sys.argv[2], index_col="image"), on="image")
+    return photos.assign(image=names).join(pd.read_csv(backgrounds, index_col="image"), on="image")
+
+
+def with_backgrounds(real: StandIn, backgrounds: str) -> pd.DataFrame:
+    return labelled(environments.chordates(real), backgrounds).assign(background=lambda photos: photos["scene"])
 
 
 def unclear(real: StandIn) -> None:
-    photos, results = labelled(real.photos), []
-    findings = Findings(real.photos, Evidence.read(real.work, Clean()), Clean().duplicate_threshold)
+    photos, results = labelled(real.photos, sys.argv[2]), []
+    findings = Findings(real.photos, real.evidence(), Clean().duplicate_threshold)
     truth = photos["animal_visible"].dropna() == 0
     for fraction in (Clean().unclear_fraction, 0.05, 0.1):
         verdicts = rules.unclear(real.photos, findings, Clean(unclear_fraction=fraction)).loc[truth.index]
@@ -78,7 +83,7 @@ def unclear(real: StandIn) -> None:
 
 
 def backgrounds(real: StandIn) -> None:
-    photos = labelled(environments.chordates(real)).assign(background=lambda photos: photos["scene"])
+    photos = with_backgrounds(real, sys.argv[2])
     whole = environments.cluster(real, photos)
     draws = [environments.cluster(real, photos.sample(frac=0.8, random_state=seed)) for seed in range(10)]
     scores = [environments.scores(found.dropna(subset="background")) for found in (whole, *draws)]

@@ -51,14 +51,16 @@ def with_features(real: StandIn, names: Path, folder: Path, factor: int = 1, **c
     timed("shiftset", "run", "scan", cwd=work.root)
     usual = Embedder(Embed())
     usual.scenes(), usual.prompts()
-    shutil.copytree(usual.cache.folder, Embedder(embed).cache.folder, ignore=shutil.ignore_patterns("photos-*"))
+    for encoder in Params().encoders():
+        Embedder(Embed(), encoder).job()
+    shutil.copytree(usual.cache.folder.parent, embed.cache, ignore=shutil.ignore_patterns("photos-*"))
 
     photos = pd.read_parquet(work.photos)
     folders = photos["path"].str.partition("/")[0]
     models = _models(real, list(folders.unique()))
     rows = np.array([random.choice(models[name]) for name in folders])
     for encoder in [None, *Params().encoders()]:
-        cache, features = Embedder(embed, encoder).cache, Features(real.work.store(encoder) / "photos")
+        cache, features = Embedder(embed, encoder).cache, real.store(encoder)
         for part in np.array_split(np.arange(len(photos)), len(photos) // 1000):
             cache.add(photos["sha256"][part].tolist(), _moved(features, rows[part], random))
         cache.flush()

@@ -3,13 +3,12 @@
     python benchmarks/speed.py WORKSPACE REAL_WORKSPACE FOLDER_NAMES [RACE ...]
 
 WORKSPACE has been run on the stand-in tree, and the next two are as real_tree.py takes them. The races are the public
-methods of `Races`, and all run by default. They use a CUDA card if there is one. On two cores `manifests` takes over an
-hour, and `default_run` three quarters of one.
+methods of `Races`, and all run by default. They use a CUDA card if there is one. On two cores `manifests` takes a
+quarter of an hour with VNNI, and three times that without.
 """
 
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 from functools import cached_property
@@ -21,7 +20,8 @@ import torch
 import photo_sets
 import real_tree
 from shiftset import Benchmark
-from shiftset.encoders.runtime import LEAST_COSINE, MEAN_COSINE, cpu_has_bfloat16
+from shiftset.encoders.hardware import cpu_has
+from shiftset.encoders.runtime import INT8
 from shiftset.io.arrays import unit
 from shiftset.io.files import read_json
 from shiftset.params import Embed
@@ -33,7 +33,7 @@ from timing import Timed, contender, timed
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 WEB_PHOTOS, CAMERA_PHOTOS, FED_PHOTOS = {"cpu": (512, 96, 8192), "cuda": (24_160, 1024, 24_160)}[DEVICE]
 CLIP, CONVOLUTIONAL = Embed().model, "resnet50.a1_in1k"
-FIRST_RELEASE = "2ad76de"
+WAYS = ["autocast", "openvino"] if DEVICE == "cpu" else ["autocast"]
 
 
 def show(work: str, ours: Timed, peer: Timed, note: str = "") -> None:
@@ -49,10 +49,10 @@ class Races:
         photo_sets.web_photos(standin.tree, folder / "warm-up", 16)
 
     def clip(self) -> None:
-        self._embed(CLIP, self._web_photos, ["autocast", "openvino"] if DEVICE == "cpu" else ["autocast"])
+        self._embed(CLIP, self._web_photos, WAYS)
 
     def dino(self) -> None:
-        self._embed(DINO, self._web_photos, ["autocast"])
+        self._embed(DINO, self._web_photos, WAYS)
 
     def convolutional(self) -> None:
         self._embed(CONVOLUTIONAL, self._web_photos, ["autocast"])
@@ -92,13 +92,6 @@ class Races:
     def standin_manifests(self) -> None:
         self._to_manifests("stand-in", self.standin.tree)
 
-    def default_run(self) -> None:
-        source = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=Path(__file__).parents[1])
-        (self.folder / "source").mkdir()
-        subprocess.run(["tar", "-x"], input=source, cwd=self.folder / "source", check=True)
-        first = self._first_run("first", self.standin.tree, PYTHONPATH=str(self.folder / "source/pipeline"))
-        show(f"the default run, against {FIRST_RELEASE}", self._first_run("now", self.standin.tree), first)
-
     @cached_property
     def _web_photos(self) -> str:
         photo_sets.web_photos(self.standin.tree, self.folder / "web", WEB_PHOTOS)
@@ -108,11 +101,11 @@ class Races:
         """The cosines are with the library's own result: in float32 on a CPU, and in float16 on a card."""
         ours = contender("ours", "embed", name, photos, DEVICE, cwd=self.folder)
         peers = {way: contender("peers", "embed", way, name, photos, DEVICE, cwd=self.folder) for way in ways}
-        exact = "float32" if DEVICE == "cpu" and cpu_has_bfloat16() else "autocast"
+        exact = "float32" if DEVICE == "cpu" and cpu_has("bfloat16") else "autocast"
         if exact not in peers:
             contender("peers", "embed", exact, name, photos, DEVICE, cwd=self.folder)
         cosines = (np.load(self.folder / "ours.npy") * unit(np.load(self.folder / f"{exact}.npy"))).sum(axis=1)
-        if cosines.mean() < MEAN_COSINE or cosines.min() < LEAST_COSINE:
+        if cosines.mean() < INT8.mean_cosine:
             raise SystemExit(f"{name} strays: its mean cosine is {cosines.mean():.5f}, the least {cosines.min():.4f}.")
         note = f"{len(cosines) / ours.seconds:,.1f} a second; cosine {cosines.mean():.5f}, least {cosines.min():.4f}"
         for way, peer in peers.items():

@@ -5,10 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from shiftset.corpus.clean.evidence import Evidence
 from shiftset.encoders.embedder import Embedder
 from shiftset.io.hashes import hash_files
+from shiftset.models.photos import Store
 from shiftset.params import Embed
 from shiftset.params.models import Encoder
+from shiftset.project import settings
 from shiftset.schema.features import Arrays, Features
 from shiftset.schema.workspace import Workspace
 
@@ -25,6 +28,13 @@ class StandIn:
         work = Workspace.find(folder)
         tree = work.source_root()
         return cls(work, tree, pd.read_parquet(work.photos), Features(work.features))
+
+    def store(self, encoder: Encoder | None) -> Features:
+        """The judge's features, unless another encoder is given."""
+        return Store.open(self.work, settings.load(self.work.params).embed, encoder).photos
+
+    def evidence(self) -> Evidence:
+        return Evidence.read(self.work, settings.load(self.work.params))
 
 
 def embed_files(files: list[Path], encoder: Encoder | None = None) -> Arrays:

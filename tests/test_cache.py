@@ -66,7 +66,7 @@ def test_no_damaged_byte_gives_wrong_features(tmp_path_factory, place, flip):
     ("file", "addition", "expected"),
     [
         ("io/images.py", "THUMBNAIL = 32", set(FAMILIES)),
-        ("encoders/runtime.py", "MEAN_COSINE = 0.9", set(FAMILIES)),
+        ("encoders/runtime.py", "INT8 = None", set(FAMILIES)),
         ("encoders/new.py", "SCALE = 2", set(FAMILIES)),
         ("params/models.py", "DINO = None", set()),
         ("encoders/embedder.py", "Embedder = None", set()),

@@ -16,6 +16,7 @@ from shiftset import ShiftsetError
 from shiftset.corpus.clean import neighbours, rules
 from shiftset.corpus.clean.evidence import Evidence
 from shiftset.corpus.clean.families import LARGEST_GROUP, first_of_group, in_small_groups
+from shiftset.corpus.clean.labels import SAMPLE, fixed_sample
 from shiftset.corpus.clean.matching import POSE
 from shiftset.corpus.clean.rules import Findings
 from shiftset.corpus.clean.unclear import worst
@@ -45,7 +46,7 @@ def saved(folder, pictures, **columns):
     pixels = decode_pixels(list(map(str, files)), images.THUMBNAIL)[0]
     embedding = unit(pixels[:, ::4, ::4].mean(axis=3).reshape(len(files), -1) + 100).astype(np.float32)
     cues = {"area": np.ones(len(files)), "pixels": pixels}
-    evidence = Evidence([embedding], cues, {}, folder, ["class", "order"], False)
+    evidence = Evidence(embedding, cues, {}, folder, ["class", "order"], False)
     return Findings(photos.assign(sha256=hash_files(files)), evidence, Clean().duplicate_threshold)
 
 
@@ -129,7 +130,7 @@ def test_a_site_divides_into_its_visits(tmp_path):
 @given(st.sets(st.tuples(st.integers(0, 19), st.integers(20, 39)), max_size=120))
 def test_only_groups_that_are_too_large_are_cut(links):
     pairs = pd.DataFrame(sorted(links), columns=["a", "b"], dtype=int).assign(score=0.9)
-    whole, cut = (first_of_group(some, 40) for some in (pairs, in_small_groups(pairs, np.arange(40), [np.eye(40)])))
+    whole, cut = (first_of_group(some, 40) for some in (pairs, in_small_groups(pairs, np.arange(40), np.eye(40))))
     small = np.bincount(whole)[whole] <= LARGEST_GROUP
     assert np.bincount(cut).max() <= LARGEST_GROUP
     assert (cut[small] == whole[small]).all()
@@ -187,7 +188,15 @@ def embedded(embeddings, taxonomy=False, attention=None, **columns):
     }
     pixels = np.zeros((count, 64, 64, 3), np.uint8)
     cues = {"area": np.full(count, 0.3), "pixels": pixels}
-    evidence = Evidence(embeddings, cues, prompts, Path(), ["class", "order"], taxonomy, attention)
+    seconds = {"embedding": embeddings[-1], "attention": attention}
+
+    def second_opinion(photos):
+        second_opinion.asked.update(photos.index)
+        return {name: rows[photos.index] for name, rows in seconds.items() if rows is not None}
+
+    second_opinion.asked = set()
+    ask = second_opinion if len(embeddings) > 1 else None
+    evidence = Evidence(embeddings[0], cues, prompts, Path(), ["class", "order"], taxonomy, ask)
     findings = Findings(frame_of(count, columns), evidence, 1)
     findings.matches = pd.DataFrame(columns=["a", "b", "score", "moving", "fixed", *POSE], dtype=int).assign(copy=False)
     return findings
@@ -209,6 +218,28 @@ def test_wrong_labels_are_found_and_rare_classes_survive():
     assert found.items() <= {row: f"filed under {labels[row]}, looks like {truth[row]}" for row in planted}.items()
     assert len(found) >= 0.95 * len(planted)
     assert removals(embedded(embeddings, **{"class": labels.astype(str)}), rules.label, label_threshold=1) == {}
+
+
+def test_the_second_encoder_sees_the_nominees_and_a_sample_that_does_not_grow():
+    asked = {}
+    for count in (3000, 9000):
+        truth = np.arange(count) % 3
+        labels = np.where(np.arange(count) % 500 == 7, (truth + 1) % 3, truth)
+        findings = embedded([blobs(truth, seed) for seed in (0, 1)], **{"class": labels.astype(str)})
+        assert list(removals(findings, rules.label)) == list(range(7, count, 500))
+        asked[count] = findings.evidence.second_opinion.asked - set(range(7, count, 500))
+        assert SAMPLE - 10 <= len(asked[count]) <= SAMPLE + 10
+
+
+def test_the_sample_holds_every_class_and_kind_and_goes_by_content():
+    classes = np.repeat(["common", "rare"], [5000, 12])
+    labels = pd.DataFrame({"class": classes, "kind": np.r_[np.arange(5000) % 100, np.full(12, 100)]})
+    hashes = pd.Series(np.random.default_rng(0).permutation(5012).astype(str))
+    sampled = fixed_sample(labels, hashes)
+    assert sampled.sum() == SAMPLE
+    assert sampled[classes == "rare"].all()
+    assert labels["kind"][sampled].nunique() == 101
+    assert fixed_sample(labels[::-1], hashes[::-1]).sort_index().equals(sampled)
 
 
 def test_a_kind_that_resembles_another_class_is_told_from_a_misfiled_photo():
@@ -275,7 +306,7 @@ def test_clear_photos_plants_and_things_are_never_unclear(options):
 def test_a_photo_that_only_the_judge_cannot_read_stays():
     findings = with_empty_scenes([0], encoders=(0,))
     assert removals(findings, rules.unclear, unclear_fraction=0.1) == {}
-    alone = replace(findings, evidence=replace(findings.evidence, attention=None))
+    alone = replace(findings, evidence=replace(findings.evidence, second_opinion=None))
     assert list(removals(alone, rules.unclear, unclear_fraction=0.1)) == [0]
 
 

@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from helpers import REPOSITORY
 from shiftset import ShiftsetError
 from shiftset.encoders import hardware
-from shiftset.encoders.runtime import pick_dtype
+from shiftset.encoders.runtime import worth_trying
 
 CPU = torch.device("cpu")
 TOO_OLD = "CUDA error: no kernel image is available for execution on the device\nCompile with TORCH_USE_CUDA_DSA"
@@ -78,35 +78,39 @@ def pretend_cpu(monkeypatch, *instructions):
         monkeypatch.delenv(variable, raising=False)
 
 
-@pytest.mark.parametrize("instructions", [["avx2"], ["avx2", "avx512_f", "avx512_vnni"], ["neon", "bf16"]])
-def test_a_cpu_without_bfloat16_runs_in_float32(monkeypatch, instructions):
+@pytest.mark.parametrize(
+    ("instructions", "expected"),
+    [
+        (["avx2"], ["float32"]),
+        (["neon", "bf16"], ["float32"]),
+        (["avx2", "avx_vnni"], ["int8", "float32"]),
+        (["avx512_f", "avx512_vnni"], ["int8", "float32"]),
+        (["avx512_vnni", "avx512_bf16", "amx_int8"], ["int8", "bfloat16", "float32"]),
+    ],
+)
+def test_a_cpu_tries_only_what_it_has_instructions_for(monkeypatch, instructions, expected):
     pretend_cpu(monkeypatch, *instructions)
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX512_CORE_AMX")  # a limit adds nothing
-    assert pick_dtype(CPU, "auto") == torch.float32
-
-
-@pytest.mark.parametrize(("precision", "expected"), [("auto", torch.bfloat16), ("float32", torch.float32)])
-def test_a_cpu_with_bfloat16_uses_it_unless_told_not_to(monkeypatch, precision, expected):
-    pretend_cpu(monkeypatch, "avx512_f", "avx512_bf16")
-    assert pick_dtype(CPU, precision) == expected
+    assert worth_trying(CPU, "auto") == expected
+    assert worth_trying(CPU, "float") == [each for each in expected if each != "int8"]
+    assert worth_trying(CPU, "float32") == ["float32"]
 
 
 @pytest.mark.parametrize("variable", ["ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"])
 @pytest.mark.parametrize(
     ("limit", "expected"),
     [
-        ("AVX2", torch.float32),
-        ("avx2", torch.float32),
-        ("AVX512_CORE_VNNI", torch.float32),
-        ("AVX512_CORE_BF16", torch.bfloat16),
-        ("AVX512_CORE_AMX", torch.bfloat16),
-        ("DEFAULT", torch.bfloat16),
+        ("AVX2", ["float32"]),
+        ("avx2", ["float32"]),
+        ("AVX512_CORE_VNNI", ["int8", "float32"]),
+        ("AVX512_CORE_BF16", ["int8", "bfloat16", "float32"]),
+        ("DEFAULT", ["int8", "bfloat16", "float32"]),
     ],
 )
-def test_bfloat16_is_not_emulated_under_a_limit(monkeypatch, variable, limit, expected):
-    pretend_cpu(monkeypatch, "avx512_f", "avx512_bf16", "amx_bf16")
+def test_nothing_is_emulated_under_a_limit(monkeypatch, variable, limit, expected):
+    pretend_cpu(monkeypatch, "avx512_vnni", "avx512_bf16", "amx_bf16")
     monkeypatch.setenv(variable, limit)
-    assert pick_dtype(CPU, "auto") == expected
+    assert worth_trying(CPU, "auto") == expected
 
 
 @pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="reads an x86 CPU's flags")

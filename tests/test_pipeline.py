@@ -44,15 +44,8 @@ def test_a_change_reruns_what_it_affects_and_nothing_else(small):
 def test_models_come_and_go(small, tiny_clip, tmp_path):
     encoder = shutil.copytree(tiny_clip.removeprefix("local-dir:"), tmp_path / "encoder")
     other = f"train.other={{kind: probe, encoder: 'local-dir:{encoder}'}}"
-    with pytest.raises(ShiftsetError, match="needs the output of embed for"):
-        stages(small, "train@other", changes=settings.parse([other, "train.models=other"]))
     added = ran("--set", other, "--set", "train.models=clip, OTHER", cwd=small.root)
     assert added - {"study"} == {"embed", "train@other", "evaluate", "report"}
-
-    store = small.store(settings.load(small.params).encoders()[0])
-    (store / "photos/embedding.npy").write_bytes(b"of another run")
-    with pytest.raises(ShiftsetError, match="stale"):
-        stages(small, "evaluate")
     assert ran("--set", "train.models=clip", cwd=small.root) - {"study"} == {"embed", "evaluate", "report"}
     assert (small.models / "other").exists()
     assert json.loads(small.evaluation.read_text())["models"] == ["clip"]

@@ -16,11 +16,11 @@ from PIL import Image
 
 from helpers import command, picture
 from shiftset import ShiftsetError
-from shiftset.encoders import in_openvino, runtime, workers
+from shiftset.encoders import hardware, in_openvino, runtime, workers
 from shiftset.encoders.libraries import timm_framing
 from shiftset.encoders.preprocessing import Framing, decode_photos
-from shiftset.encoders.runtime import Check, Runner, disagreement
-from shiftset.encoders.spec import Chunk, Photo
+from shiftset.encoders.runtime import Check, disagreement, start_runner
+from shiftset.encoders.spec import Photo
 from shiftset.encoders.towers import Normalise, with_exact_inputs
 from shiftset.io.hashes import hash_files
 from shiftset.models.networks import Classifier, Vae
@@ -44,17 +44,18 @@ class Tower(torch.nn.Module):
 EXACT = Tower()(PIXELS)["embedding"]
 
 
-def started(precision="auto"):
-    return Runner("tower", Tower(), CPU, precision, 4, Check(PIXELS[:2], lambda: {"embedding": EXACT[:2]}))
+def started(precision="float"):
+    return start_runner("tower", Tower(), CPU, precision, 4, Check(PIXELS[:2], lambda: {"embedding": EXACT[:2]}))
 
 
-def spoil(monkeypatch, dtypes, change):
-    """Pretend that the CPU has bfloat16, and that OpenVINO in `dtypes` gives `change(pixels, embeddings)`."""
+def spoil(monkeypatch, precisions, change):
+    """Pretend that the CPU has bfloat16, and that OpenVINO in `precisions` gives `change(pixels, embeddings)`."""
 
-    def build(tower, shape, dtype):
-        return lambda x: {"embedding": change(x, tower(x)["embedding"])} if dtype in dtypes else tower(x)
+    def build(tower, precision):
+        return lambda x: {"embedding": change(x, tower(x)["embedding"])} if precision in precisions else tower(x)
 
-    monkeypatch.setattr("shiftset.encoders.runtime.cpu_has_bfloat16", lambda: True)
+    monkeypatch.setattr(hardware, "cpu_has", lambda _: True)
+    monkeypatch.setattr(in_openvino, "convert", lambda tower, _: tower)
     monkeypatch.setattr(in_openvino, "in_openvino", build)
 
 
@@ -68,8 +69,8 @@ def test_a_cpu_uses_openvino():
     ("faulty", "expected"),
     [
         ([], "OpenVINO in bfloat16"),
-        ([torch.bfloat16], "OpenVINO in float32"),
-        ([torch.bfloat16, torch.float32], "torch in float32"),
+        (["bfloat16"], "OpenVINO in float32"),
+        (["bfloat16", "float32"], "torch in float32"),
     ],
 )
 @pytest.mark.parametrize("change", [lambda _, rows: rows + 20, lambda _, rows: rows.no_such_operator()])
@@ -82,9 +83,9 @@ def test_a_runtime_that_strays_or_fails_gives_way_to_the_next(monkeypatch, capsy
 
 
 def test_a_photo_that_overflows_is_done_again_in_float32(monkeypatch):
-    spoil(monkeypatch, [torch.bfloat16], lambda x, rows: rows / (x.flatten(1) != PIXELS[5].flatten()).any(1, True))
+    spoil(monkeypatch, ["bfloat16"], lambda x, rows: rows / (x.flatten(1) != PIXELS[5].flatten()).any(1, True))
     run = started()
-    assert run.runtime.dtype == torch.bfloat16
+    assert run.runtime.precision == "bfloat16"
     torch.testing.assert_close(run(PIXELS)["embedding"], EXACT, atol=1e-3, rtol=0)
 
 
@@ -97,7 +98,7 @@ def test_running_out_of_memory_on_a_card_lowers_the_batch(monkeypatch, error):
 
     monkeypatch.setattr(runtime, "in_torch", lambda *_: cramped)
     monkeypatch.setattr(torch.Tensor, "to", lambda self, _: self)
-    run = Runner("tower", Tower(), torch.device("mps"), "auto", 8, Check(PIXELS, lambda: {"embedding": EXACT}))
+    run = start_runner("tower", Tower(), torch.device("mps"), "float", 8, Check(PIXELS, lambda: {"embedding": EXACT}))
     assert run.batch == 2
     torch.testing.assert_close(run(PIXELS)["embedding"], EXACT, atol=1e-3, rtol=0)
 
@@ -169,19 +170,19 @@ def test_processes_feed_whole_batches_in_order_and_name_a_changed_file(tmp_path)
         picture(number, (40, 30)).save(file)
     Path(files[3]).write_bytes(b"no photo")
     photos, framing = list(map(Photo, files, hash_files(files))), Framing.square(16)
-    encoders = {0: SimpleNamespace(framing=framing, is_judge=True, device=CPU, batch=64)}
+    encoder = SimpleNamespace(framing=framing, is_judge=True, device=CPU, batch=64)
 
-    batches = list(workers.batches_on_card(encoders, Chunk((0,), photos), 2))
-    plain = decode_photos(photos, [framing], framing)
+    batches = list(workers.batches_on_card(encoder, photos, 2))
+    plain = decode_photos(photos, framing, with_thumbnails=True)
     assert [len(batch.hashes) for batch in batches] == [63, 36]
     assert batches[0].problems == {photos[3].sha256: "not an image"}
     assert batches[0].hashes + batches[1].hashes == plain.hashes
-    assert torch.equal(torch.cat([batch.inputs[framing] for batch in batches]), plain.inputs[framing])
+    assert torch.equal(torch.cat([batch.inputs for batch in batches]), plain.inputs)
     assert torch.equal(torch.cat([batch.thumbnails for batch in batches]), plain.thumbnails)
 
     Path(files[70]).write_bytes(b"changed")
     with pytest.raises(ShiftsetError, match=r"^\S*70\.jpg has changed"):
-        list(workers.batches_on_card(encoders, Chunk((0,), photos), 2))
+        list(workers.batches_on_card(encoder, photos, 2))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
@@ -190,7 +191,7 @@ def test_processes_fit_in_shared_memory(monkeypatch, megabytes, expected):
     """A process holds 96 photos of 150 KB, and half of the room is left to others."""
     monkeypatch.setattr(workers, "cores", lambda: 16)
     monkeypatch.setattr(workers.shutil, "disk_usage", lambda _: SimpleNamespace(free=megabytes * 10**6))
-    assert workers.decoding_processes({0: SimpleNamespace(framing=Framing.square(224))}) == expected
+    assert workers.decoding_processes(SimpleNamespace(framing=Framing.square(224))) == expected
 
 
 @settings(max_examples=25)

@@ -202,7 +202,7 @@ def test_a_folder_that_lacks_a_weight_is_refused(tiny, tmp_path):
     ],
 )
 def test_a_record_settles_the_library_the_size_and_text(tiny, name, pretrained, settled):
-    record = Embedder(tiny, Encoder(name=name, pretrained=pretrained)).spec.record()
+    record = Embedder(changed(tiny, precision="float32"), Encoder(name=name, pretrained=pretrained)).spec.record()
     assert record.items() >= (settled | {"model": name}).items()
     again = Embedder.as_recorded(Spec.from_record(json.loads(json.dumps(record))), tiny)
     assert (again.spec.record(), again.reads_text) == (record, record["reads_text"])

@@ -43,11 +43,7 @@ def further_store(work: Workspace, embed: Embed, encoder: Encoder) -> Path:
         if not (stamp := _stamp(work, embed, encoder)).exists():
             remove(folder)
             paths, problems = fill_store(work, folder, Embedder(embed, encoder))
-            unreadable = view_hashes(work.read_photos())[Features(work.features).problems() != ""]
-            unreadable_extra = view_hashes(pd.read_parquet(work.extra_photos))[
-                Features(work.extra_features).problems() != ""
-            ]
-            require_still_readable(paths, problems, {*unreadable, *unreadable_extra})
+            require_still_readable(paths, problems, _unreadable_to_the_judge(work))
             write_text(stamp, "")
     return folder
 
@@ -66,6 +62,13 @@ def require_still_readable(paths: Files, problems: Mapping[str, str], never_were
                 f"{paths[digest]} was embedded before, but cannot be read now ({problem}). "
                 "Put it back, or run `shiftset scan` again."
             )
+
+
+def _unreadable_to_the_judge(work: Workspace) -> set[str]:
+    unreadable: set[str] = set()
+    for photos, store in (work.read_photos(), work.features), (pd.read_parquet(work.extra_photos), work.extra_features):
+        unreadable.update(view_hashes(photos).to_numpy()[Features(store).problems() != ""])
+    return unreadable
 
 
 def _stamp(work: Workspace, embed: Embed, encoder: Encoder) -> Path:

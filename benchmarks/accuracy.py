@@ -28,6 +28,7 @@ from shiftset.models.stage import list_inputs
 from shiftset.models.training import train_and_predict
 from shiftset.project import settings
 from shiftset.schema.design import read_design
+from shiftset.schema.manifests import manifest_hashes
 from standin import StandIn, table
 
 PROBES = ("clip", "dino")
@@ -58,7 +59,9 @@ def probe_scores(manifests_of: StandIn, features_of: StandIn) -> Scores:
         trained = train_and_predict(model, photos, design, params.train.head, seed=0)
         answers = by_label(trained.results, trained.labels, len(design.classes))
         models.append(stack_seeds(name, [(answers, run_detectors(trained.reference, trained.results))]))
-    return score_models(rows, design, models, {}, 100, params.evaluate.keep, [])
+    return score_models(
+        rows, design, models, manifest_hashes(manifests_of.work.manifests), 100, params.evaluate.keep, []
+    )
 
 
 def cross_validated_accuracy(photos: pd.DataFrame, features_of: StandIn) -> pd.Series:

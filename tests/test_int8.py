@@ -56,6 +56,14 @@ def test_auto_takes_int8_only_where_the_cpu_has_it(tiny, cpu_with, instructions,
     assert Embedder(tiny).spec.precision == expected
 
 
+def test_an_encoder_that_zooms_takes_int8_only_if_told_to(tiny, tmp_path, cpu_with):
+    cpu_with("int8")
+    whole = saved_by_timm(tmp_path, "test_vit")
+    zoomed = whole.model_copy(update={"zoom": True})
+    assert [Embedder(tiny, each).spec.precision for each in (whole, zoomed)] == ["int8", "float32"]
+    assert Embedder(changed(tiny, precision="int8"), zoomed).spec.precision == "int8"
+
+
 def test_features_of_one_precision_never_serve_another(tiny, tmp_path, cpu_with):
     files = photos(tmp_path, 5)
     cpu_with()

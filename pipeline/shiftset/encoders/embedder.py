@@ -187,4 +187,6 @@ def _asked_for(embed: Embed, encoder: Encoder | None) -> Spec:
     weights = weights_identity(encoder.name, encoder.pretrained)
     typed = Spec(encoder.name, encoder.pretrained, "float32", weights, "open_clip")  # the family with both libraries
     record = Cache(typed, embed.cache).value("name", encoder.model_dump(), looked_up)
-    return replace(Spec.from_record(record), precision=embed.precision)
+    # int8 would move the zoom's square by some pixels, and the embedding by more than a default may.
+    precision = "float" if encoder.zoom and embed.precision == "auto" else embed.precision
+    return replace(Spec.from_record(record), precision=precision)

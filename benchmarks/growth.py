@@ -2,11 +2,11 @@
 
     python benchmarks/growth.py REAL_WORKSPACE FOLDER_NAMES [FACTOR ...]
 
-The networks train for one epoch, since every epoch costs the same, and `resnet_smooth` is left out, since it costs what
-`resnet` does. The larger size needs about 25 GB of disk.
+The models are the two probes; speed.py times the networks. The larger size needs about 25 GB of disk.
 """
 
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -20,17 +20,32 @@ from shiftset.schema.workspace import Workspace
 from standin import StandIn
 from timing import Timed, timed
 
-MODELS = ["resnet", "vae", "clip", "dino"]
-STAGES = ["scan", "embed", "clean", "cluster", "split", "audit", "review"]
-STAGES += [*(f"train {name}" for name in MODELS), "evaluate", "study", "report"]
-COMMANDS = ["verify", "score predictions.csv", "splits splits --task binary --split 0", "export openood openood"]
-COMMANDS += ["filter ../scanned --out filtered.csv"]
-METHODS = "methods clip --method balance --set train.models=clip --set study.splits=0"  # it runs all that is due
-PYTHON = ["rows()", "dataset('da')[0]", "score('predictions.csv')"]
+LATER_STAGES = ["review", "train", "evaluate", "study", "report"]
+TRAIN = "data/manifests/train.csv"
+
+# Each job as a command, and in Python.
+JOBS = [
+    ("verify", "Benchmark().verify()"),
+    ("score new.csv", "Benchmark().score('new.csv')"),
+    ("score new.csv --baseline old.csv --max-drop 0.1", "Benchmark().gate('new.csv', 'old.csv', 0.1)"),
+    ("check new.csv", "Benchmark().check('new.csv')"),
+    (f"check mine.py:predict --trained-on {TRAIN}", f"Benchmark().check('mine.py:predict', '{TRAIN}')"),
+    (f"filter ../scanned --trained-on {TRAIN} --out kept.csv", f"Guard.fit('{TRAIN}')('../scanned')"),
+    ("filter ../scanned --out filtered.csv", "Guard.load('data/models/dino')('../scanned')"),
+    ("collect ../scanned --budget 500 --out picks.csv", "Benchmark().collect('../scanned', 500)"),
+    ("diff ../earlier data/manifests", "Benchmark('../earlier').diff('data/manifests')"),
+]
+OWN_MODEL = "def predict(images):\n    return ['Aves', 'Mammalia'][: len(images)] + ['Amphibia'] * (len(images) - 2)\n"
 
 
-def link_scanned(work: Workspace) -> None:
-    """A folder for `filter`, of the photos whose features are in the cache."""
+def lay_out_inputs(work: Workspace) -> None:
+    """Two predictions files, a model that costs nothing, and a folder of the photos whose features are in the cache."""
+    rows, random = Benchmark(work.root).rows(), np.random.default_rng(0)
+    for name in ("old", "new"):
+        bird = (rows["class"] == "Aves") ^ (random.random(len(rows)) < 0.1)
+        predictions = rows[["path"]].assign(probability_Aves=0.1 + 0.8 * bird, ood_score=random.random(len(rows)))
+        predictions.to_csv(work.root / f"{name}.csv", index=False)
+    (work.root / "mine.py").write_text(OWN_MODEL)
     tree = work.source_root()
     for path in work.read_photos(["path"])["path"]:
         link = work.root.parent / "scanned" / path
@@ -38,34 +53,38 @@ def link_scanned(work: Workspace) -> None:
         link.hardlink_to(tree / path)
 
 
-def measure(work: Workspace) -> Iterator[tuple[str, Timed]]:
-    for stage in STAGES:
-        yield f"shiftset {stage}", timed("shiftset", *stage.split(), cwd=work.root)
-    paths, random = Benchmark(work.root).rows()[["path"]], np.random.default_rng(0)
-    predictions = paths.assign(probability=random.random(len(paths)), ood_score=random.random(len(paths)))
-    predictions.to_csv(work.root / "predictions.csv")
-    link_scanned(work)
-    for command in COMMANDS:
-        yield f"shiftset {command}", timed("shiftset", *command.split(), cwd=work.root)
-    for call in PYTHON:
-        script = f"from shiftset import Benchmark; Benchmark().{call}"
-        yield f"Benchmark().{call}", timed(sys.executable, "-c", script, cwd=work.root)
-    yield "dvc repro audit, the first time", timed("dvc", "repro", "audit", cwd=work.root)
-    yield "dvc repro audit, with nothing due", timed("dvc", "repro", "audit", cwd=work.root)
-    for number, command in enumerate(["shiftset run audit", "dvc repro audit"]):
+def measure(work: Workspace, changes: dict) -> Iterator[tuple[str, Timed]]:
+    def command(line: str, remark: str = "") -> tuple[str, Timed]:
+        return f"`{line}`{remark}", timed(*line.split(), cwd=work.root)
+
+    def python(call: str) -> Timed:
+        return timed(sys.executable, "-c", f"from shiftset import Benchmark, Guard, build; {call}", cwd=work.root)
+
+    cache = {"embed.cache": str(work.root.parent / "cache")}
+    yield "`build`", python(f"build('../val', '../built', {changes | cache})")
+    shutil.rmtree(work.root.parent / "built")
+    yield command("dvc repro audit", ", the first time")
+    yield command("dvc repro audit", ", with nothing due")
+    shutil.copytree(work.manifests, work.root.parent / "earlier")
+    paths = Benchmark(work.root).manifest("da")["path"]
+    for number, line in enumerate(["shiftset run audit", "dvc repro audit"]):
         with work.review.open("a") as review:
-            review.write(f"{paths['path'][number]},drop\n")
-        yield f"{command}, after a review", timed(*command.split(), cwd=work.root)
-    yield "shiftset methods", timed("shiftset", *METHODS.split(), cwd=work.root)
+            review.write(f"{paths[number]},drop\n")
+        yield command(line, ", after a review")
+    for stage in LATER_STAGES:
+        yield command(f"shiftset {stage}")
+    lay_out_inputs(work)
+    for line, call in JOBS:
+        yield command(f"shiftset {line}")
+        yield f"`{call}`", python(call)
 
 
 def at_size(real: StandIn, names: Path, factor: int, folder: Path) -> dict[str, Timed]:
-    changes = {"source.far_ood": 1000 * factor, "cluster.size_min": 2000 * factor, "train.models": MODELS}
-    changes |= {"train.resnet.epochs": 1, "train.vae.epochs": 1}
+    changes = {"source.far_ood": 1000 * factor, "cluster.size_min": 2000 * factor, "train.models": ["clip", "dino"]}
     work, times = real_tree.with_features(real, names, folder, factor, **changes), {}
     os.sync()
-    for name, run in measure(work):
-        print(f"{factor}× {name}: {run}", file=sys.stderr, flush=True)
+    for name, run in measure(work, changes):
+        print(f"{factor}× {name}: {run}\n{run.output}", file=sys.stderr, flush=True)
         times[name] = run
     return times
 

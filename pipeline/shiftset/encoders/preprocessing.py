@@ -21,7 +21,7 @@ from shiftset.io.errors import ShiftsetError
 MAX_ASPECT = 15  # longer photos are cut first, since resizing all of a very long one would take gigabytes
 # A large JPEG is decoded at a half, a quarter or an eighth of its size, while it stays this much larger than needed.
 OVERSAMPLING = 1.5
-SHARED_SIDE = 448  # pixels that are always decoded, so that one decoding serves every encoder of a usual size
+SHARED_SIDE = 448  # pixels that are always decoded, so that encoders of the usual sizes all see the same picture
 
 
 @dataclass(frozen=True)

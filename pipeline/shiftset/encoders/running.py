@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 import torch
+from pydantic import TypeAdapter
 from torch import Tensor, nn
 
 from shiftset.encoders.cache import Cache, cache_key
@@ -69,8 +70,7 @@ class RunningEncoder:
 
         shelf = Cache(replace(self.job.spec, precision=runtime.precision), self.job.cache)
         stored = shelf.arrays("model", self.batch, lambda: self._converted(runtime.precision))
-        framing = json.loads(stored["framing"].item())
-        self.framing = Framing(**{name: tuple(one) if isinstance(one, list) else one for name, one in framing.items()})
+        self.framing = TypeAdapter(Framing).validate_json(stored["framing"].item())
         expected = {name.removeprefix(EXPECTED): torch.tensor(stored[name]) for name in stored if EXPECTED in name}
         check = Check(self.framing.stack(made_up_pictures()), lambda: expected)
         forward = in_openvino(from_arrays(stored), runtime.precision)

@@ -18,7 +18,7 @@ from shiftset.io.machine import cores
 SETTLED_NS = 2 * 10**9  # a younger file could change again within the same tick of its clock
 
 
-def derive(seed: int, *names: object) -> int:
+def derive(seed: int | str, *names: object) -> int:
     """A 63-bit number that depends on the seed and the names alone."""
     text = "\0".join(map(str, (seed, *names)))
     return int.from_bytes(blake2b(text.encode(errors="surrogateescape"), digest_size=8).digest()) >> 1

@@ -61,7 +61,7 @@ class Evidence:
         source = work.scanned()
         root = str(work.source_root())
         encoder = params.clean.second_encoder
-        second = encoder and SecondOpinion(encoder, work.files_named_in(encoder), params.embed, root)
+        second = SecondOpinion(encoder, work.files_named_in(encoder), params.embed, root) if encoder else None
         return cls(
             features["embedding"], features, load_file(work.prompts), root, source.levels, source.taxonomy, second
         )

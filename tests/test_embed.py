@@ -108,6 +108,7 @@ def test_the_default_encoders_give_their_libraries_embeddings(tmp_path, device, 
 
 def test_text_is_open_clips_and_the_same_bytes_in_any_batch_and_on_any_threads(tmp_path):
     texts = ["a photo of a frog, with dead leaves on the ground as the background", "snow"]
+    texts += [f"{number} birds" for number in range(10)]
     model = open_clip.create_model_from_pretrained(*DEFAULT, return_transform=False).eval().requires_grad_(False)
     embedder, before = Embedder(Embed(cache=str(tmp_path))), torch.get_num_threads()
     try:

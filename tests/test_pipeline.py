@@ -21,7 +21,10 @@ pytest_plugins = ["small"]
 
 
 def ran(*arguments, cwd):
-    return set(re.findall(r"^Running ([\w@]+)$", cli("run", *arguments, cwd=cwd), re.MULTILINE))
+    return set(re.findall(r"^([\w@]+) \([\d.]+ s\):", cli("run", *arguments, cwd=cwd), re.MULTILINE)) - {
+        "fetch",
+        "scan",
+    }
 
 
 @pytest.mark.slow

@@ -34,9 +34,9 @@ def test_stages_and_a_users_own_output_stay_and_the_chatter_goes(small):
         pipeline.write("  mine:\n    cmd: echo Updating my own files\n    deps: [data/results/audit.json]\n")
     output = cli("run", "mine", "--set", "split.held_out=red", cwd=small.root)
     assert "Updating my own files\n" in output
-    assert "\nRunning split\n" in output
+    assert "\nsplit (" in output
     assert "Brought up to date: split, audit, mine." in output
-    assert not any(words in output for words in ("Running embed", "Running stage", "didn't change", "Everything was"))
+    assert not any(words in output for words in ("embed (", "Running stage", "didn't change", "Everything was"))
 
 
 def test_a_run_ends_with_what_to_open_and_claims_nothing_without_a_study(small):

@@ -148,6 +148,7 @@ def _has_own_tokenizer(config: dict[str, Any]) -> bool:
 
 @lru_cache(maxsize=1)
 def load_network(spec: Spec) -> ImageModel:
+    releases.add(load_network.cache_clear)
     if spec.family == JUDGE:
         check_judge(spec.model, spec.pretrained)
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
@@ -163,6 +164,3 @@ def load_network(spec: Spec) -> ImageModel:
             f"Cannot load the weights of {spec.model} ({spec.pretrained or 'its own'}){at_size}: {cause}\n"
             "Connect to the network once, or give as `pretrained` a checkpoint file that fits the model."
         ) from error
-
-
-releases.append(load_network.cache_clear)

@@ -26,6 +26,7 @@ from shiftset.io.machine import cores
 from shiftset.schema.features import Arrays
 
 FITS: dict[str, Any] = {"center": "shortest", "border": "longest", "squash": "squash"}  # by timm's crop_mode
+TEXT_BATCH, TOKEN_STEP = 8, 4  # texts; a batch's length in tokens is a multiple of the step
 
 
 def read_config(name: str, filename: str) -> dict[str, Any]:
@@ -50,19 +51,22 @@ def load_clip(name: str, pretrained: str | None, size: int | None = None) -> Any
 
 
 def encode_text(model: Any, name: str, texts: list[str]) -> np.ndarray:
-    """Unit-length embeddings. Each text goes alone through one thread, so that its bytes depend on nothing else."""
+    """Unit-length embeddings. A text sets its batch's shape and has one thread, so its bytes depend on nothing else."""
+    tokens = open_clip.get_tokenizer(name)(texts)
     causal = getattr(model, "attn_mask", None) is not None and model.text_pool_type == "argmax"
+    needed = tokens.argmax(dim=1) + 1 if causal else torch.tensor(tokens.shape[1]).expand(len(texts))  # up to its end
+    lengths = (TOKEN_STEP * torch.ceil(needed / TOKEN_STEP)).int().clamp(max=tokens.shape[1])
+    batches = [rows for each in lengths.unique() for rows in torch.where(lengths == each)[0].split(TEXT_BATCH)]
 
     @torch.inference_mode()
-    def encode(tokens: Tensor) -> Tensor:
+    def encode(rows: Tensor) -> Tensor:
         torch.set_num_threads(1)
-        if not causal:
-            return model.encode_text(tokens, normalize=True)
-        length = int(tokens.argmax()) + 1  # the end of the text has the highest number
-        return _shortened(model, length).encode_text(tokens[:, :length], normalize=True)
+        length = int(lengths[rows[0]])
+        padded = tokens[rows.repeat(TEXT_BATCH)[:TEXT_BATCH], :length]
+        return (_shortened(model, length) if causal else model).encode_text(padded, normalize=True)[: len(rows)]
 
     with one_thread(), ThreadPoolExecutor(cores()) as pool:
-        return torch.cat(list(pool.map(encode, open_clip.get_tokenizer(name)(texts).split(1)))).numpy()
+        return torch.cat(list(pool.map(encode, batches)))[torch.cat(batches).argsort()].numpy()
 
 
 def _shortened(model: Any, length: int) -> Any:

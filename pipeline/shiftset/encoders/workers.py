@@ -29,7 +29,6 @@ CHUNKS_FOR_A_THREAD = 4  # of a cluster, at least, so that its workers finish at
 
 _loading = threading.Lock()
 _latest: dict[Job, RunningEncoder] = {}  # one encoder is kept in memory
-releases.append(_latest.clear)
 
 
 def encoder_for(job: Job) -> RunningEncoder:
@@ -37,6 +36,7 @@ def encoder_for(job: Job) -> RunningEncoder:
     with _loading:
         if job not in _latest:
             _latest.clear()
+            releases.add(_latest.clear)
             encoder = start_encoder(job)
             _latest[job] = _latest[job.in_precision(encoder.runner.runtime.precision)] = encoder
         return _latest[job]

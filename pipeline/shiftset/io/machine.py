@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's numbers for these settings of malloc
 
-releases: list[Callable[[], None]] = []  # each lets go of something large that a module keeps for its next use
+releases: set[Callable[[], None]] = set()  # each lets go of something large that a module now keeps for its next use
 
 
 def cores() -> int:
@@ -26,9 +26,9 @@ def keep_freed_memory() -> None:
 
 def free_memory() -> None:
     """Between stages that share a process, so that its peak is that of the largest one."""
-    for release in releases:
-        release()
-    if releases:  # networks refer to themselves
-        gc.collect()
+    if releases:
+        while releases:
+            releases.pop()()
+        gc.collect()  # networks refer to themselves
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

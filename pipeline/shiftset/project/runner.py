@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager, nullcontext
 
-from shiftset.io.console import say
 from shiftset.io.errors import ShiftsetError
 from shiftset.io.files import remove
 from shiftset.params import Params
@@ -35,8 +34,6 @@ def run_stage(work: Workspace, name: str, params: Params, by_dvc: bool = False) 
         ignore_photos(work, params)
         if dvc_stage != name:
             require_inputs(work, name, params)
-        elif not stage.always_runs:
-            say(f"\nRunning {name}")
         inputs = hash_inputs(work, stage, params)
         aside = {out: staged.root / out.relative_to(work.root) for out in stage.outs if out != receipt}
         for path in aside.values():

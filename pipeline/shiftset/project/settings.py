@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
+from functools import lru_cache
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -41,12 +43,18 @@ def read_yaml(path: Path, comments: bool = False) -> Any:
 
 def parse_yaml(text: str, path: Path | str = "The template", comments: bool = False) -> Any:
     try:
-        document = (_yaml() if comments else YAML(typ="safe", pure=True)).load(text)
+        document = _yaml().load(text) if comments else deepcopy(_plain_document(text))
     except YAMLError as error:
         raise ShiftsetError(f"{path} is not valid YAML in UTF-8. Mend it here:\n{error}") from error
     if not isinstance(document, Mapping):
         raise ShiftsetError(f"{path} must hold `key: value` lines. `shiftset init` in a new folder writes an example.")
     return document
+
+
+@lru_cache(maxsize=8)
+def _plain_document(text: str) -> Any:
+    """Every stage reads the same two files, and parsing is slow."""
+    return YAML(typ="safe", pure=True).load(text)
 
 
 def dump(document: Any, indent_lists: bool = False) -> str:

@@ -100,7 +100,6 @@ class Stage:
     deps: list[Path]
     params: list[str]
     outs: dict[Path, dict[str, Any]]  # with DVC's options for each
-    always_runs: bool
 
     @property
     def code(self) -> StageCode:
@@ -173,5 +172,4 @@ def _stage(work: Workspace, name: str, body: dict[str, Any]) -> Stage:
         deps=[work.root / filled(dep) for dep in body.get("deps", [])],
         params=[filled(key) for key in body.get("params", []) if isinstance(key, str)],
         outs={work.root / filled(out): options or {} for out, options in outs.items()},
-        always_runs=bool(body.get("always_changed")),
     )

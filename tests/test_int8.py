@@ -14,7 +14,7 @@ from helpers import REPOSITORY, command
 from shiftset import ShiftsetError
 from shiftset.encoders import catalogue, hardware, int8, workers
 from shiftset.encoders.embedder import Embedder
-from shiftset.encoders.int8 import RoundedLayer
+from shiftset.encoders.int8 import Reach, RoundedLayer
 from shiftset.params import Embed
 from shiftset.params.models import DINO, Encoder
 from test_embed import changed, embed, photos, same, saved_by_timm
@@ -42,7 +42,7 @@ def layer_with_loud_channels(seed):
 @given(st.integers(0, 20))
 def test_a_rounded_layer_is_close_and_beats_rounding_on_one_scale(seed):
     inputs, weight, bias = layer_with_loud_channels(seed)
-    layer, unseen = RoundedLayer.fit(inputs[:400], weight, bias), inputs[400:]
+    layer, unseen = RoundedLayer.fit(Reach.of(inputs[:400]), weight, bias), inputs[400:]
     exact = functional.linear(unseen, weight, bias)
     step = inputs.abs().max() / 127
     plain = functional.linear((unseen / step).round() * step, weight, bias)

@@ -4,6 +4,7 @@ One failure is planted. Bats are mammals that are drawn like birds, so a model t
 Many are drawn in the sky, which makes the sky look hard although it is as easy as any other scene.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from shiftset.io.console import progress, say
 from shiftset.io.errors import ShiftsetError
 from shiftset.io.files import atomic
 from shiftset.io.hashes import derive
+from shiftset.io.machine import cores
 from shiftset.io.tables import write_table
 from shiftset.project.create import create
 from shiftset.schema.workspace import Workspace
@@ -104,9 +106,10 @@ def draw_sample(tree: Path) -> pd.DataFrame:
     class it `looks_like` if that is not its own.
     """
     photos = []
-    with progress("Drawing", len(SCENES)) as advance:
-        for scene in SCENES:
-            photos += [draw_photo(tree, kind, scene, n) for kind in KINDS for n in range(photos_of(kind, scene))]
+    wanted = [(kind, scene, number) for scene in SCENES for kind in KINDS for number in range(photos_of(kind, scene))]
+    with ThreadPoolExecutor(cores()) as pool, progress("Drawing", len(wanted)) as advance:
+        for photo in pool.map(lambda each: draw_photo(tree, *each), wanted):
+            photos.append(photo)
             advance(1)
     truth = pd.DataFrame(photos + _copies(tree, photos) + _other_faults(tree))
     truth["looks_like"] = np.where(truth["figure"] == LOOK_ALIKE, "Aves", "")

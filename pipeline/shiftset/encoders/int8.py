@@ -5,13 +5,17 @@ torch rounds alike on a CPU that lacks them. The ranges come from made-up pictur
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
+
+from shiftset.io.machine import cores
 
 # Chosen by the cosine with float32 on 64 photos, for CLIP ViT-B/32 and DINOv2.
 SMOOTHING = 0.5  # the share of a channel's range that moves into the weights
@@ -19,6 +23,30 @@ HEADROOM = 1.5  # photos reach further than made-up pictures, and to clip costs 
 DORMANT = 0.5  # of the median range: the least that a channel is given, since photos may wake it
 
 LOWEST, HIGHEST = -128, 127
+AT_A_TIME = 4  # pictures that a thread calibrates on
+
+
+class Reach(NamedTuple):
+    """Of each channel of a layer's inputs."""
+
+    lowest: Tensor
+    mean: Tensor
+    highest: Tensor
+
+    @classmethod
+    def of(cls, tokens: Tensor) -> "Reach":
+        return cls(tokens.amin(dim=0), tokens.mean(dim=0), tokens.amax(dim=0))
+
+    @classmethod
+    def of_all(cls, parts: list["Reach"]) -> "Reach":
+        lowest, mean, highest = map(torch.stack, zip(*parts))
+        return cls(lowest.amin(dim=0), mean.mean(dim=0), highest.amax(dim=0))
+
+
+class Observed(NamedTuple):
+    reach: Reach
+    weight: Tensor
+    bias: Tensor | None
 
 
 @dataclass(frozen=True)
@@ -32,10 +60,8 @@ class RoundedLayer:
     bias: Tensor  # (outputs,)
 
     @classmethod
-    def fit(cls, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> "RoundedLayer":
-        """From examples of the layer's (tokens, inputs)."""
-        mean = inputs.mean(dim=0)
-        lowest, highest = inputs.amin(dim=0), inputs.amax(dim=0)
+    def fit(cls, reach: Reach, weight: Tensor, bias: Tensor | None) -> "RoundedLayer":
+        lowest, mean, highest = reach
         ranges = (highest - lowest).clamp(min=max(DORMANT * (highest - lowest).median().item(), 1e-6))
         smoothed = ranges**SMOOTHING / weight.norm(dim=0).clamp(min=1e-6) ** (1 - SMOOTHING)
         below = ((mean - lowest) / smoothed).max().clamp(min=1e-6)
@@ -59,15 +85,16 @@ class Int8Tower(nn.Module):
         """`pixels` are the pictures to calibrate on. A layer that is given one token of a photo stays as it is."""
         super().__init__()
         self.tower = tower
-        self.layers: dict[int, RoundedLayer] = {}
 
-        def calibrate(number: int, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-            if len(tokens := inputs.flatten(end_dim=-2)) > len(pixels):
-                self.layers[number] = RoundedLayer.fit(tokens, weight, bias)
-            return functional.linear(inputs, weight, bias)
+        @torch.no_grad()
+        def fit(number: int) -> RoundedLayer:
+            torch.set_num_threads(1)
+            _, weight, bias = parts[0][number]
+            return RoundedLayer.fit(Reach.of_all([part[number].reach for part in parts]), weight, bias)
 
-        with torch.no_grad(), _InPlaceOfLinear(calibrate):
-            tower(pixels)
+        with ThreadPoolExecutor(cores()) as pool:
+            parts = list(pool.map(partial(_observe, tower), pixels.split(AT_A_TIME)))
+            self.layers = dict(zip(parts[0], pool.map(fit, parts[0])))
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
         def rounded(number: int, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -75,6 +102,22 @@ class Int8Tower(nn.Module):
 
         with _InPlaceOfLinear(rounded):
             return self.tower(pixels)
+
+
+@torch.no_grad()
+def _observe(tower: nn.Module, pixels: Tensor) -> dict[int, Observed]:
+    """Each linear layer that is given many tokens of a picture, by its number."""
+    observed = {}
+
+    def linear(number: int, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        if len(tokens := inputs.flatten(end_dim=-2)) > len(pixels):
+            observed[number] = Observed(Reach.of(tokens), weight, bias)
+        return functional.linear(inputs, weight, bias)
+
+    torch.set_num_threads(1)
+    with _InPlaceOfLinear(linear):
+        tower(pixels)
+    return observed
 
 
 class _InPlaceOfLinear(TorchFunctionMode):

@@ -176,7 +176,7 @@ class Autoencoder(NeuralModel):
         return Reconstruction(self.network)
 
     def describe(self) -> str:
-        return f"a variational autoencoder on {self.settings.backbone}, trained at {self.settings.size} px"
+        return f"a variational autoencoder on {self.settings.backbone} at {self.settings.size} px"
 
     def classic_detectors(self) -> list[str]:
         return ["reconstruction"]

@@ -51,7 +51,7 @@ def _remark(failure: Failure) -> str:
     if row["verdict"] == TANGLED:
         others = "its kinds" if row["level"] == ENVIRONMENT else "its surroundings"
         return f"{TANGLED} from {with_common_names(row['mostly']) if failure.has_partner else others}"
-    if row["mistaken_count"] > MOSTLY * row["mistakes"]:
+    if row["mistaken_count"] > MOSTLY * row["mistakes"] and not row["mistaken_for"].startswith("not "):
         share = "all" if row["mistaken_count"] == row["mistakes"] else "mostly"
         return f"{share} taken for {with_common_names(row['mistaken_for'])}"
     return ""

@@ -42,12 +42,20 @@ def layer_with_loud_channels(seed):
 @given(st.integers(0, 20))
 def test_a_rounded_layer_is_close_and_beats_rounding_on_one_scale(seed):
     inputs, weight, bias = layer_with_loud_channels(seed)
-    layer, unseen = RoundedLayer.fit(Reach.of(inputs[:400]), weight, bias), inputs[400:]
+    layer, unseen = RoundedLayer.fit(Reach.of(inputs[:400]), weight, bias, depth=0.5), inputs[400:]
     exact = functional.linear(unseen, weight, bias)
     step = inputs.abs().max() / 127
     plain = functional.linear((unseen / step).round() * step, weight, bias)
     assert layer.weight.dtype == torch.int8
     assert (layer(unseen) - exact).std() < min(0.03 * exact.std(), (plain - exact).std() / 2)
+
+
+@pytest.mark.parametrize(("loudness", "rounded"), [(1, [1, 2]), (30, [1])])
+def test_a_layer_after_a_few_loud_neurons_stays_in_floats(loudness, rounded):
+    torch.manual_seed(0)
+    tower = torch.nn.Sequential(torch.nn.Linear(16, 64), torch.nn.ReLU(), torch.nn.Linear(64, 8)).requires_grad_(False)
+    tower[0].weight[:2] *= loudness
+    assert list(int8.Int8Tower(tower, torch.randn(8, 50, 16)).layers) == rounded
 
 
 @pytest.mark.parametrize(("instructions", "expected"), [(["int8"], "int8"), ([], "float32")])
@@ -78,7 +86,7 @@ def test_features_of_one_precision_never_serve_another(tiny, tmp_path, cpu_with)
 
 def test_a_rounding_that_strays_gives_way_and_is_not_tried_again(tiny, cpu_with, monkeypatch, capsys):
     cpu_with("int8")
-    monkeypatch.setattr(int8, "HEADROOM", 100)
+    monkeypatch.setattr(int8, "FIRST_HEADROOM", 100)
     assert Embedder(tiny).spec.precision == "float32"
     assert "does not use OpenVINO in int8, since its embedding strays" in capsys.readouterr().err
     cpu_with("int8")

@@ -17,10 +17,11 @@ from torch.overrides import TorchFunctionMode
 
 from shiftset.io.machine import cores
 
-# Chosen by the cosine with float32 on 64 photos, for CLIP ViT-B/32 and DINOv2.
-SMOOTHING = 0.5  # the share of a channel's range that moves into the weights
-HEADROOM = 1.5  # photos reach further than made-up pictures, and to clip costs far more than to round
-DORMANT = 0.5  # of the median range: the least that a channel is given, since photos may wake it
+# Chosen by the cosine with float32 on 88 photos, for CLIP ViT-B/32 and DINOv2. The deeper a layer, the further photos
+# reach beyond made-up pictures, and to clip costs far more than to round.
+SMOOTHING = 0.65  # the share of a channel's range that moves into the weights
+FIRST_HEADROOM, LAST_HEADROOM = 1.15, 1.75
+SPARSE = 7  # the widest range over the median one, above which neurons are too unequal for one scale
 
 LOWEST, HIGHEST = -128, 127
 AT_A_TIME = 4  # pictures that a thread calibrates on
@@ -42,6 +43,18 @@ class Reach(NamedTuple):
         lowest, mean, highest = map(torch.stack, zip(*parts))
         return cls(lowest.amin(dim=0), mean.mean(dim=0), highest.amax(dim=0))
 
+    @property
+    def ranges(self) -> Tensor:
+        return self.highest - self.lowest
+
+    def is_of_neurons(self) -> bool:
+        """After an activation, channels reach much further up than down."""
+        return bool((self.highest - self.mean).median() > 2 * (self.mean - self.lowest).median())
+
+    def is_sparse(self) -> bool:
+        """A few neurons fire strongly here. In photos others will, and they say most about what is shown."""
+        return self.is_of_neurons() and bool(self.ranges.max() > SPARSE * self.ranges.median())
+
 
 class Observed(NamedTuple):
     reach: Reach
@@ -60,13 +73,16 @@ class RoundedLayer:
     bias: Tensor  # (outputs,)
 
     @classmethod
-    def fit(cls, reach: Reach, weight: Tensor, bias: Tensor | None) -> "RoundedLayer":
+    def fit(cls, reach: Reach, weight: Tensor, bias: Tensor | None, depth: float) -> "RoundedLayer":
+        """`depth` runs from 0 at the tower's first layer to 1 at its last."""
         lowest, mean, highest = reach
-        ranges = (highest - lowest).clamp(min=max(DORMANT * (highest - lowest).median().item(), 1e-6))
+        headroom = FIRST_HEADROOM + (LAST_HEADROOM - FIRST_HEADROOM) * depth**2
+        dormant = reach.ranges.median().item() * (1 + depth if reach.is_of_neurons() else 1)  # photos may wake any
+        ranges = reach.ranges.clamp(min=max(dormant, 1e-6))
         smoothed = ranges**SMOOTHING / weight.norm(dim=0).clamp(min=1e-6) ** (1 - SMOOTHING)
         below = ((mean - lowest) / smoothed).max().clamp(min=1e-6)
         above = ((highest - mean) / smoothed).max().clamp(min=1e-6)
-        step = smoothed * HEADROOM * (below + above) / (HIGHEST - LOWEST)
+        step = smoothed * headroom * (below + above) / (HIGHEST - LOWEST)
         rounded_mean = LOWEST + (HIGHEST - LOWEST) * below / (below + above)  # where every channel's mean lands
 
         scaled = weight * step
@@ -82,7 +98,7 @@ class RoundedLayer:
 
 class Int8Tower(nn.Module):
     def __init__(self, tower: nn.Module, pixels: Tensor) -> None:
-        """`pixels` are the pictures to calibrate on. A layer that is given one token of a photo stays as it is."""
+        """`pixels` are the pictures to calibrate on. A sparse layer stays as it is, as does one of a single token."""
         super().__init__()
         self.tower = tower
 
@@ -90,11 +106,13 @@ class Int8Tower(nn.Module):
         def fit(number: int) -> RoundedLayer:
             torch.set_num_threads(1)
             _, weight, bias = parts[0][number]
-            return RoundedLayer.fit(Reach.of_all([part[number].reach for part in parts]), weight, bias)
+            return RoundedLayer.fit(reaches[number], weight, bias, depth=number / max(reaches))
 
         with ThreadPoolExecutor(cores()) as pool:
             parts = list(pool.map(partial(_observe, tower), pixels.split(AT_A_TIME)))
-            self.layers = dict(zip(parts[0], pool.map(fit, parts[0])))
+            reaches = {number: Reach.of_all([part[number].reach for part in parts]) for number in parts[0]}
+            dense = [number for number, reach in reaches.items() if not reach.is_sparse()]
+            self.layers = dict(zip(dense, pool.map(fit, dense)))
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
         def rounded(number: int, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

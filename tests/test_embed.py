@@ -464,7 +464,7 @@ def test_without_a_hub_cached_weights_work_and_missing_ones_are_named(work, tmp_
 def test_impossible_limits_and_lost_disks_stop_the_run(work, tiny, monkeypatch):
     changes = {"embed.model": tiny.model, "embed.cache": tiny.cache}
     monkeypatch.setattr(Params, "encoders", lambda _: [])
-    with pytest.raises(ShiftsetError, match=r"largest cluster\.size_min that fits is 69;"):  # 713 photos, less 2%
+    with pytest.raises(ShiftsetError, match=r"largest cluster\.size_min that fits is 46;"):  # 471 photos, less 2%
         stages(work, "embed", changes=changes | {"cluster.size_min": 70})
     assert not Path(tiny.cache).exists()
     for photo in sorted(work.root.glob("synthetic/val/*/*"))[::3]:

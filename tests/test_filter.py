@@ -159,7 +159,9 @@ def test_boxes_reach_the_manifests_training_datasets_and_the_promise(traps, tmp_
         benchmark = Benchmark(each.root)
         assert set(benchmark.rows()["box"]) == {box}
         red = benchmark.manifest("train")["source_label"].tolist().index("red")
-        inputs = StoredPhotos(list_inputs(each, benchmark.design), [Store.open(each, None)]).take(np.array([red]))
+        inputs = StoredPhotos(list_inputs(each, benchmark.design), [Store.open(each, Embed(), None)]).take(
+            np.array([red])
+        )
         for pixels in (np.array(benchmark.dataset("train")[red][0]), inputs.pixels(64)[0], inputs.pixels(40)[0]):
             near_red = np.abs(pixels.astype(int) - COLOURS["red"]).max(axis=2) < 60
             assert near_red.mean() == pytest.approx(red_columns, abs=0.04)

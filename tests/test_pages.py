@@ -39,10 +39,10 @@ def test_one_key_accepts_a_class_and_the_rest_can_be_chosen(context, work):
     press(page, "a")
     expect(card).to_contain_text("Corrected to Aves (birds). Choose its order too")
     expect(card).to_contain_text("in after the next run")
-    card.get_by_label("order", exact=True).select_option(label="Anseriformes (ducks and geese)")
+    card.get_by_label("order", exact=True).select_option(label="Columbiformes (pigeons and doves)")
     card.get_by_label("environment", exact=True).select_option(label="sky")
     expect(card.locator(".correction")).to_have_text(
-        "Corrected to Aves (birds) › Anseriformes (ducks and geese). Moved to sky."
+        "Corrected to Aves (birds) › Columbiformes (pigeons and doves). Moved to sky."
     )
     press(page, "Escape")
     save(page, work.root)
@@ -50,7 +50,7 @@ def test_one_key_accepts_a_class_and_the_rest_can_be_chosen(context, work):
     stages(work, "clean", "cluster", "split", "review")
     row = all_rows(work).set_index("path").loc[misfiled[bird]]
     assert row[["manifest", "label", "class", "order", "species", "environment_name"]].tolist() == [
-        *("ood_da", 1, "Aves", "Anseriformes", "", "sky")
+        *("ood_da", 1, "Aves", "Columbiformes", "", "sky")
     ]
 
     page = listing(context, work.review_page, "view=corrected")
@@ -129,7 +129,7 @@ def test_a_list_outlasts_a_reload_a_new_tab_and_back(context, demo):
     second_page = paths_in(page, "#gallery")
     page.reload()
     assert paths_in(page, "#gallery") == second_page
-    assert page.inner_text("#found").startswith("37 to 72")
+    assert page.inner_text("#found").startswith("37 to 48")
     expect(page.locator("#found")).to_be_in_viewport()
 
     card = enlarge(page)
@@ -257,7 +257,7 @@ def test_arrows_cross_pages_and_a_zoomed_photo_pans(context, demo):
     cards.last.focus()
     press(page, "ArrowRight")
     expect(cards.first).to_be_focused()
-    assert page.inner_text("#found").startswith("37 to 72")
+    assert page.inner_text("#found").startswith("37 to 48")
     press(page, "ArrowUp")
     expect(page.locator("#gallery .card:focus")).to_have_attribute("data-path", last)
 

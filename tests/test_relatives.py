@@ -55,7 +55,7 @@ def twins(findings, tested):
     """What the audit's search finds, as the row of a training photo for each tested row."""
     photos, evidence = findings.photos, findings.evidence
     rows = photos[["path"]].assign(row=photos.index, manifest=np.where(photos.index.isin(tested), "val", "train"))
-    features = {"embedding": evidence.embeddings[0], "pixels": evidence.pixels}
+    features = {"embedding": evidence.embedding, "pixels": evidence.pixels}
     found = find_twins(rows, photos, features, evidence.root)
     return {int(path[:4]): int(twin[:4]) for path, twin in zip(found["path"], found["twin"])}
 

@@ -55,7 +55,7 @@ def test_a_small_subject_is_embedded_as_if_it_filled_the_photo(tmp_path):
     wide.save(files[0])
     wide.crop((488, 88, 712, 312)).save(files[1])
     (tmp_path / "broken.png").write_text("no photo")
-    settings, zoomed = Embed(cache=str(tmp_path / "cache")), Encoder(name=DINO, zoom=True)
+    settings, zoomed = Embed(cache=str(tmp_path / "cache"), precision="float32"), Encoder(name=DINO, zoom=True)
 
     closer, problems, _ = embed(settings, files, zoomed)
     whole, _, computed_again = embed(settings, files, Encoder(name=DINO))

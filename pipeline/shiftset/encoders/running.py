@@ -14,7 +14,11 @@ from shiftset.encoders.hardware import pick_device
 from shiftset.encoders.int8 import Int8Tower
 from shiftset.encoders.preprocessing import Framing
 from shiftset.encoders.runtime import (
+    CHOSEN_INT8,
+    FLOATS,
+    INT8,
     Check,
+    Forward,
     Runner,
     Runtime,
     Unfit,
@@ -44,7 +48,10 @@ class RunningEncoder:
         self.device = torch.device("cpu") if runtime.precision == "int8" else pick_device(job.device)
         self.batch = batch or CARD_BATCH.get(self.device.type, JUDGES_CPU_BATCH if self.is_judge else CPU_BATCH)
         with one_thread():  # calibrating rounds alike on any number of cores
-            self.runner = self._in_torch(runtime) if runtime.library == "torch" else self._in_openvino(runtime)
+            forward, check = (self._in_torch if runtime.library == "torch" else self._in_openvino)(runtime.precision)
+            runner = Runner(self.name, runtime, forward, self.device, self.batch, self._tower)
+            in_int8 = CHOSEN_INT8 if job.spec.precision == "int8" else INT8
+            self.runner = runner.checked(check, in_int8 if runtime.precision == "int8" else FLOATS)
 
     def __call__(self, pixels: Tensor) -> Arrays:
         """The features of (photos, height, width, 3) uint8."""
@@ -56,25 +63,23 @@ class RunningEncoder:
             )
         return {name: (rows.half() if name in HALF_PRECISION else rows).numpy() for name, rows in fields.items()}
 
-    def _in_torch(self, runtime: Runtime) -> Runner:
+    def _in_torch(self, precision: str) -> tuple[Forward, Check]:
         network = _network(self.job.spec)
         self.framing = network.framing
         pictures = made_up_pictures()
         check = Check(self.framing.stack(pictures), lambda: network.reference(pictures, self.job.prompts))
-        forward = in_torch(self._tower(runtime.precision), self.device, runtime.precision)
-        return Runner(self.name, runtime, forward, self.device, self.batch, self._tower).checked(check)
+        return in_torch(self._tower(precision), self.device, precision), check
 
-    def _in_openvino(self, runtime: Runtime) -> Runner:
+    def _in_openvino(self, precision: str) -> tuple[Forward, Check]:
         """A cached model is checked anew, since another machine may have converted it."""
         from shiftset.encoders.in_openvino import from_arrays, in_openvino
 
-        shelf = Cache(replace(self.job.spec, precision=runtime.precision), self.job.cache)
-        stored = shelf.arrays("model", self.batch, lambda: self._converted(runtime.precision))
+        shelf = Cache(replace(self.job.spec, precision=precision), self.job.cache)
+        stored = shelf.arrays("model", self.batch, lambda: self._converted(precision))
         self.framing = TypeAdapter(Framing).validate_json(stored["framing"].item())
         expected = {name.removeprefix(EXPECTED): torch.tensor(stored[name]) for name in stored if EXPECTED in name}
         check = Check(self.framing.stack(made_up_pictures()), lambda: expected)
-        forward = in_openvino(from_arrays(stored), runtime.precision)
-        return Runner(self.name, runtime, forward, self.device, self.batch, self._tower).checked(check)
+        return in_openvino(from_arrays(stored), precision), check
 
     def _converted(self, precision: str) -> Arrays:
         from shiftset.encoders.in_openvino import as_arrays, convert

@@ -35,6 +35,7 @@ class Tolerance(NamedTuple):
 
 FLOATS = Tolerance(mean_cosine=0.999, least_cosine=0.995, area=0.04)
 INT8 = Tolerance(mean_cosine=0.99, least_cosine=0.97, area=0.15)
+CHOSEN_INT8 = Tolerance(mean_cosine=0.97, least_cosine=0.95, area=0.25)  # a narrow pass must not fail on another CPU
 
 
 class Runtime(NamedTuple):
@@ -126,8 +127,7 @@ class Runner:
                     fields[name][broken] = rows
         return fields
 
-    def checked(self, check: Check) -> "Runner":
-        tolerance = INT8 if self.runtime.precision == "int8" else FLOATS
+    def checked(self, check: Check, tolerance: Tolerance = FLOATS) -> "Runner":
         if fault := disagreement(self._in_batches(self.forward, check.pixels), check.reference(), tolerance):
             raise Unfit(fault)
         return self

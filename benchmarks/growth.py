@@ -43,7 +43,7 @@ def lay_out_inputs(work: Workspace) -> None:
     rows, random = Benchmark(work.root).rows(), np.random.default_rng(0)
     for name in ("old", "new"):
         bird = (rows["class"] == "Aves") ^ (random.random(len(rows)) < 0.1)
-        predictions = rows[["path"]].assign(probability_Aves=0.1 + 0.8 * bird, ood_score=random.random(len(rows)))
+        predictions = rows[["path"]].assign(probability=0.1 + 0.8 * bird, ood_score=random.random(len(rows)))
         predictions.to_csv(work.root / f"{name}.csv", index=False)
     (work.root / "mine.py").write_text(OWN_MODEL)
     tree = work.source_root()
@@ -58,7 +58,7 @@ def measure(work: Workspace, changes: dict) -> Iterator[tuple[str, Timed]]:
         return f"`{line}`{remark}", timed(*line.split(), cwd=work.root)
 
     def python(call: str) -> Timed:
-        return timed(sys.executable, "-c", f"from shiftset import Benchmark, Guard, build; {call}", cwd=work.root)
+        return timed(sys.executable, "-c", f"import shiftset; shiftset.{call}", cwd=work.root)
 
     cache = {"embed.cache": str(work.root.parent / "cache")}
     yield "`build`", python(f"build('../val', '../built', {changes | cache})")

@@ -16,6 +16,7 @@ from shiftset.benchmark.export.formats import export_benchmark
 from shiftset.models.photos import Store, StoredPhotos
 from shiftset.models.stage import list_inputs
 from shiftset.models.stored import Card
+from shiftset.params import Embed
 from shiftset.project.create import create
 from shiftset.project.trained import choose_filter
 from shiftset.schema.workspace import Workspace

@@ -51,12 +51,12 @@ def with_versions():
     return originals + [edit(image) for edit, image in zip(EDITS, originals)]
 
 
-def twins(findings, tested):
+def twins(findings, tested, cleared=None):
     """What the audit's search finds, as the row of a training photo for each tested row."""
     photos, evidence = findings.photos, findings.evidence
     rows = photos[["path"]].assign(row=photos.index, manifest=np.where(photos.index.isin(tested), "val", "train"))
     features = {"embedding": evidence.embedding, "pixels": evidence.pixels}
-    found = find_twins(rows, photos, features, evidence.root)
+    found = find_twins(rows, photos, features, evidence.root, cleared)
     return {int(path[:4]): int(twin[:4]) for path, twin in zip(found["path"], found["twin"])}
 
 
@@ -128,6 +128,15 @@ def test_the_audit_finds_each_kind_of_version_and_a_plain_copy(tmp_path):
     count = len(EDITS)
     findings = saved(tmp_path, [*with_versions(), picture(0, SIZE).resize((200, 150)), picture(99, SIZE)])
     assert twins(findings, range(count, 2 * count + 2)) == {count + n: n for n in range(count)} | {2 * count: 0}
+
+
+def test_the_audit_aligns_no_pair_again_that_it_has_cleared_and_forgets_no_twin(tmp_path, monkeypatch):
+    findings = saved(tmp_path, [*(picture(seed, SIZE) for seed in range(8)), picture(0, SIZE).resize((200, 150))])
+    tried, match = [], Matcher.match
+    monkeypatch.setattr(Matcher, "match", lambda self, pairs: tried.append(set(pairs["a"])) or match(self, pairs))
+    found = [twins(findings, tested, tmp_path / "cleared") for tested in ([0, 6, 7, 8], [6, 7, 8], [6, 7, 8])]
+    assert found == [{}, {8: 0}, {8: 0}]
+    assert (tried[0], tried[2]) == ({0, 6, 7, 8}, {8})
 
 
 def test_the_audit_accepts_a_fixed_cameras_other_visits(tmp_path):

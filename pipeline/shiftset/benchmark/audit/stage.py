@@ -31,7 +31,7 @@ def run(work: Workspace, out: Workspace, params: Params) -> str:
     on_disk = np.array(hash_changed([f"{root}/{path}" for path in rows["path"]], work.scratch / "audited.json"))
     features = Features(work.features)
     intact = rows[(rows["row"] >= 0) & (on_disk == corpus.photos["sha256"].to_numpy()[rows["row"]])]
-    twins = find_twins(intact, corpus.photos, features, root)
+    twins = find_twins(intact, corpus.photos, features, root, work.shelf("twins").file_for(work.features))
     faults = checks.find_leaks(rows, corpus, design) | {
         "version of a training photo": [
             f"{twin} in train.csv and {path} in {manifest}.csv" for path, manifest, twin in twins.to_numpy()

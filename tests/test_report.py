@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ from browsing import chromium_only, opened, paths_in, press, reviewed, save, unf
 from helpers import TO_MANIFESTS, all_rows, read, stages
 from shiftset import Benchmark
 from shiftset.corpus.history import take_in
+from shiftset.demo.drawing import SCENES
+from shiftset.demo.sample import draw_photo
 from shiftset.project.create import create
 from shiftset.project.trained import choose_filter
 from shiftset.schema.workspace import Workspace
@@ -233,8 +236,11 @@ def test_a_narrow_dark_window_and_paper(context, demo, tmp_path):
 
 @chromium_only
 def test_a_shortcut_and_a_method_get_their_sections(context, work):
+    for scene, kind, number in product(SCENES, ["songbird", "cat", "pig", "frog"], range(100, 104)):
+        draw_photo(work.source_root(), kind, scene, number)  # the demo alone is too small for a shortcut
     changes = {"split.shortcut": 0.95, "study.splits": 0, "evaluate.draws": 100, "train.models": "clip, robust"}
     changes["train.robust"] = {"kind": "probe", "method": "groupdro"}
+    stages(work, "scan", "embed", "clean", "cluster", changes=changes)
     stages(work, "split", "audit", "train@clip", "train@robust", "evaluate", "study", "report", changes=changes)
     page = opened(context, work.report_no_photos)
     gap = pd.read_csv(work.classification).set_index("name")["shortcut_gap"]["robust/id_test"]

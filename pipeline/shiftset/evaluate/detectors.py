@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from pytorch_ood import detector as library
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, logsumexp
@@ -44,12 +43,12 @@ def temperature(reference: Reference) -> Scorer:
 
 def max_logit(reference: Reference) -> Scorer:
     """−max f."""
-    return _on("logits", library.MaxLogit.score)
+    return _on("logits", _library().MaxLogit.score)
 
 
 def energy(reference: Reference) -> Scorer:
     """−log Σ exp f."""
-    return _on("logits", library.EnergyBased.score)
+    return _on("logits", _library().EnergyBased.score)
 
 
 def gen(reference: Reference) -> Scorer:
@@ -99,7 +98,7 @@ def knn(reference: Reference) -> Scorer:
     rows = np.linspace(0, count - 1, min(count, KNN_MOST_PHOTOS)).round().astype(int)
     sample = Reference({name: values[rows] for name, values in reference.train.items()}, {}, {})
     neighbours = min(max(KNN_FEWEST, len(rows) // KNN_PHOTOS_PER_NEIGHBOUR), len(rows))
-    return _on("features", _fitted(library.KNN(None, k=neighbours), sample).predict_features)
+    return _on("features", _fitted(_library().KNN(None, k=neighbours), sample).predict_features)
 
 
 def vim(reference: Reference) -> Scorer | None:
@@ -108,7 +107,7 @@ def vim(reference: Reference) -> Scorer | None:
         return None
     head = _head(reference)
     kept = min(reference.train["features"].shape) // 2
-    return _on("features", _fitted(library.ViM(None, kept, head.weight, head.bias), reference).predict_features)
+    return _on("features", _fitted(_library().ViM(None, kept, head.weight, head.bias), reference).predict_features)
 
 
 def scale(reference: Reference) -> Scorer | None:
@@ -116,7 +115,7 @@ def scale(reference: Reference) -> Scorer | None:
     if "weight" not in reference.head or reference.train["features"].min() < 0:
         return None
     head = _head(reference).double()
-    detector = library.SCALE(None, lambda maps: head(maps.flatten(1)), percentile=SCALE_PERCENTILE)
+    detector = _library().SCALE(None, lambda maps: head(maps.flatten(1)), percentile=SCALE_PERCENTILE)
     return _on("features", lambda features: detector.predict_feature_maps(features[:, :, None, None] + 1e-30))
 
 
@@ -145,7 +144,7 @@ def mcm(reference: Reference) -> Scorer | None:
     """−max softmax of the cosines with a prompt for each seen kind. Zero-shot, so for encoders that read text."""
     if "text" not in reference.head:
         return None
-    return _on("features", library.MCM(None, torch.tensor(reference.head["text"])).predict_features)
+    return _on("features", _library().MCM(None, torch.tensor(reference.head["text"])).predict_features)
 
 
 def reconstruction(reference: Reference) -> Scorer:
@@ -240,6 +239,13 @@ def _distance(means: np.ndarray, covariance: np.ndarray) -> Callable[[np.ndarray
         return np.einsum("ij,ij->i", white, white) + ((centres**2).sum(axis=1) - 2 * white @ centres.T).min(axis=1)
 
     return distance
+
+
+def _library() -> Any:
+    """It takes over a second to import, and the usual guard needs none of it."""
+    from pytorch_ood import detector
+
+    return detector
 
 
 def _on(output: str, function: Callable[[torch.Tensor], torch.Tensor]) -> Scorer:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import pandas as pd
 
@@ -67,6 +68,7 @@ def match_classes(
     return best
 
 
+@lru_cache(maxsize=2**16)
 def _key(name: str) -> str:
     """A table's headings lose their hyphens, so those do not count either."""
     return spelling_key(re.sub(r"(?<=.)-", " ", name))

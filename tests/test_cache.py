@@ -46,6 +46,11 @@ def test_a_fault_of_the_machine_deletes_no_shard(tmp_path, monkeypatch, fault):
     assert served(cache) == WHOLE
 
 
+def test_an_answer_is_given_where_it_cannot_be_kept(tmp_path):
+    (tmp_path / "file").write_text("")
+    assert Cache(SPEC, str(tmp_path / "file/cache")).value("name", "question", lambda: 42) == 42
+
+
 def test_a_damaged_shape_is_noticed(tmp_path):
     cache, shard = filled(tmp_path)
     shard.write_bytes(shard.read_bytes().replace(b"(2, 3000)", b"(2, 1000)"))

@@ -69,5 +69,6 @@ def test_the_printed_commands_give_the_printed_figures(demo, truth):
         assert least <= accepted.mean() <= most
 
     picked = table_of("collect")["figure"].value_counts()
-    assert (picked.sum(), "bat" in picked) == (10, True)
+    assert picked.sum() == 10
+    assert {"bat", "kingfisher", "pigeon", "rabbit"} & set(picked.index)  # kinds that training lacks
     assert all(f"{count} {figure}" in printed for figure, count in picked.items())

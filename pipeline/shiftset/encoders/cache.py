@@ -81,7 +81,8 @@ class Cache:
         path = self.folder / f"{name}-{digest(question)}.npz"
         if not (arrays := _read(path)):
             arrays = answer()
-            _write(path, arrays)
+            with suppress(OSError):  # a server may have nowhere to write
+                _write(path, arrays)
         return arrays
 
     def value(self, name: str, question: object, answer: Callable[[], Any]) -> Any:

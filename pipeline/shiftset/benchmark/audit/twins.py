@@ -33,7 +33,7 @@ def find_twins(
     if not len(trained) or not len(tested):
         return pd.DataFrame(columns=["path", "manifest", "twin"], dtype="str")
     # Of all scanned photos, so that dropping one twin changes no other photo's neighbours.
-    matcher = Matcher(features["embedding"], grey_thumbnails(features["pixels"], np.arange(len(photos))))
+    matcher = Matcher(features["embedding"], grey_thumbnails(features, np.arange(len(photos))))
     matches = _matches(matcher, matcher.neighbours(tested, trained, NEIGHBOURS), cleared)
 
     closeup = Closeup.of(photos, root, features["pixels"])

@@ -49,7 +49,7 @@ def match_photos(photos: pd.DataFrame, evidence: Evidence, threshold: float) -> 
 def _search(paths: pd.Series, evidence: Evidence) -> pd.DataFrame:
     """Compare each photo with its namesakes and a few neighbours, and look further only where that finds something."""
     count = len(evidence.area)
-    matcher = Matcher(evidence.embedding, grey_thumbnails(evidence.pixels, np.arange(count)))
+    matcher = Matcher(evidence.embedding, grey_thumbnails(evidence.cues, np.arange(count)))
     rows = paths.index.to_numpy()
     named = namesakes(paths).assign(likely=True)
     matches = matcher.match(pd.concat([matcher.neighbours(rows, rows, NEIGHBOURS), named]))

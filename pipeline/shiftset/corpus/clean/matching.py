@@ -15,6 +15,7 @@ from shiftset.corpus.clean import outlines
 from shiftset.corpus.clean.alignment import FINE, IDENTITY, are_slight, greys, only_resaved, refine, score
 from shiftset.corpus.clean.neighbours import blocks, in_threads, nearest, whitening
 from shiftset.io.arrays import unit
+from shiftset.schema.features import Arrays, Features
 
 POSE = ["down_by_down", "down_by_across", "shift_down", "across_by_down", "across_by_across", "shift_across"]
 MIN_SCORE = 0.5  # on the stand-in photos, most pairs above it are of one sitting, and most below it are not
@@ -119,9 +120,9 @@ def look_alike(matches: pd.DataFrame) -> pd.Series:
     return matches["score"] >= np.where(are_slight(poses_of(matches)), MIN_SCORE, MIN_TURNED_SCORE)
 
 
-def grey_thumbnails(pixels: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Those rows of a store's thumbnails, converted a block at a time."""
-    return np.concatenate(in_threads(lambda part: greys(pixels[rows[part]]), blocks(len(rows))))
+def grey_thumbnails(store: Features | Arrays, rows: np.ndarray) -> np.ndarray:
+    """Those rows of a store's thumbnails. It is mapped anew for each block, so the colours never pile up in memory."""
+    return np.concatenate(in_threads(lambda part: greys(store["pixels"][rows[part]]), blocks(len(rows))))
 
 
 def _whitened(vectors: np.ndarray) -> np.ndarray:

@@ -55,7 +55,7 @@ class PhotoSet:
         features = Features(work.features)
         hashes = view_hashes(work.read_photos().iloc[rows]).tolist()
         problems = features.problems().iloc[rows].tolist()
-        return cls(hashes, problems, features["embedding"][rows], grey_thumbnails(features["pixels"], rows))
+        return cls(hashes, problems, features["embedding"][rows], grey_thumbnails(features, rows))
 
     @property
     def readable(self) -> np.ndarray:

@@ -134,6 +134,27 @@ def test_openvino_never_loads_its_telemetry(tmp_path, monkeypatch):
     assert "reporting" in command(sys.executable, "-c", "import openvino", cwd=tmp_path)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="asks glibc")
+def test_letting_go_of_networks_leaves_signals_a_stack_to_run_on():
+    script = """
+import ctypes, gc, test_runner
+
+def signal_stack():
+    found = (ctypes.c_size_t * 3)()
+    ctypes.CDLL(None).sigaltstack(None, found)
+    return found[0]
+
+first = test_runner.started("float32")
+stack = signal_stack()
+second = test_runner.started("float32")
+while_both_live = signal_stack()
+del first, second
+gc.collect()
+print("same" if stack == while_both_live == signal_stack() else "moved")
+"""
+    assert command(sys.executable, "-c", script, cwd=Path(__file__).parent).endswith("same\n")
+
+
 def levels_apart(framing, transform, size):
     theirs = (transform(picture(1, size)) * 255).round().permute(1, 2, 0)
     return (framing.apply(picture(1, size)) - theirs).abs().max()

@@ -21,6 +21,9 @@ sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 
 import openvino  # noqa: E402
 
+# One for the process. Each gives signals a new stack and frees it when it goes, after which Ctrl-C can crash.
+CORE = openvino.Core()
+
 
 def convert(tower: nn.Module, shape: tuple[int, ...]) -> Any:
     """The tower as an OpenVINO model for uint8 inputs of one `shape`. One photo is enough to trace it with."""
@@ -43,7 +46,7 @@ def in_openvino(model: Any, precision: str) -> Forward:
         "ENABLE_HYPER_THREADING": True,
         "ENABLE_CPU_PINNING": False,  # the threads that decode share the cores
     }
-    compiled = openvino.Core().compile_model(model, "CPU", settings)
+    compiled = CORE.compile_model(model, "CPU", settings)
     own = threading.local()
 
     def forward(pixels: Tensor) -> Fields:
@@ -62,7 +65,7 @@ def as_arrays(model: Any) -> Arrays:
 
 
 def from_arrays(arrays: Arrays) -> Any:
-    return openvino.Core().read_model(arrays["xml"].tobytes(), openvino.Tensor(arrays["bin"]))
+    return CORE.read_model(arrays["xml"].tobytes(), openvino.Tensor(arrays["bin"]))
 
 
 class _AsTuple(nn.Module):

@@ -257,7 +257,7 @@ def test_arrows_cross_pages_and_a_zoomed_photo_pans(context, demo):
     cards.last.focus()
     press(page, "ArrowRight")
     expect(cards.first).to_be_focused()
-    assert page.inner_text("#found").startswith("37 to 48")
+    assert page.inner_text("#found").startswith("37 to 72")
     press(page, "ArrowUp")
     expect(page.locator("#gallery .card:focus")).to_have_attribute("data-path", last)
 

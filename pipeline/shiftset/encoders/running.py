@@ -45,7 +45,7 @@ class RunningEncoder:
         self.job = job
         self.name = job.spec.model
         self.is_judge = job.spec.family == JUDGE
-        self.device = torch.device("cpu") if runtime.precision == "int8" else pick_device(job.device)
+        self.device = _device_for(job, runtime.precision)
         self.batch = batch or CARD_BATCH.get(self.device.type, JUDGES_CPU_BATCH if self.is_judge else CPU_BATCH)
         with one_thread():  # calibrating rounds alike on any number of cores
             forward, check = (self._in_torch if runtime.library == "torch" else self._in_openvino)(runtime.precision)
@@ -101,6 +101,11 @@ class RunningEncoder:
         return rounded
 
 
+def _device_for(job: Job, precision: str) -> torch.device:
+    """int8 runs on the CPU, whichever device the job names."""
+    return torch.device("cpu") if precision == "int8" else pick_device(job.device)
+
+
 def _network(spec: Spec) -> ImageModel:
     from shiftset.encoders.catalogue import load_network  # timm and open_clip take seconds to import
 
@@ -114,6 +119,6 @@ def start_encoder(job: Job, batch: int | None = None) -> RunningEncoder:
             "A worker has another version of shiftset, torch, torchvision, OpenVINO, Pillow, timm or open_clip, and "
             "could give other features. Install the same versions there, and start it again."
         )
-    device = torch.device("cpu") if job.spec.precision == "int8" else pick_device(job.device)
+    device = _device_for(job, job.spec.precision)
     runtimes = runtimes_for(device, worth_trying(device, job.spec.precision))
     return first_that_works(job.spec.model, runtimes, lambda runtime: RunningEncoder(job, runtime, batch))

@@ -17,6 +17,7 @@ from shiftset.report.catalogue import preview
 from shiftset.report.cells import Cell, Table, count, figure
 from shiftset.report.charts import trade_offs
 from shiftset.report.collect import what_to_photograph
+from shiftset.report.console import WORST
 from shiftset.report.drawing import Estimate, Estimates, Label
 from shiftset.report.findings import A_LITTLE, with_intervals
 from shiftset.report.review import write_page
@@ -24,7 +25,6 @@ from shiftset.report.slices import blame_sentences, failures, slice_table
 from shiftset.schema.common_names import with_common_names
 from shiftset.schema.design import Design
 
-WORST = 3  # slices that the console names
 PICTURED, PICTURES = 12, 6  # slices that the page shows mistakes of, and how many of each
 CHARTED = 5  # classes, and environments
 LISTED = 40  # rows of a table of classes

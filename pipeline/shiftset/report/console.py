@@ -12,7 +12,7 @@ from shiftset.report.findings import comparable_surroundings, counted, points
 from shiftset.report.slices import MOSTLY, Failure, failures
 from shiftset.schema.common_names import with_common_names
 
-WORST = 3  # slices
+WORST = 3  # slices that the console names
 
 
 def cost_lines(effects: pd.DataFrame) -> list[str]:
